@@ -1,0 +1,34 @@
+"""The command line. Each command is a function in its own file, registered here by one line."""
+
+import functools
+from collections.abc import Callable
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _emlab() -> None:
+    """Compare EM and hidden Markov model implementations, and fit models to your own data."""
+
+
+def _register(name: str, command: Callable[..., None]) -> None:
+    """Add a command. A ValueError or an OSError in it ends as one message and exit status 2."""
+
+    @functools.wraps(command)
+    def guarded(**arguments: object) -> None:
+        try:
+            command(**arguments)
+        except (ValueError, OSError) as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(2) from error
+
+    app.command(name)(guarded)
+
+
+# Commands, in the order of the help page: _register("name", module.function)
+
+
+def main() -> None:
+    app()

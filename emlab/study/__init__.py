@@ -1,0 +1,1 @@
+"""Config -> trials -> records: simulation studies that compare backends."""

@@ -1,0 +1,153 @@
+"""What a study keeps of each trial: one row of numbers, and the arrays behind them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Status = Literal[
+    "ok",
+    "failed",  # the library raised, or returned NaN or parameters that are no model
+    "wrong",  # a timed answer that the referee does not confirm
+    "timeout",
+    "crashed",  # the worker process died
+    "out_of_memory",
+    "unsupported",  # the library lacks this model or operation
+    "unavailable",  # the library is not installed; the message has the remedy
+]
+
+# "fit" is a whole fit, judged for recovery and monotonicity. The others are only timed and
+# verified, "em" being a fixed number of EM iterations.
+Operation = Literal["fit", "em", "log_likelihood", "posterior", "viterbi", "sample"]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Where a trial sits in its study. All of it is known before the trial runs."""
+
+    scenario: str  # the name in the config
+    cell: str  # the name and this point of its grid, as in "counts, length=400"
+    backend: str  # the name of the variant, which is the library's unless the config gives one
+    library: str
+    replicate: int
+    problem: str  # equal where the data and the fitted shape are, so likelihoods are comparable
+    operation: Operation
+    mode: str  # "matched" or "default"
+    start: str  # "perturbed", "truth", "random", "data", or "own" in default mode
+    model: str  # "hmm" or "mixture"
+    emission: str | None  # the true family; None, like the other facts of the truth, for a file
+    covariance_type: str | None
+    states: int | None
+    features: int
+    separation: float | None
+    band: int | None
+    sequences: int
+    length: int | None  # the mean length, if ragged
+    ragged: bool
+    n_observations: int
+    missing: float
+    outliers: float
+    fit_states: int
+    fit_emission: str
+    fit_covariance_type: str | None
+    thread_setting: str  # as the config has it: "1", "all", ...
+
+
+@dataclass(frozen=True)
+class Measures:
+    """The referee's findings. What was not or could not be measured is None."""
+
+    status: Status
+    message: str = ""
+
+    # Totals in nats, from the log-space route. Held-out data is a fresh draw of the same size.
+    log_likelihood: float | None = None
+    true_log_likelihood: float | None = None
+    heldout_log_likelihood: float | None = None
+    true_heldout_log_likelihood: float | None = None
+    heldout_observations: int | None = None
+
+    # Root mean square errors after state matching; None if the fitted shape is not the truth's.
+    # The overall figures leave out `start`, which longer sequences say no more about.
+    # In tables, each block is a column: error_transition, supervised_error_rates, ...
+    parameter_error: float | None = None
+    supervised_error: float | None = None
+    block_errors: dict[str, float] = field(default_factory=dict)
+    supervised_block_errors: dict[str, float] = field(default_factory=dict)
+    accuracy: float | None = None  # share of states that Viterbi gets right with the estimate
+    true_accuracy: float | None = None  # and with the true parameters
+
+    monotone: bool | None = None  # None if the library cannot be traced
+    n_falls: int | None = None
+    largest_fall: float | None = None  # nats, 0 if no step falls beyond the tolerance
+    fall_tolerance: float | None = None
+    min_q_gain: float | None = None  # negative: some step was not an EM step
+    max_q_shortfall: float | None = None  # positive: some step stopped short of Q's maximum
+    score_error: float | None = None  # largest |the library's own trace - the referee's|
+
+    coverage: float | None = None  # share of the 95% intervals that hold the truth
+    n_intervals: int | None = None
+    cramer_rao: float | None = None  # the bound on parameter_error's root mean square
+
+    n_iter: int | None = None
+    converged: bool | None = None
+    stop_reason: str | None = None
+    precision: str | None = None  # "float64" or "float32"
+
+    seconds: float | None = None  # the fit, or the median call of a timed operation
+    seconds_per_iteration: float | None = None  # for "fit" and "em"
+    repeats: int | None = None
+    warmup_seconds: float | None = None  # the untimed first call, with any compilation
+    import_seconds: float | None = None  # only in a worker's first trial with this library
+    peak_memory: int | None = None  # bytes added to the resident set, if the config asks
+    answer_error: float | None = None  # a timed answer's relative distance from the referee's
+    threads: int | None = None
+    library_version: str | None = None
+    machine: str | None = None
+
+
+@dataclass(frozen=True)
+class Details:
+    """The arrays behind a row, as plain lists. Those that do not apply are empty."""
+
+    trace: list[float] = field(default_factory=list)  # the referee's; entry 0 is the start's
+    reported_trace: list[float] = field(default_factory=list)  # the library's own
+    audit: dict[str, list[float]] = field(default_factory=dict)  # the columns of em.audit
+    timings: list[float] = field(default_factory=list)  # seconds, each repeat
+    # Columns of equal length: parameter ("transition[0,1]"), block, truth, estimate, supervised
+    # and, if the config asks for intervals, std_error, lower, upper and cramer_rao (a std. dev.).
+    estimates: dict[str, list[Any]] = field(default_factory=dict)
+    model: dict[str, Any] = field(default_factory=dict)  # the fitted model's to_dict()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What running a trial returns."""
+
+    measures: Measures
+    details: Details = field(default_factory=Details)
+
+
+@dataclass(frozen=True)
+class BackendInfo:
+    """One variant of a library, as a study ran it."""
+
+    name: str
+    library: str
+    version: str | None  # None if it is not installed
+    options: dict[str, Any]
+    remedy: str  # how to install it, if it is not
+    adjustments: dict[str, list[str]]  # by mode: what the adapter changed
+
+
+@dataclass(frozen=True)
+class StudyInfo:
+    """What is needed to describe a stored study and to run it again."""
+
+    title: str
+    description: str
+    config: dict[str, Any]  # validated, with every default filled in
+    config_text: str  # the TOML as written; empty for a study made in Python
+    backends: list[BackendInfo]  # in the config's order
+    # started (ISO 8601), python, platform, cpu, cores, machine (as in the rows), executor, jobs,
+    # and versions: {distribution: version}
+    provenance: dict[str, Any]
+    n_planned: int  # more than the stored rows if the run was interrupted

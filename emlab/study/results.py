@@ -1,0 +1,90 @@
+"""Read a stored study back. Nothing here fits or writes."""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from emlab.study.errors import StudyError
+from emlab.study.record import BackendInfo, Details, Labels, Measures, StudyInfo
+from emlab.study.store import connect
+
+Folder = str | PathLike[str]
+
+_BLOCK_PREFIXES = {"block_errors": "error_", "supervised_block_errors": "supervised_error_"}
+_FIELDS = [f for f in fields(Labels) + fields(Measures) if f.name not in _BLOCK_PREFIXES]
+_DTYPES: dict[Any, str] = {float | None: "float64", int | None: "float64", bool | None: "boolean"}
+_ESTIMATE_COLUMNS = ["truth", "estimate", "supervised", "std_error", "lower", "upper", "cramer_rao"]
+
+
+def load_results(folder: Folder, superseded: bool = False) -> pd.DataFrame:
+    """A row per finished trial, in the study's order.
+
+    The columns are the fields of `Labels` and `Measures`, the error of each parameter block, and
+    `key`, which names the trial in `load_details` and `load_estimates`. With `superseded`, the
+    rows are instead those left by earlier versions of the config or of the libraries.
+    """
+    query = (
+        "SELECT key, labels, measures FROM trials WHERE key NOT IN (SELECT key FROM plan)"
+        if superseded
+        else "SELECT key, plan.labels, measures FROM plan JOIN trials USING (key) ORDER BY position"
+    )
+    with connect(Path(folder)) as db:
+        rows = [_row(*stored) for stored in db.execute(query)]
+    known = [f.name for f in _FIELDS]
+    blocks = sorted({column for row in rows for column in row} - {*known, "key"})
+    table = pd.DataFrame(rows, columns=[*known, *blocks, "key"])
+    return table.astype({f.name: _DTYPES[f.type] for f in _FIELDS if f.type in _DTYPES})
+
+
+def _row(key: str, labels: str, measures: str) -> dict[str, Any]:
+    row = {"key": key, **json.loads(labels), **json.loads(measures)}
+    for name, prefix in _BLOCK_PREFIXES.items():
+        row.update({prefix + block: error for block, error in row.pop(name).items()})
+    return row
+
+
+def load_info(folder: Folder) -> StudyInfo:
+    """The title, config, backends and provenance of the folder's latest run."""
+    with connect(Path(folder)) as db:
+        stored = db.execute("SELECT info FROM runs ORDER BY id DESC LIMIT 1").fetchone()
+    if stored is None:
+        raise StudyError(f"The study in {folder} was stopped before it began. Run it again.")
+    info = json.loads(stored[0])
+    return StudyInfo(**{**info, "backends": [BackendInfo(**b) for b in info["backends"]]})
+
+
+def load_details(
+    folder: Folder, keys: Iterable[str] | None = None
+) -> Iterator[tuple[str, Details]]:
+    """Yield (key, details) one trial at a time, for `keys` or for the whole study."""
+    with connect(Path(folder)) as db:
+        if keys is None:
+            query = "SELECT key FROM plan JOIN trials USING (key) ORDER BY position"
+            keys = [key for (key,) in db.execute(query)]
+        for key in keys:
+            stored = db.execute("SELECT details FROM trials WHERE key = ?", [key]).fetchone()
+            if stored is None:
+                raise KeyError(key)
+            yield key, Details(**json.loads(zlib.decompress(stored[0])))
+
+
+def load_estimates(folder: Folder, keys: Iterable[str] | None = None) -> pd.DataFrame:
+    """A row per trial and parameter, after state matching.
+
+    The columns are key, parameter, block, truth, estimate, supervised, std_error, lower, upper
+    and cramer_rao; the last four are NaN unless the study asked for intervals.
+    """
+    columns: dict[str, list[Any]] = {c: [] for c in ["key", "parameter", "block"]}
+    columns |= {c: [] for c in _ESTIMATE_COLUMNS}
+    for key, details in load_details(folder, keys):
+        n = len(details.estimates.get("parameter", []))
+        stored = {"key": [key] * n, **details.estimates}
+        for name, values in columns.items():
+            values.extend(stored.get(name, [None] * n))
+    return pd.DataFrame(columns).astype(dict.fromkeys(_ESTIMATE_COLUMNS, "float64"))
