@@ -1,0 +1,218 @@
+"""What emlab asks of an implementation of EM, and what it derives from the few parts given.
+
+Everything crosses this boundary in emlab's terms: immutable models, and observations `x` that are
+concatenated, shaped as `model.sample` returns them, and split by the integer array `lengths`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import importlib.util
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from emlab.models import Model
+
+Mode = Literal["matched", "default"]
+
+# Each operation, and the method that a plain backend writes to offer it.
+METHODS = {
+    "log_likelihood": "log_likelihood",  # (model, x, lengths) -> float, summed over sequences
+    "posterior": "posterior",  # (model, x, lengths) -> (N, K)
+    "viterbi": "viterbi",  # (model, x, lengths) -> (N,)
+    "em": "em_step",  # (model, x, lengths) -> the model after one maximum-likelihood update
+    "sample": "sample",  # (model, lengths, seed) -> x
+    "fit": "fit",  # (template, x, lengths, seed) -> Fitted, from the library's own start
+}
+
+
+class Unsupported(Exception):
+    """A backend turns a job down. The message says why."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One EM update."""
+
+    model: Model  # the parameters after it
+    reported: float | None = None  # the library's own log-likelihood of those before it
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The result of a library's default fit. What the library does not reveal stays empty."""
+
+    model: Model
+    n_iter: int | None = None
+    converged: bool | None = None
+    models: list[Model] = field(default_factory=list)  # the start, then each update's result
+    reported: list[float] = field(default_factory=list)  # the library's scores of `models`
+
+
+@dataclass(frozen=True)
+class Call:
+    """An operation with its input already converted, so that only the library's work is timed."""
+
+    run: Callable[[], Any]  # the library's work, finished when it returns
+    read: Callable[[Any], Any] = lambda raw: raw  # the result of `run`, in emlab's terms
+    reset: Callable[[], Any] = lambda: None  # called before every `run`, to restore its start
+
+    def timed(self) -> tuple[float, Any]:
+        """Run once. Returns the seconds taken and the raw result, which `read` converts."""
+        self.reset()
+        began = time.perf_counter()
+        raw = self.run()
+        return time.perf_counter() - began, raw
+
+    def answer(self) -> Any:
+        """Run once, and return the result in emlab's terms."""
+        return self.read(self.timed()[1])
+
+
+class Backend:
+    """One implementation. A subclass writes any of the methods that `METHODS` lists.
+
+    An adapter for a library with objects of its own overrides `prepare` and `steps` instead, and
+    names its `operations`. The constructor's arguments are the backend's options in a config,
+    checked against their annotations. Nothing heavy may be imported before `load` or first use.
+    """
+
+    name: ClassVar[str] = ""  # the class's own name unless given
+    package: ClassVar[str | None] = None  # the distribution whose version is recorded
+    modules: ClassVar[tuple[str, ...]] = ()  # what it imports; all present means installed
+    operations: ClassVar[tuple[str, ...]] = ()
+    models: ClassVar[tuple[str, ...]] = ("hmm", "mixture")
+    # "poisson", "gaussian", or more narrowly "gaussian/diag". None stands for every family.
+    families: ClassVar[tuple[str, ...] | None] = None
+    missing_values: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+        written = {operation for operation, method in METHODS.items() if hasattr(cls, method)}
+        cls.operations = tuple(o for o in METHODS if o in written or o in cls.operations)
+
+    def installed(self) -> bool:
+        return all(importlib.util.find_spec(m.partition(".")[0]) for m in self.modules)
+
+    def remedy(self) -> str:
+        """The command that installs the library."""
+        return f"pip install {self.package or ' '.join(self.modules)}"
+
+    def version(self) -> str | None:
+        """The library's version, found without importing it; None if it is not installed."""
+        if not self.installed():
+            return None
+        try:
+            return importlib.metadata.version(self.package or self.name)
+        except importlib.metadata.PackageNotFoundError:
+            return "unversioned"
+
+    def load(self) -> None:
+        """Import the library, so that the time this takes can be reported apart."""
+        for module in self.modules:
+            importlib.import_module(module)
+
+    def precision(self, mode: Mode = "matched") -> str:
+        return "float64"
+
+    def adjustments(self, mode: Mode = "matched") -> list[str]:
+        """What the adapter changes from the library's defaults, a sentence each."""
+        return []
+
+    @contextmanager
+    def threads(self, n: int) -> Iterator[None]:
+        """Hold the library to `n` threads."""
+        from threadpoolctl import threadpool_limits
+
+        self.load()  # only pools that are already loaded can be limited
+        with threadpool_limits(n):
+            yield
+
+    def declines(
+        self,
+        operation: str,
+        model: Model,
+        x: np.ndarray | None = None,
+        lengths: np.ndarray | None = None,
+    ) -> str | None:
+        """Why this job cannot be done, or None if it can. Without data, judges the model alone."""
+        if operation not in self.operations:
+            what = "a default fit" if operation == "fit" else f"the operation {operation}"
+            return f"{self.name} does not offer {what}"
+        if kind_of(model) not in self.models:
+            return f"{self.name} has no {'HMMs' if kind_of(model) == 'hmm' else 'mixture models'}"
+        family = family_of(model.emission)
+        if self.families is not None and not any(
+            f"{family}/".startswith(f"{offered}/") for offered in self.families
+        ):
+            return f"{self.name} has no {family} emission"
+        if x is not None and not self.missing_values and np.isnan(x).any():
+            return f"{self.name} does not handle missing values"
+        return None
+
+    def prepare(
+        self,
+        operation: str,
+        model: Model,
+        x: np.ndarray,
+        lengths: np.ndarray,
+        n_iter: int = 1,
+        seed: int = 0,
+    ) -> Call:
+        """An operation that is ready to run, any number of times. See `METHODS` for the answers.
+
+        "em" is exactly `n_iter` matched updates from `model`, and answers with the last model.
+        "fit" takes only its shape from `model`, and "sample" ignores `x`.
+        """
+        method = getattr(self, METHODS[operation])
+        if operation == "em":
+
+            def iterate() -> Model:
+                current = model
+                for _ in range(n_iter):
+                    current = method(current, x, lengths)
+                return current
+
+            return Call(iterate)
+        if operation == "sample":
+            return Call(lambda: method(model, lengths, seed))
+        if operation == "fit":
+            return Call(lambda: method(model, x, lengths, seed))
+        return Call(lambda: method(model, x, lengths))
+
+    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+        """Matched updates from `model`, without end: the caller applies the stopping rule.
+
+        Raises ValueError if the library arrives at parameters that are no model, such as NaN.
+        """
+        scores = "log_likelihood" in self.operations
+        while True:
+            score = self.prepare("log_likelihood", model, x, lengths).answer() if scores else None
+            model = self.prepare("em", model, x, lengths).answer()
+            yield Step(model, score)
+
+    def trace(self, model: Model, x: np.ndarray, lengths: np.ndarray, n_iter: int) -> list[Step]:
+        """The first `n_iter` of `steps`."""
+        return list(itertools.islice(self.steps(model, x, lengths), n_iter))
+
+
+def kind_of(model: Model) -> str:
+    """ "hmm" or "mixture"."""
+    return "hmm" if hasattr(model, "transition") else "mixture"
+
+
+def family_of(emission: Any) -> str:
+    """A family as `Backend.families` names it: "poisson", "gaussian/tied", "mixture/poisson"."""
+    if emission.name == "mixture":
+        return f"mixture/{family_of(emission.components)}"
+    if emission.name == "gaussian":
+        return f"gaussian/{emission.covariance_type}"
+    return emission.name
