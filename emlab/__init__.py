@@ -1,0 +1,42 @@
+"""Compare EM and hidden Markov model implementations, with a fast native engine.
+
+Names are imported when first used, so that `import emlab` costs nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_LAZY = {
+    "Categorical": "emlab.emissions.categorical",
+    "Fit": "emlab.fitting.fit",
+    "Gaussian": "emlab.emissions.gaussian",
+    "HMM": "emlab.models",
+    "ImpossibleDataError": "emlab.models",
+    "Mixture": "emlab.models",
+    "Poisson": "emlab.emissions.poisson",
+    "audit": "emlab.fitting.audit",
+    "fit_hmm": "emlab.fitting.search",
+    "fit_mixture": "emlab.fitting.search",
+    "fit_supervised": "emlab.fitting.supervised",
+    "get_threads": "emlab.compute",
+    "load_model": "emlab.models",
+    "load_results": "emlab.study.results",
+    "run_em": "emlab.fitting.driver",
+    "run_study": "emlab.study.runner",
+    "set_threads": "emlab.compute",
+}
+
+__all__ = list(_LAZY)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'emlab' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(_LAZY[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -1,0 +1,154 @@
+"""The memory layout of the fast kernels.
+
+All sequences lie end to end, and these rows are cut into blocks that fit the cache. A block's
+rows are dealt into eight lanes of consecutive rows, and stored with one observation a *column*:
+step t of lane l is column 8 t + l. One vector operation thus advances eight stretches of the data
+by a step, whatever the sequences' lengths.
+
+Where a cut falls inside a sequence, the blocks on both sides overlap by a halo. Halo columns, and
+the padding that fills the last lane, have weight zero.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.jit import inline, kernel
+from emlab.compute.lanes import LANES
+
+FIRST, LAST = 0, 1  # Rows of a marks array: this column begins, or ends, a sequence.
+
+CACHED_NUMBERS = 2**18
+MIN_ROWS = 4096
+MIN_HALO, MAX_HALO = 192, 1024
+WORTH_A_THREAD = 250_000  # Nanoseconds of work, roughly, that repay waking one.
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows low to high of the data, inside the window begin to end that adds the halos."""
+
+    begin: int
+    low: int
+    high: int
+    end: int
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        steps = -(-(self.end - self.begin) // LANES)
+        # Rows an odd number of cache lines apart do not evict each other.
+        return LANES * (steps | 1)
+
+    def column(self, row: int) -> int:
+        """Where a row of the data lies."""
+        lane, step = divmod(row - self.begin, self.width // LANES)
+        return LANES * step + lane
+
+    def rows(self, columns: Ints) -> Ints:
+        """The rows of the data that these columns hold."""
+        return self.begin + columns % LANES * (self.width // LANES) + columns // LANES
+
+    def pack(self, rows: Array, out: Floats) -> Floats:
+        """Copy the window from (N, D) into (D, width). Padding repeats the last row."""
+        window = rows[self.begin : self.end]
+        window.flags.writeable = False  # One compiled version, whoever owns the data.
+        _pack(window, out)
+        return out
+
+    def unpack(self, columns: Floats, out: Floats) -> None:
+        """Copy the block's own rows from (K, width) into their place in (N, K)."""
+        _unpack(columns, self.low - self.begin, out[self.low : self.high])
+
+    def mark(self, offsets: Ints, weights: Floats, marks: Array, weight: Floats) -> None:
+        """Fill marks (2, width) and weight (1, width), given each sequence's weight or none."""
+        bounds = (self.begin, self.low, self.high, self.end)
+        sequence = int(offsets.searchsorted(self.begin, "right")) - 1
+        _mark(*bounds, sequence, offsets, weights, marks, weight)
+
+
+def cut(offsets: Ints, n_states: int, n_features: int, halos: bool) -> list[Block]:
+    """Blocks for sequences with these bounds. They never depend on the number of threads."""
+    n_rows = int(offsets[-1])
+    rows = max(CACHED_NUMBERS // (3 * n_states + n_features), MIN_ROWS)
+    nanoseconds = n_rows * (4 + n_states * (2.5 + 0.15 * n_states + 0.4 * n_features))
+    if n_rows <= rows and (nanoseconds < WORTH_A_THREAD or n_rows < 4 * MIN_HALO):
+        return [Block(0, 0, n_rows, n_rows)] if n_rows else []
+    count = 2 * -(-n_rows // (2 * rows))
+    cuts = np.arange(count + 1) * n_rows // count
+    if not halos:
+        return [Block(low, low, high, high) for low, high in pairwise(cuts.tolist())]
+    halo = min(max(n_rows // count // 32, MIN_HALO), MAX_HALO)
+    following = offsets[offsets.searchsorted(cuts)]
+    cuts = np.where(following - cuts < halo, following, cuts)
+    begins = np.maximum(offsets[offsets.searchsorted(cuts, "right") - 1], cuts - halo)
+    ends = np.minimum(following, cuts + halo)
+    bounds = np.stack([begins[:-1], cuts[:-1], cuts[1:], ends[1:]], axis=1)
+    return [Block(*four) for four in bounds.tolist()]
+
+
+@kernel
+def _pack(rows: Array, out: Floats) -> None:
+    steps, last = out.shape[1] // LANES, len(rows) - 1
+    for begin in range(0, steps, 32):  # A few steps at a time keep the transposition in cache.
+        for d in range(len(out)):
+            for step in range(begin, min(begin + 32, steps)):
+                for lane in range(LANES):
+                    row = np.uint64(min(lane * steps + step, last))
+                    out[d, np.uint64(LANES * step + lane)] = rows[row, d]
+
+
+@kernel
+def _unpack(columns: Floats, skip: int, out: Floats) -> None:
+    steps = columns.shape[1] // LANES
+    for begin in range(0, steps, 16):
+        for lane in range(LANES):
+            offset = lane * steps - skip
+            for step in range(max(begin, -offset), min(begin + 16, steps, len(out) - offset)):
+                for k in range(len(columns)):
+                    out[np.uint64(offset + step), k] = columns[k, np.uint64(LANES * step + lane)]
+
+
+@kernel
+def _mark(
+    begin: int,
+    low: int,
+    high: int,
+    end: int,
+    sequence: int,
+    offsets: Ints,
+    weights: Floats,
+    marks: Array,
+    weight: Floats,
+) -> None:
+    width = marks.shape[1]
+    steps = width // LANES
+    for column in range(width):
+        marks[FIRST, column] = marks[LAST, column] = 0
+    for column in range(width):
+        weight[0, column] = 1.0
+    for row in range(begin, low):
+        weight[0, _column(row - begin, steps)] = 0.0
+    for row in range(high, begin + width):
+        weight[0, _column(row - begin, steps)] = 0.0
+    for row in range(end, begin + width):
+        marks[FIRST, _column(row - begin, steps)] = 1
+    marks[LAST, _column(end - 1 - begin, steps)] = 1
+    while offsets[sequence] < end:
+        first, stop = offsets[sequence], offsets[sequence + 1]
+        if begin <= first < stop:
+            marks[FIRST, _column(first - begin, steps)] = 1
+        if first < stop <= end:
+            marks[LAST, _column(stop - 1 - begin, steps)] = 1
+        if len(weights):
+            for row in range(max(first, low), min(stop, high)):
+                weight[0, _column(row - begin, steps)] = weights[sequence]
+        sequence += 1
+
+
+@inline
+def _column(row: int, steps: int) -> int:
+    lane = np.uint64(row) // np.uint64(steps)
+    return LANES * (row - np.int64(lane) * steps) + np.int64(lane)

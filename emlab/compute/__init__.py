@@ -1,0 +1,6 @@
+"""What the kernels stand on: vectors of eight doubles, matrix products, compilation, threads."""
+
+from emlab.compute.jit import on_compile
+from emlab.compute.threads import get_threads, set_threads
+
+__all__ = ["get_threads", "on_compile", "set_threads"]

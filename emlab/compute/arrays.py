@@ -1,0 +1,42 @@
+"""Array types, and buffers whose rows start on a cache line."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Array = NDArray[Any]
+
+_LINE = 64
+
+
+class _Buffers(threading.local):
+    def __init__(self) -> None:
+        self.memory: dict[str, Array] = {}
+
+
+_buffers = _Buffers()
+
+
+def _aligned_bytes(size: int) -> Array:
+    raw = np.empty(size + _LINE, np.uint8)
+    return raw[-raw.ctypes.data % _LINE :]
+
+
+def aligned(rows: int, columns: int) -> Floats:
+    """A new, uninitialised (rows, columns) array. A vector that straddles two lines loads twice."""
+    return np.ndarray((rows, columns), np.float64, _aligned_bytes(8 * rows * columns))
+
+
+def scratch(name: str, rows: int, columns: int, dtype: Any = np.float64) -> Array:
+    """This thread's (rows, columns) buffer of that name, valid until it is asked for again.
+
+    Fresh memory costs a page fault for every 512 numbers, which is more than the arithmetic.
+    """
+    memory = _buffers.memory.get(name)
+    if memory is None or memory.size < 8 * rows * columns:
+        memory = _buffers.memory[name] = _aligned_bytes(8 * rows * columns)
+    return np.ndarray((rows, columns), dtype, memory)

@@ -1,0 +1,51 @@
+"""How kernels are compiled and cached."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+# Without the runtime (_nrt) a kernel cannot allocate, and never counts references to arrays that
+# other threads are reading. There are no fast-math flags, since -inf and NaN are ordinary values.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# Numba's cache notices edits to a kernel's own file only, so its key also names these callees.
+_CALLEES = ("lanes.py", "elementary.py", "products.py")
+_STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLEES))
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, release the GIL, and keep the machine code on disk if possible."""
+    function.__qualname__ += f"_{_STAMP:08x}"
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable: compile in each process.
+        compiled.enable_caching()
+    return compiled
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A piece of a kernel, which Python cannot call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class _FirstCompile(event.Listener):
+    def __init__(self, callback: Callable[[], object]) -> None:
+        self.pending = [callback]
+
+    def on_start(self, started: Any) -> None:
+        if self.pending and started.data["dispatcher"].py_func.__module__.startswith("emlab."):
+            self.pending.pop()()
+
+    def on_end(self, ended: Any) -> None:
+        """Only the start is announced."""
+
+
+@contextmanager
+def on_compile(callback: Callable[[], object]) -> Iterator[None]:
+    """Call back once if a kernel has to be compiled inside the block."""
+    with event.install_listener("numba:compile", _FirstCompile(callback)):
+        yield

@@ -1,0 +1,114 @@
+"""The two matrix products that the engine needs, on arrays with one observation a column.
+
+They are not BLAS calls because they run inside other kernels, skip the zeros of a banded or
+triangular matrix, and must round the same way on any number of threads.
+
+A `bands` array (ceil(rows / 4), 2) holds, for each group of four rows of a matrix, the range of
+columns outside which the group is zero.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from emlab.compute.arrays import Floats, Ints
+from emlab.compute.jit import inline, kernel
+from emlab.compute.lanes import LANES, load, splat, store, total
+
+GROUP = 4
+CHUNK = 512  # Columns summed at a time, so that the rows in use stay in cache.
+
+
+@cache
+def full_bands(rows: int, columns: int) -> Ints:
+    """The bands of a dense matrix."""
+    return np.array([(0, columns)] * -(-rows // GROUP))
+
+
+@cache
+def lower_bands(size: int) -> Ints:
+    """The bands of a lower triangular matrix."""
+    return np.array([(0, min(row + GROUP, size)) for row in range(0, size, GROUP)])
+
+
+def bands_of(matrix: Floats, dense: bool) -> Ints:
+    """The bands of a matrix, which need no search if it is known to be dense."""
+    bands = full_bands(*matrix.shape)
+    if not dense and len(bands) > 1:
+        _find_bands(matrix, bands := bands.copy())
+    return bands
+
+
+@kernel
+def _find_bands(matrix: Floats, bands: Ints) -> None:
+    rows, columns = matrix.shape
+    for group in range(len(bands)):
+        low, high = columns, 0
+        for i in range(GROUP * group, min(GROUP * group + GROUP, rows)):
+            for j in range(columns):
+                if matrix[i, j] != 0.0:
+                    low, high = min(low, j), max(high, j + 1)
+        bands[group, 0], bands[group, 1] = low, high
+
+
+@inline
+def multiply(
+    matrix: Floats, bands: Ints, x: Floats, x_at: int, out: Floats, out_at: int, add: float
+) -> None:
+    """Eight columns of out = add + matrix @ eight columns of x, four rows at a time."""
+    last = len(matrix) - 1
+    for group in range(len(bands)):
+        i0 = GROUP * group
+        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+        s0 = s1 = s2 = s3 = splat(add)
+        for j in range(np.uint64(bands[group, 0]), np.uint64(bands[group, 1])):
+            lanes = load(x, j, x_at)
+            s0 += matrix[i0, j] * lanes
+            s1 += matrix[i1, j] * lanes
+            s2 += matrix[i2, j] * lanes
+            s3 += matrix[i3, j] * lanes
+        store(out, i0, out_at, s0)
+        store(out, i1, out_at, s1)
+        store(out, i2, out_at, s2)
+        store(out, i3, out_at, s3)
+
+
+@kernel
+def product(matrix: Floats, bands: Ints, x: Floats, out: Floats) -> None:
+    """out = matrix @ x."""
+    for column in range(0, x.shape[1], LANES):
+        multiply(matrix, bands, x, column, out, column, 0.0)
+
+
+@kernel
+def inner(a: Floats, b: Floats, count: int, shift: int, bands: Ints, out: Floats) -> None:
+    """out[i, j] += sum of a[i, c] * b[j, c + shift] over c < count, at least within the bands."""
+    rows, columns = out.shape
+    for begin in range(0, count, CHUNK):
+        end = min(begin + CHUNK, count)
+        for i in range(0, rows, 2):
+            i1 = min(i + 1, rows - 1)
+            for j in range(bands[i // GROUP, 0], bands[i // GROUP, 1], 2):
+                j1 = min(j + 1, columns - 1)
+                s00 = s01 = s10 = s11 = splat(0.0)
+                for c in range(begin, end, LANES):
+                    a0, a1 = load(a, i, c), load(a, i1, c)
+                    b0, b1 = load(b, j, c + shift), load(b, j1, c + shift)
+                    s00 += a0 * b0
+                    s01 += a0 * b1
+                    s10 += a1 * b0
+                    s11 += a1 * b1
+                # At an odd edge two of these are one entry, so read all before writing any.
+                out[i, j], out[i, j1], out[i1, j], out[i1, j1] = (
+                    out[i, j] + total(s00),
+                    out[i, j1] + total(s01),
+                    out[i1, j] + total(s10),
+                    out[i1, j1] + total(s11),
+                )
+
+
+def weighted_sums(weights: Floats, x: Floats) -> Floats:
+    """weights (K, n) @ x (F, n).T, as (K, F)."""
+    sums = np.zeros((len(weights), len(x)))
+    inner(weights, x, x.shape[1], 0, full_bands(*sums.shape), sums)
+    return sums

@@ -1,0 +1,61 @@
+"""The threads that share out blocks of data. Kernels release the GIL, so they run side by side."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from numbers import Integral
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_THREADS = 256
+
+_chosen: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Use this many threads, or with None every core allowed. Results do not depend on it."""
+    global _chosen
+    if count is not None and not (isinstance(count, Integral) and 1 <= count <= MAX_THREADS):
+        raise ValueError(
+            f"count is {count!r}; give a whole number from 1 to {MAX_THREADS}, or None"
+        )
+    _chosen = count
+
+
+def get_threads() -> int:
+    """The number of threads that the engine uses."""
+    if _chosen is not None:
+        return _chosen
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process: a forked child inherits the object but not its threads."""
+    return ThreadPoolExecutor(MAX_THREADS, "emlab")
+
+
+def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """[function(item) for item in items], shared between the calling thread and the pool."""
+    if len(items) < 2 or (threads := min(get_threads(), len(items))) < 2:
+        return [function(item) for item in items]
+    results: dict[int, Result] = {}
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for index in waiting:
+                results[index] = function(items[index])
+        finally:
+            for _ in waiting:  # After an error or Ctrl-C, leave the others nothing to start.
+                pass
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[index] for index in range(len(items))]

@@ -1,0 +1,210 @@
+"""One symbol from a finite alphabet."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.jit import kernel
+from emlab.emissions.base import Emission
+from emlab.emissions.linear import log_or_never
+from emlab.emissions.parameters import Kind
+from emlab.emissions.setting import Setting
+from emlab.emissions.values import Encoded, Raw, encode_numbers, refuse
+
+MAX_SYMBOLS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical(Emission):
+    """Symbols with `probabilities` (K, symbols), written 0, 1, 2 ... or else as `labels`.
+
+    The prior on `probabilities` is pseudocounts.
+    """
+
+    probabilities: Floats
+    labels: tuple[Any, ...] | None = None
+
+    name = "categorical"
+    fixed_features = 1
+
+    def __post_init__(self) -> None:
+        n_symbols = self._check("probabilities", "states", "symbols").shape[1]
+        if self.labels is not None:
+            labels = tuple(v.item() if isinstance(v, np.generic) else v for v in self.labels)
+            if not all(isinstance(label, str | int | float) for label in labels):
+                raise ValueError("labels must be strings or numbers; convert the symbols to text")
+            if not len(labels) == len(set(labels)) == n_symbols:
+                raise ValueError(
+                    f"labels must be {n_symbols} different values, one for each symbol"
+                )
+            self.__dict__["labels"] = labels
+
+    def own_kinds(self) -> dict[str, Kind]:
+        return {"probabilities": Kind.SIMPLEX}
+
+    @property
+    def n_symbols(self) -> int:
+        """The size of the alphabet."""
+        return int(self.probabilities.shape[1])
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"n_symbols": self.n_symbols} if self.labels is None else {"labels": self.labels}
+
+    @classmethod
+    def template(  # type: ignore[override]
+        cls, raw: Raw, n_states: int, n_symbols: int | None = None, labels: Any = None
+    ) -> Self:
+        if labels is None and not isinstance(raw, np.ndarray):
+            labels = raw.iloc[:, 0].astype("category").cat.categories
+        if labels is not None:
+            n_symbols = len(labels)
+        elif n_symbols is None:
+            n_symbols = int(_encode_codes(raw, MAX_SYMBOLS).largest) + 1
+        if not 1 <= n_symbols <= MAX_SYMBOLS:
+            raise ValueError(f"n_symbols is {n_symbols}; it must be from 1 to {MAX_SYMBOLS:,}")
+        return cls(np.full((n_states, n_symbols), 1 / n_symbols), labels)
+
+    @classmethod
+    def draw(  # type: ignore[override]
+        cls,
+        rng: np.random.Generator,
+        n_states: int,
+        n_features: int,
+        separation: float,
+        n_symbols: int | None = None,
+    ) -> Self:
+        """Each state favours symbols of its own, by odds of e**separation."""
+        if n_features != 1:
+            raise ValueError("features must be 1 for a categorical emission")
+        n_symbols = n_symbols or 2 * n_states
+        period = min(n_states, n_symbols)
+        own = np.arange(n_states)[:, None] % period == rng.permutation(n_symbols) % period
+        odds = rng.gamma(4.0, size=own.shape) * np.where(own, 1.0, np.exp(-separation))
+        return cls(odds / odds.sum(axis=1, keepdims=True))
+
+    def encode(self, raw: Raw) -> Encoded:
+        if self.labels is None:
+            return _encode_codes(raw, self.n_symbols)
+        import pandas as pd
+
+        column = pd.DataFrame(raw).iloc[:, 0]
+        found, distinct = pd.factorize(column)
+        index = {label: code for code, label in enumerate(self.labels)}
+        codes = np.array([index.get(value, -1) for value in distinct] + [np.nan])[found, None]
+        if (unknown := codes < 0).any():
+            shown = ", ".join(map(repr, self.labels[:12])) + ", ..." * (self.n_symbols > 12)
+            refuse(column.to_numpy(object)[:, None], unknown, f"the model's symbols are {shown}")
+        return Encoded(codes, bool((found < 0).any()), self.n_symbols - 1)
+
+    def features(self, columns: Floats, data: Encoded) -> Array:
+        """The symbols (n,), with one more than the alphabet has for a missing one."""
+        codes = np.fmin(columns[0], self.n_symbols) if data.missing else columns[0]
+        return codes.astype(np.int32).view(np.uint32)
+
+    @cached_property
+    def _log_table(self) -> Floats:
+        table = np.zeros((self.n_states, self.n_symbols + 1))
+        table[:, :-1] = log_or_never(self.probabilities)
+        return table
+
+    def log_density(self, features: Array, out: Floats) -> None:
+        _look_up(self._log_table, features, out)
+
+    def statistics(self, features: Array, gamma: Floats) -> Floats:
+        """The expected count of each symbol in each state."""
+        counts = np.zeros(self._log_table.shape)
+        _tally(features, gamma, counts)
+        return counts[:, :-1]
+
+    def maximize(self, statistics: Floats, setting: Setting) -> Self:
+        updated = setting.probabilities("probabilities", statistics, self.probabilities)
+        return self.evolve(probabilities=updated)
+
+    def log_prior(self, setting: Setting) -> float:
+        return setting.log_dirichlet("probabilities", self.probabilities)
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
+        codes = np.empty(len(states), np.int64)
+        _invert(self.probabilities.cumsum(axis=1), states, rng.random(len(states)), codes)
+        return codes if self.labels is None else np.array(self.labels, dtype=object)[codes]
+
+    def marginal(self, column: int) -> Any:
+        return _Codes(self.probabilities)
+
+    def coordinates(self, values: Array) -> Floats:
+        """A corner of a cube for each symbol: its own axis, or for a large alphabet a random one."""
+        corners = np.eye(self.n_symbols) if self.n_symbols <= 64 else None
+        if corners is None:
+            corners = np.random.default_rng(0).integers(2, size=(self.n_symbols, 64)) / 4
+        rows = np.fmin(values[:, 0], self.n_symbols).astype(np.intp)
+        return np.vstack([corners, np.full(corners.shape[1], np.nan)])[rows]
+
+
+def _encode_codes(raw: Raw, n_symbols: int) -> Encoded:
+    remedy = (
+        f"symbols must be whole numbers from 0 to {n_symbols - 1}; write NaN for a missing one, "
+        "and for other values use strings or a pandas categorical, with labels on the model"
+    )
+    return encode_numbers(raw, remedy, lambda code: (code >= 0) & (code < n_symbols), whole=True)
+
+
+@dataclass(frozen=True)
+class _Codes:
+    """The distribution of the symbols' numbers, with the methods of a SciPy one."""
+
+    probabilities: Floats
+
+    def mean(self) -> Floats:
+        return self.probabilities @ np.arange(self.probabilities.shape[1])
+
+    def var(self) -> Floats:
+        deviations = np.arange(self.probabilities.shape[1]) - self.mean()[:, None]
+        return (self.probabilities * deviations**2).sum(axis=1)
+
+    def cdf(self, x: Any) -> Floats:
+        table = np.pad(self.probabilities.cumsum(axis=1), ((0, 0), (1, 0)))
+        below = np.clip(np.floor(np.nan_to_num(x)) + 1, 0, table.shape[1] - 1).astype(np.intp)
+        return np.where(np.isnan(x), np.nan, table[np.arange(len(table)), below])
+
+    def sf(self, x: Any) -> Floats:
+        return np.maximum(1 - self.cdf(x), 0.0)
+
+    def pmf(self, x: Any) -> Floats:
+        return self.cdf(x) - self.cdf(np.ceil(x) - 1)
+
+    def ppf(self, q: Any) -> Floats:
+        short = self.probabilities.cumsum(axis=1)[:, :-1] < np.expand_dims(q, -1)
+        return short.sum(axis=-1).astype(np.float64)
+
+
+@kernel
+def _look_up(table: Floats, codes: Array, out: Floats) -> None:
+    for k in range(len(out)):
+        for c in range(len(codes)):
+            out[k, c] = table[k, codes[c]]
+
+
+@kernel
+def _tally(codes: Array, gamma: Floats, counts: Floats) -> None:
+    for low in range(
+        0, len(gamma), 8
+    ):  # Several states at once hide the wait on a repeated symbol.
+        for c in range(len(codes)):
+            for k in range(np.uint64(low), np.uint64(min(low + 8, len(gamma)))):
+                counts[k, codes[c]] += gamma[k, c]
+
+
+@kernel
+def _invert(cumulative: Floats, states: Ints, uniform: Floats, codes: Ints) -> None:
+    for t in range(len(states)):
+        row = cumulative[states[t]]
+        threshold, low, size = uniform[t] * row[-1], 0, len(row)
+        while size > 1:
+            half = size // 2
+            low += half * (row[low + half - 1] <= threshold)
+            size -= half
+        codes[t] = low

@@ -1,0 +1,285 @@
+"""Normal observations, with full, diagonal, spherical or tied covariances."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from emlab.compute.arrays import Array, Floats, Ints, scratch
+from emlab.compute.lanes import LANES
+from emlab.compute.products import lower_bands
+from emlab.emissions import normal_kernels as kernels
+from emlab.emissions.base import Emission, spaced_points
+from emlab.emissions.covariance_floor import (
+    floor_covariance,
+    floor_variances,
+    regular,
+    variance_floor,
+)
+from emlab.emissions.parameters import Kind, ratio
+from emlab.emissions.setting import Setting
+from emlab.emissions.values import Encoded, Raw, encode_numbers
+
+COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Emission):
+    """`means` (K, D) and `covariances`: full (K, D, D), diag (K, D), spherical (K,), tied (D, D).
+
+    The prior on `means` is (centre, weight): as if `weight` more observations had been at
+    `centre`. That on `covariances` is (scatter, weight): as if `weight` more had had that sum of
+    squared deviations.
+    """
+
+    means: Floats
+    covariances: Floats
+    covariance_type: str = "full"
+
+    name = "gaussian"
+
+    def __post_init__(self) -> None:
+        k, d = self._check("means", "states", "features").shape
+        shapes = {"full": (k, d, d), "diag": (k, d), "spherical": (k,), "tied": (d, d)}
+        try:
+            self._check("covariances", *shapes[_checked_type(self.covariance_type)])
+        except ValueError as error:
+            if "has shape" not in str(error):
+                raise
+            raise ValueError(f"{error} for covariance_type {self.covariance_type!r}") from None
+
+    def own_kinds(self) -> dict[str, Kind]:
+        kind = Kind.COVARIANCE if self._has_matrices else Kind.POSITIVE
+        return {"means": Kind.REAL, "covariances": kind}
+
+    def own_scales(self) -> dict[str, Floats]:
+        sd = np.sqrt(self.variance())
+        if not self._has_matrices:
+            return {"means": sd, "covariances": self.covariances}
+        outer = sd[:, :, None] * sd[:, None, :]
+        return {"means": sd, "covariances": outer[0] if self.shared() else outer}
+
+    def shared(self) -> tuple[str, ...]:
+        return ("covariances",) if self.covariance_type == "tied" else ()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"covariance_type": self.covariance_type}
+
+    @property
+    def _has_matrices(self) -> bool:
+        return self.covariance_type in ("full", "tied")
+
+    @property
+    def _diagonal(self) -> bool:
+        return self.means.shape[1] == 1 or not self._has_matrices
+
+    @classmethod
+    def _nearest(cls, means: Floats, matrices: Floats, covariance_type: str) -> Self:
+        variances = matrices.diagonal(0, 1, 2)
+        forms = (matrices, variances, variances.mean(axis=1), matrices[0])
+        return cls(means, forms[COVARIANCE_TYPES.index(covariance_type)], covariance_type)
+
+    @classmethod
+    def template(cls, raw: Raw, n_states: int, covariance_type: str = "full") -> Self:  # type: ignore[override]
+        data = Setting(encode_numbers(raw).values)
+        matrices = np.tile(np.diag(np.maximum(data.spread**2, 1e-290)), (n_states, 1, 1))
+        means = np.tile(data.centre, (n_states, 1))
+        return cls._nearest(means, matrices, _checked_type(covariance_type))
+
+    @classmethod
+    def draw(  # type: ignore[override]
+        cls,
+        rng: np.random.Generator,
+        n_states: int,
+        n_features: int,
+        separation: float,
+        covariance_type: str = "full",
+    ) -> Self:
+        means = spaced_points(rng, n_states, n_features, separation)
+        factors = rng.normal(size=(n_states, n_features, 2 * n_features + 2))
+        factors /= np.linalg.norm(factors, axis=2, keepdims=True)
+        factors *= rng.uniform(0.8, 1.2, (n_states, n_features, 1))
+        matrices = factors @ factors.swapaxes(1, 2)
+        return cls._nearest(means - means.mean(axis=0), matrices, _checked_type(covariance_type))
+
+    def encode(self, raw: Raw) -> Encoded:
+        return encode_numbers(raw)
+
+    def mean(self) -> Floats:
+        return self.means
+
+    def variance(self) -> Floats:
+        return self._variances
+
+    @cached_property
+    def _variances(self) -> Floats:
+        own = self.covariances
+        if self.covariance_type == "diag":
+            return own
+        variances = np.empty(self.means.shape)
+        variances[:] = own.diagonal(0, -2, -1) if self._has_matrices else own[:, None]
+        return variances
+
+    def matrices(self) -> Floats:
+        """Each state's covariance as a full matrix, (K, D, D)."""
+        k, d = self.means.shape
+        matrices = np.empty((k, d, d))
+        matrices[:] = (
+            self.covariances if self._has_matrices else self._variances[:, None] * np.eye(d)
+        )
+        return matrices
+
+    @cached_property
+    def _diagonal_terms(self) -> Floats:
+        variances = self._variances
+        return np.array([self.means, -0.5 / variances, -0.5 * np.log(2 * np.pi * variances)])
+
+    @cached_property
+    def _full_terms(self) -> tuple[Floats, Floats, Floats]:
+        """The means, the inverse Cholesky factors, and the log-densities at the means."""
+        matrices = self.matrices()
+        whiteners, constants = np.zeros(matrices.shape), np.empty(len(matrices))
+        kernels.factorise(matrices, whiteners, constants)
+        return self.means.copy(), whiteners, constants
+
+    def _completed(
+        self, x: Floats, gamma: Floats, scatter: Floats
+    ) -> Iterator[tuple[slice, Floats, Floats]]:
+        """For each state: its slice, x with the gaps filled, and the log-density's correction."""
+        means, whiteners, _ = self._full_terms
+        holes, work = np.empty(len(x) + 1, np.int64), np.empty((3, len(x), len(x)))
+        filled, correction = scratch("filled", *x.shape), np.empty(x.shape[1])
+        for k, precision in enumerate(whiteners.swapaxes(1, 2) @ whiteners):
+            out = (filled, correction, scatter[k])
+            kernels.complete(x, means[k], precision, gamma[k], holes, work, *out)
+            yield slice(k, k + 1), filled, correction
+
+    def log_density(self, features: tuple[Floats, bool], out: Floats) -> None:
+        x, missing = features
+        if self._diagonal:
+            kernels.diagonal_log_density(x, missing, self._diagonal_terms, out)
+            return
+        work = lower_bands(len(x)), scratch("residuals", len(x), 2 * LANES)
+        if not missing:
+            kernels.full_log_density(x, *self._full_terms, *work, out)
+            return
+        unweighted = np.empty((len(out), 0)), np.empty((len(out), 0, 0))
+        for k, filled, correction in self._completed(x, *unweighted):
+            kernels.full_log_density(filled, *(t[k] for t in self._full_terms), *work, out[k])
+            out[k] += correction
+
+    def statistics(self, features: tuple[Floats, bool], gamma: Floats) -> Floats:
+        """Moments about this emission's means: (3, K, D) if diagonal, else (K, D + 1, D + 1)."""
+        x, missing = features
+        if self._diagonal:
+            moments = np.zeros(self._diagonal_terms.shape)
+            kernels.diagonal_moments(x, missing, self._diagonal_terms, gamma, moments)
+            return moments
+        size, means = len(x) + 1, self._full_terms[0]
+        moments = np.zeros((len(gamma), size, size))
+        work = [scratch(name, size, kernels.CHUNK) for name in ("residuals", "weighted residuals")]
+        parts = self._completed(x, gamma, moments) if missing else [(slice(None), x, x)]
+        for k, filled, _ in parts:
+            kernels.full_moments(filled, means[k], gamma[k], lower_bands(size), *work, moments[k])
+        return moments
+
+    def _square(self, a: Floats, b: Floats) -> Floats:
+        return a * b if self._diagonal else a[:, :, None] * b[:, None, :]
+
+    def maximize(self, statistics: Floats, setting: Setting) -> Self:
+        if self._diagonal:
+            weight, first, scatter = statistics
+        else:
+            weight, first = statistics[:, -1, -1:], statistics[:, -1, :-1]
+            lower = statistics[:, :-1, :-1]
+            scatter = np.where(np.tri(self.n_features, dtype=bool), lower, lower.swapaxes(1, 2))
+        mass = weight
+        if "means" in setting.prior:
+            centre, pull = setting.prior["means"]
+            offset = centre - self.means
+            mass, first = weight + pull, first + pull * offset
+            scatter = scatter + self._square(pull * offset, offset)
+        means = self.means
+        if "means" not in setting.frozen:
+            shift = ratio(first, mass, 0.0)
+            means, scatter = means + shift, scatter - self._square(shift, first)
+        if "covariances" in setting.frozen:
+            return self.evolve(means=means)
+        return self._with_covariances(means, scatter, weight, setting)
+
+    def _with_covariances(
+        self, means: Floats, scatter: Floats, weight: Floats, setting: Setting
+    ) -> Self:
+        previous, floor = self.covariances, variance_floor(setting)
+        if self.covariance_type == "spherical":
+            scatter, weight, floor = scatter.sum(axis=1), weight.sum(axis=1), floor.mean()
+        elif self._has_matrices:
+            scatter, weight = scatter.reshape(len(means), *previous.shape[-2:]), weight[:, :, None]
+            if self.shared():
+                scatter, weight = scatter.sum(axis=0), weight.sum(axis=0)
+        if "covariances" in setting.prior:
+            repeats = self.n_features if self.covariance_type == "spherical" else 1
+            extra, count = (repeats * part for part in setting.prior["covariances"])
+            scatter, weight = scatter + extra, weight + count
+        covariances = ratio(scatter, weight, previous)
+        if self._diagonal:
+            covariances, floored = floor_variances(covariances, previous, floor)
+        else:
+            covariances = (covariances + covariances.swapaxes(-1, -2)) / 2
+            new = self.evolve(means=means, covariances=covariances)
+            stack = covariances.reshape(-1, *previous.shape[-2:])
+            if (fine := regular(stack, new._full_terms[1][: len(stack)], floor)).all():
+                return new
+            floored, stack = tuple(np.flatnonzero(~fine).tolist()), stack.copy()
+            for k in floored:
+                stack[k] = floor_covariance(stack[k], previous.reshape(stack.shape)[k], setting)
+            covariances = stack.reshape(previous.shape)
+        if floored and self.shared():
+            floored = tuple(range(len(means)))
+        return self.evolve(means=means, covariances=covariances, floored=floored)
+
+    def moved_far(self, previous: Self) -> bool:
+        return bool(((self.means - previous.means) ** 2 > 1e4 * self._variances).any())
+
+    def log_prior(self, setting: Setting) -> float:
+        _, whiteners, constants = self._full_terms
+        precisions, value = whiteners.swapaxes(1, 2) @ whiteners, 0.0
+        if "means" in setting.prior:
+            centre, pull = setting.prior["means"]
+            offset = np.sqrt(pull) * (centre - self.means)
+            value -= 0.5 * np.einsum("ki,kij,kj->", offset, precisions, offset)
+        if "covariances" in setting.prior:
+            extra, count = setting.prior["covariances"]
+            if self._has_matrices:
+                own = slice(1 if self.shared() else None)
+                value += (count[..., 0, 0] * constants[own]).sum()
+                value -= 0.5 * (extra * precisions[own]).sum()
+            else:
+                repeats = self.n_features if self.covariance_type == "spherical" else 1
+                terms = count * np.log(self.covariances) + extra / self.covariances
+                value -= 0.5 * repeats * terms.sum()
+        return float(value)
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
+        x = rng.standard_normal((len(states), self.n_features))
+        if self._diagonal:
+            x *= np.sqrt(self._variances).take(states, axis=0)
+        else:
+            kernels.colour(np.linalg.cholesky(self.matrices()), states, x)
+        x += self.means.take(states, axis=0)
+        return x
+
+    def marginal(self, column: int) -> Any:
+        from scipy import stats
+
+        return stats.norm(self.means[:, column], np.sqrt(self._variances[:, column]))
+
+
+def _checked_type(covariance_type: str) -> str:
+    if covariance_type not in COVARIANCE_TYPES:
+        choices = ", ".join(COVARIANCE_TYPES)
+        raise ValueError(f"covariance_type is {covariance_type!r}; choose one of {choices}")
+    return covariance_type

@@ -1,0 +1,187 @@
+"""Normal log-densities and centred moments for a block, with one observation a column."""
+
+import math
+
+from emlab.compute.arrays import Floats, Ints
+from emlab.compute.jit import inline, kernel
+from emlab.compute.lanes import LANES, load, splat, store, total, where
+from emlab.compute.products import inner, multiply
+
+CHUNK = 264  # Columns at a time. An odd number of cache lines keeps scratch rows apart.
+LOG_2PI = math.log(2 * math.pi)
+
+
+@kernel
+def diagonal_log_density(x: Floats, missing: bool, terms: Floats, out: Floats) -> None:
+    """terms (3, K, D) holds the means, −1 / (2 σ²) and −log(2 π σ²) / 2."""
+    for begin in range(0, x.shape[1], CHUNK):
+        for k in range(len(out)):
+            constant = 0.0
+            for d in range(0 if missing else len(x)):
+                constant += terms[2, k, d]
+            for c in range(begin, min(begin + CHUNK, x.shape[1]), LANES):
+                sums = splat(constant)
+                if missing:
+                    for d in range(len(x)):
+                        r = load(x, d, c) - terms[0, k, d]
+                        sums += where(r == r, r * r * terms[1, k, d] + terms[2, k, d], 0.0)
+                else:
+                    for d in range(len(x)):
+                        r = load(x, d, c) - terms[0, k, d]
+                        sums += r * r * terms[1, k, d]
+                store(out, k, c, sums)
+
+
+@kernel
+def diagonal_moments(x: Floats, missing: bool, terms: Floats, gamma: Floats, out: Floats) -> None:
+    """Add to out (3, K, D) the weighted sums of 1, r and r² where observed, for r = x − terms[0]."""
+    for begin in range(0, x.shape[1], 4 * CHUNK):
+        end = min(begin + 4 * CHUNK, x.shape[1])
+        for k in range(len(gamma)):
+            for d in range(len(x)):
+                mean = terms[0, k, d]
+                s0 = s1 = s2 = splat(0.0)
+                for c in range(begin, end, LANES):
+                    weight, r = load(gamma, k, c), load(x, d, c) - mean
+                    if missing:
+                        weight, r = where(r == r, weight, 0.0), where(r == r, r, 0.0)
+                    weighted = weight * r
+                    s0 += weight
+                    s1 += weighted
+                    s2 += weighted * r
+                out[0, k, d] += total(s0)
+                out[1, k, d] += total(s1)
+                out[2, k, d] += total(s2)
+
+
+@inline
+def _whiten(matrix: Floats, size: int, out: Floats) -> float:
+    """Set out to L⁻¹, where L Lᵀ is the leading size × size of matrix, and return log det L⁻¹."""
+    log_determinant = 0.0
+    for i in range(size):
+        for j in range(i + 1):
+            rest = matrix[i, j]
+            for m in range(j):
+                rest -= out[i, m] * out[j, m]
+            out[i, j] = rest * out[j, j] if j < i else 1.0 / math.sqrt(rest)
+        log_determinant += math.log(out[i, i])
+    for i in range(size):
+        for j in range(i):
+            rest = 0.0
+            for m in range(j, i):
+                rest -= out[i, m] * out[m, j]
+            out[i, j] = rest * out[i, i]
+    return log_determinant
+
+
+@kernel
+def factorise(covariances: Floats, whiteners: Floats, constants: Floats) -> None:
+    """For each Σ = L Lᵀ, L⁻¹ and the log-density at the mean; NaN unless Σ is positive definite."""
+    size = covariances.shape[1]
+    for k in range(len(covariances)):
+        constants[k] = _whiten(covariances[k], size, whiteners[k]) - 0.5 * size * LOG_2PI
+
+
+@kernel
+def full_log_density(
+    x: Floats,
+    means: Floats,
+    whiteners: Floats,
+    constants: Floats,
+    bands: Ints,
+    work: Floats,
+    out: Floats,
+) -> None:
+    """constant − |L⁻¹ (x − mean)|² / 2 for each state; `work` (D, 16) is scratch."""
+    for begin in range(0, x.shape[1], CHUNK):
+        for k in range(len(out)):
+            whitener = whiteners[k]
+            for c in range(begin, min(begin + CHUNK, x.shape[1]), LANES):
+                for d in range(len(x)):
+                    store(work, d, 0, load(x, d, c) - means[k, d])
+                multiply(whitener, bands, work, 0, work, LANES, 0.0)
+                squares = splat(0.0)
+                for d in range(len(x)):
+                    squares += load(work, d, LANES) * load(work, d, LANES)
+                store(out, k, c, constants[k] - 0.5 * squares)
+
+
+@kernel
+def full_moments(
+    x: Floats, means: Floats, gamma: Floats, bands: Ints, r: Floats, weighted: Floats, out: Floats
+) -> None:
+    """Add to the lower triangle of out (K, D + 1, D + 1) the weighted sum of r rᵀ.
+
+    r is x − mean followed by a one, so the last row holds the first moments and the weight.
+    `r` and `weighted` (D + 1, CHUNK) are scratch.
+    """
+    size = len(x)
+    for c in range(0, CHUNK, LANES):
+        store(r, size, c, 1.0)
+    for begin in range(0, x.shape[1], CHUNK):
+        count = min(CHUNK, x.shape[1] - begin)
+        for k in range(len(gamma)):
+            for c in range(0, count, LANES):
+                store(weighted, size, c, load(gamma, k, begin + c))
+            for d in range(size):
+                for c in range(0, count, LANES):
+                    residual = load(x, d, begin + c) - means[k, d]
+                    store(r, d, c, residual)
+                    store(weighted, d, c, residual * load(weighted, size, c))
+            inner(weighted, r, count, 0, bands, out[k])
+
+
+@kernel
+def complete(
+    x: Floats,
+    mean: Floats,
+    precision: Floats,
+    gamma: Floats,
+    holes: Ints,
+    work: Floats,
+    filled: Floats,
+    correction: Floats,
+    scatter: Floats,
+) -> None:
+    """For one state, replace each missing coordinate of x by its conditional mean, in `filled`.
+
+    Given the rest, the missing coordinates m have covariance (P_mm)⁻¹, for the precision P. The
+    marginal log-density is that of the filled point plus `correction` (n,). The conditional
+    covariances, weighted by gamma (n,) unless that is empty, are added to `scatter`.
+    `holes` (D,) and `work` (3, D, D) are scratch.
+    """
+    size = len(x)
+    block, whitener, pull = work[0], work[1], work[2, 0]
+    for c in range(x.shape[1]):
+        count = 0
+        for d in range(size):
+            absent = x[d, c] != x[d, c]
+            filled[d, c] = mean[d] if absent else x[d, c]
+            holes[count] = d
+            count += absent
+        for i in range(count):
+            pull[i] = 0.0
+            for d in range(size):
+                pull[i] += precision[holes[i], d] * (filled[d, c] - mean[d])
+            for j in range(i + 1):
+                block[i, j] = precision[holes[i], holes[j]]
+        correction[c] = _whiten(block, count, whitener) + 0.5 * count * LOG_2PI
+        for i in range(count):
+            for j in range(count):
+                covariance = 0.0
+                for m in range(max(i, j), count):
+                    covariance += whitener[m, i] * whitener[m, j]
+                filled[holes[i], c] -= covariance * pull[j]
+                if len(gamma):
+                    scatter[holes[i], holes[j]] += gamma[c] * covariance
+
+
+@kernel
+def colour(factors: Floats, states: Ints, noise: Floats) -> None:
+    """Multiply each row of noise (N, D), in place, by its state's lower triangular factor."""
+    for t in range(len(states)):
+        for i in range(noise.shape[1] - 1, -1, -1):
+            value = 0.0
+            for j in range(i + 1):
+                value += factors[states[t], i, j] * noise[t, j]
+            noise[t, i] = value

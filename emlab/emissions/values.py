@@ -1,0 +1,84 @@
+"""Checking observations against what a family can emit."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emlab.compute.arrays import Array
+
+LARGEST = 1e150  # Squares must fit in a double.
+
+Raw = Any  # An (N, D) array of float64 or int64, or a DataFrame if any column is not numeric.
+
+
+class Encoded(NamedTuple):
+    """Checked observations."""
+
+    values: Array  # (N, D), float64 or int64, NaN where missing; it may be the caller's memory
+    missing: bool
+    largest: float
+
+
+class BadValueError(ValueError):
+    """An observation that the family cannot have emitted."""
+
+    def __init__(self, row: int, column: int, value: Any, remedy: str) -> None:
+        super().__init__(row, column, value, remedy)
+        self.row, self.column, self.remedy = row, column, remedy
+        self.value = value.item() if isinstance(value, np.generic) else value
+
+    def __str__(self) -> str:
+        return f"x[{self.row}, {self.column}] is {self.value!r}; {self.remedy}"
+
+
+def refuse(values: Array, bad: Array, remedy: str) -> None:
+    """Raise for the first entry that is marked bad, if any."""
+    if bad.any():
+        row, column = np.unravel_index(bad.argmax(), bad.shape)
+        raise BadValueError(int(row), int(column), values[row, column], remedy)
+
+
+def numbers(raw: Raw) -> Array:
+    """The observations as an array. Text is refused, even if it looks like a number."""
+    if isinstance(raw, np.ndarray):
+        return raw
+    import pandas as pd
+
+    cells = raw.astype(object)
+    numeric = cells.map(lambda cell: isinstance(cell, int | float | np.number | np.bool_))
+    bad = ~numeric.to_numpy(bool) & ~pd.isna(cells).to_numpy(bool)
+    remedy = "this family needs numbers: convert the column, or use a categorical emission"
+    refuse(cells.to_numpy(), bad, remedy)
+    return np.ascontiguousarray(cells.where(numeric, np.nan).to_numpy(np.float64))
+
+
+def encode_numbers(
+    raw: Raw,
+    remedy: str = "",
+    allowed: Callable[[Any], Any] = lambda value: True,
+    whole: bool = False,
+) -> Encoded:
+    """Check for finite numbers inside an interval, given by `allowed`, and whole if asked."""
+    values = numbers(raw)
+    if not values.size:
+        return Encoded(values, False, 0.0)
+    low, high = values.min(), values.max()
+    if missing := bool(low != low):
+        low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+        if low != low:
+            return Encoded(values, True, 0.0)
+    if low < -LARGEST or high > LARGEST:
+        limit = f"values must be finite and within ±{LARGEST:g}; write NaN for a missing one"
+        refuse(values, abs(values) > LARGEST, limit)
+    fractional = whole and values.dtype.kind == "f" and (np.floor(values) < values).any()
+    if fractional or not (allowed(low) and allowed(high)):
+        outside = np.logical_not(allowed(values)) & (values == values)
+        refuse(values, outside | (whole & (np.floor(values) < values)), remedy)
+    return Encoded(values, missing, float(high))
+
+
+def encode_counts(raw: Raw) -> Encoded:
+    """Check for whole numbers, zero or more."""
+    remedy = "counts must be whole numbers, zero or more; write NaN for a missing one"
+    return encode_numbers(raw, remedy, lambda value: value >= 0, whole=True)

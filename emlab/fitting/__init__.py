@@ -1,0 +1,1 @@
+"""Fitting: the one EM driver, and what is built on it."""

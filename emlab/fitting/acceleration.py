@@ -1,0 +1,98 @@
+"""Safeguarded SQUAREM (Varadhan and Roland, 2008): fewer E-steps to the same optimum."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from emlab.compute.arrays import Floats
+from emlab.emissions.parameters import Kind
+from emlab.fitting.problem import Point, Problem
+from emlab.models import Model
+
+_GROWTH = 4.0
+_NEAREST = 0.1  # An extrapolation leaves at least this share of the distance to a boundary.
+
+
+class Accelerator:
+    """Alternates a plain update with one that extrapolates along the last two.
+
+    The extrapolated point is only a place to take an EM step from. That step is kept if it beats
+    the plain one before it, so every model returned comes from an M-step, and none is worse than
+    the last.
+    """
+
+    def __init__(self, problem: Problem, model: Any) -> None:
+        if not (hasattr(model, "parameters") and hasattr(model, "with_parameters")):
+            raise ValueError(
+                "accelerate needs a model with parameters(), which gives a dict of numbers or "
+                "arrays, and with_parameters(dict), which raises ValueError outside their space"
+            )
+        self.problem = problem
+        self.longest = _GROWTH
+        self.origin: Point | None = None
+
+    def step(self, point: Point) -> tuple[Point, float]:
+        """The next point, and the gain by which to judge convergence."""
+        problem, origin = self.problem, self.origin
+        plain = problem.m_step(point)
+        if origin is None:
+            self.origin, after = point, problem.e_step(plain)
+            # A plain step understates what is left by the factor that extrapolation makes up.
+            return after, (after.objective - point.objective) * 1e3
+        self.origin = None
+        path = [model.parameters() for model in (origin.model, point.model, plain)]
+        wanted = _step_length(path, plain.scales() if isinstance(plain, Model) else {})
+        length = min(wanted, self.longest)
+        if length > 1.01:
+            with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
+                leap = problem.e_step(_extrapolate(plain, path, length))
+                if math.isfinite(leap.objective):
+                    after = problem.e_step(problem.m_step(leap))
+                    if after.objective >= point.objective:
+                        self.longest *= _GROWTH if wanted >= self.longest else 1.0
+                        return after, after.objective - origin.objective
+            self.longest = max(length / _GROWTH, 2.0)
+        after = problem.e_step(plain)
+        return after, after.objective - origin.objective
+
+
+def _step_length(path: list[dict[str, Any]], scales: dict[str, Floats]) -> float:
+    first = second = 0.0
+    for name, start in path[0].items():
+        scale = scales.get(name, 1.0)
+        r = np.ravel((path[1][name] - start) / scale)
+        v = np.ravel((path[2][name] - path[1][name]) / scale) - r
+        first, second = first + r @ r, second + v @ v
+    return math.sqrt(first / second) if second > 0 else 1.0
+
+
+def _extrapolate(plain: Any, path: list[dict[str, Any]], length: float) -> Any:
+    blocks = {}
+    for name, start in path[0].items():
+        r = path[1][name] - start
+        blocks[name] = start + length * (2 * r + length * (path[2][name] - path[1][name] - r))
+    if not isinstance(plain, Model):
+        return plain.with_parameters(blocks)
+    scales = plain.scales() if plain.emission.floored else {}
+    for name, kind in plain.kinds().items():
+        last = path[2][name]
+        # A floor is a corner in the path, and going round it would only amplify rounding error.
+        at_floor = name in scales and kind in (Kind.POSITIVE, Kind.COVARIANCE)
+        blocks[name] = last if at_floor else _inside(blocks[name], last, kind)
+    return plain.with_parameters(blocks, check=False)
+
+
+def _inside(block: Floats, last: Floats, kind: Kind) -> Floats:
+    """The block, kept within its space. Zeros stay zero, and no new ones appear."""
+    if kind is Kind.REAL or (block == last).all():
+        return block
+    if kind is Kind.COVARIANCE:
+        sd = np.sqrt(last.diagonal(0, -2, -1))
+        margin = np.linalg.eigvalsh((block - _NEAREST * last) / (sd[..., None] * sd[..., None, :]))
+        return np.where(margin[..., :1, None] > 0, block, last)
+    block = np.maximum(block, _NEAREST * last) * (last > 0)
+    if kind is Kind.UNIT:
+        return np.where(last < 1, np.minimum(block, 1 - _NEAREST * (1 - last)), 1.0)
+    return block / block.sum(axis=-1, keepdims=True) if kind is Kind.SIMPLEX else block

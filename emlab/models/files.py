@@ -1,0 +1,63 @@
+"""Models as dictionaries and as JSON files."""
+
+import json
+import os
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from emlab.emissions import emission_from_dict
+from emlab.models.base import Model
+from emlab.models.hmm import HMM
+from emlab.models.mixture import Mixture
+
+FORMAT = "emlab-model"
+VERSION = 1
+MAX_BYTES = 2**30
+
+
+def model_from_dict(entries: dict[str, Any]) -> Model:
+    """The inverse of `Model.to_dict`: a Mixture if there are `weights`, else an HMM."""
+    rest = dict(entries)
+    names = ("weights",) if "weights" in rest else ("start", "transition")
+    if absent := [name for name in names if name not in rest]:
+        raise ValueError(
+            f"{absent[0]} is missing; an HMM needs start and transition, and a mixture weights"
+        )
+    own = [rest.pop(name) for name in names]
+    emission = emission_from_dict(rest)
+    return Mixture(own[0], emission) if len(own) == 1 else HMM(own[0], own[1], emission)
+
+
+def save_model(model: Model, path: str | PathLike[str]) -> None:
+    """Write the file whole or not at all, so that a failure leaves an earlier one intact."""
+    target = Path(path).resolve()
+    text = json.dumps({"format": FORMAT, "version": VERSION, "model": model.to_dict()}, indent=1)
+    partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
+    try:
+        partial.write_text(text + "\n", encoding="utf-8")
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    """The model that `save` wrote there."""
+    file = Path(path)
+    if file.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{file} is larger than {MAX_BYTES:,} bytes, the limit for a model file")
+    try:
+        document = json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{file} is not JSON ({error}); give a file that save wrote") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f"{file} is not an emlab model; give a file that save wrote")
+    if document.get("version") != VERSION:
+        raise ValueError(
+            f"{file} has format version {document.get('version')!r} and this emlab reads version "
+            f"{VERSION}; upgrade emlab"
+        )
+    try:
+        return model_from_dict(document.get("model", {}))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{file}: {error}") from None

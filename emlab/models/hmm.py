@@ -1,0 +1,151 @@
+"""The hidden Markov model."""
+
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from typing import Any, Self
+
+import numpy as np
+
+from emlab.chain.logspace import Lattice, log
+from emlab.chain.passes import Chain, Smoothed, Use
+from emlab.chain.sampling import sample_chain
+from emlab.compute.arrays import Array, Floats, Ints
+from emlab.emissions import Emission, Setting
+from emlab.emissions.parameters import Kind
+from emlab.models.base import Expectations, Model
+from emlab.models.observations import Observations
+
+
+@dataclass(frozen=True, eq=False)
+class HMM(Model):
+    """λ = (π, A, B): `start` (K,), `transition` (K, K) with a row for each origin, and `emission`."""
+
+    start: Floats
+    transition: Floats
+    emission: Emission
+
+    is_chain = True
+
+    def __post_init__(self) -> None:
+        n_states = self._check_emission()
+        self._check("start", n_states)
+        self._check("transition", n_states, n_states)
+
+    def own_kinds(self) -> dict[str, Kind]:
+        return {"start": Kind.SIMPLEX, "transition": Kind.SIMPLEX}
+
+    def permute(self, order: Any) -> Self:
+        order = self._checked_order(order)
+        transition, emission = self.transition[np.ix_(order, order)], self.emission.take(order)
+        return self.evolve(start=self.start[order], transition=transition, emission=emission)
+
+    def _log_chain(self) -> tuple[Floats, Floats]:
+        return log(self.start), log(self.transition)
+
+    def _forward(self, data: Observations, filtered: Floats | None = None) -> float | None:
+        load = partial(data.load, self.emission)
+        return Chain(self.start, self.transition).forward(data.blocks, load, filtered)
+
+    def _smooth(
+        self, data: Observations, use: Use, count: bool
+    ) -> tuple[list[Smoothed], Array | None]:
+        """The blocks' results, and which sequences, if any, must be done in log space instead."""
+        load = partial(data.load, self.emission)
+        parts = Chain(self.start, self.transition).smooth(data.blocks, load, use, count)
+        if not (rows := [part.lost for part in parts if part.lost is not None]):
+            return parts, None
+        lost = np.zeros(len(data.offsets) - 1, bool)
+        lost[data.offsets.searchsorted(np.concatenate(rows), "right") - 1] = True
+        return parts, lost
+
+    def _rescue(self, data: Observations, lost: Array) -> tuple[Observations, Lattice]:
+        subset = data.select(lost)
+        lattice = self.lattice(subset)
+        if lattice.impossible_row is not None:
+            raise data.impossible(int(np.flatnonzero(data.rows_of(lost))[lattice.impossible_row]))
+        return subset, lattice
+
+    def score(self, data: Observations) -> float:
+        if (log_likelihood := self._forward(data)) is not None:
+            return log_likelihood
+        parts, lost = self._smooth(data, lambda *_: None, count=False)
+        if lost is None:
+            return sum((part.log_likelihood for part in parts), 0.0)
+        return self.score(data.select(~lost)) + self.lattice(data.select(lost)).log_likelihood
+
+    def expect(self, data: Observations, about: Emission | None = None) -> Expectations:
+        emission = about or self.emission
+        parts, lost = self._smooth(
+            data, lambda _, loaded, gamma: emission.statistics(loaded.features, gamma), count=True
+        )
+        if lost is None:
+            log_likelihood, starts, counts, statistics = _add([part[:4] for part in parts])
+            return Expectations(log_likelihood, starts, counts * self.transition, statistics)
+        subset, lattice = self._rescue(data, lost)
+        exact = expectations(lattice, subset, emission)
+        rest = data.select(~lost)
+        return Expectations(*_add([exact, self.expect(rest, about)])) if len(rest) else exact
+
+    def maximize(self, expected: Expectations, emission: Emission, setting: Setting) -> Self:
+        return self.evolve(
+            start=setting.probabilities("start", expected.starts, self.start),
+            transition=setting.probabilities("transition", expected.transitions, self.transition),
+            emission=emission,
+        )
+
+    def smooth(self, data: Observations) -> Floats:
+        gamma = np.empty((len(data), self.n_states))
+        _, lost = self._smooth(data, lambda block, _, own: block.unpack(own, gamma), count=False)
+        if lost is not None:
+            gamma[data.rows_of(lost)] = self._rescue(data, lost)[1].gamma
+        return gamma
+
+    def _best_path(self, data: Observations) -> Ints:
+        path, load = np.empty(len(data), np.int64), partial(data.load, self.emission)
+        if Chain(self.start, self.transition).best_path(data.blocks, load, path):
+            return path
+        return self.possible_lattice(data).viterbi
+
+    def _filter(self, data: Observations) -> Floats:
+        filtered = np.empty((len(data), self.n_states))
+        if self._forward(data, filtered) is not None:
+            return filtered
+        return np.exp(self.possible_lattice(data).log_filtered)
+
+    def filter(self, x: Any, lengths: Any = None) -> Any:
+        """Each state's probability at each step, given the observations up to it, (N, K)."""
+        data = self.observe(x, lengths)
+        return data.table.present(self._filter(data))
+
+    def forward_backward(self, x: Any) -> Lattice:
+        """For one sequence: log_alpha, log_beta, gamma, xi, expected_visits, expected_transitions."""
+        data = self.observe(x)
+        if len(data.offsets) != 2:
+            raise ValueError("x holds several sequences; give forward_backward one at a time")
+        return self.possible_lattice(data)
+
+    def _states_ahead(self, x: Any, lengths: Any, steps: int) -> Floats:
+        data, states = self.observe(x, lengths), np.empty((steps, self.n_states))
+        begun = len(data.offsets) > 1 and data.offsets[-1] > data.offsets[-2]
+        states[0] = self._filter(data)[-1] @ self.transition if begun else self.start
+        for step in range(1, steps):
+            states[step] = states[step - 1] @ self.transition
+        return states
+
+    def _sample_states(self, offsets: Ints, rng: np.random.Generator) -> Ints:
+        return sample_chain(self.start, self.transition, offsets, rng)
+
+
+def _add(parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else [reduce(add, same) for same in zip(*parts, strict=True)]
+
+
+def expectations(lattice: Lattice, data: Observations, emission: Emission) -> Expectations:
+    """The E-step as the log-space route gives it."""
+    return Expectations(
+        lattice.log_likelihood,
+        lattice.expected_starts,
+        lattice.expected_transitions,
+        data.statistics(emission, lattice.gamma),
+    )

@@ -1,0 +1,172 @@
+"""From data as users hold it to rows and sequence bounds, and back to pandas."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emlab.compute.arrays import Array, Ints
+from emlab.emissions.values import Raw
+
+
+@dataclass(frozen=True)
+class Table:
+    """All sequences end to end: sequence s is rows offsets[s] to offsets[s + 1]."""
+
+    raw: Raw
+    offsets: Ints
+    index: Any = None  # A pandas index, if the data came with one.
+
+    def place(self, row: int) -> str:
+        """A row in words, such as 'step 2 of sequence 1 (row 7)'."""
+        label = "" if self.index is None else f", index {self.index[row : row + 1].tolist()[0]!r}"
+        if len(self.offsets) == 2:
+            return f"step {row}{label}"
+        sequence = int(self.offsets.searchsorted(row, "right")) - 1
+        return f"step {row - self.offsets[sequence]} of sequence {sequence} (row {row}{label})"
+
+    def present(self, result: Array) -> Any:
+        """A result with a row per observation, in pandas if the data was."""
+        if self.index is None:
+            return result
+        import pandas as pd
+
+        if result.ndim == 1:
+            return pd.Series(result, self.index, name="state", copy=False)
+        return pd.DataFrame(result, self.index, copy=False).rename_axis(columns="state")
+
+
+def _is_pandas(x: Any) -> bool:
+    pd = sys.modules.get("pandas")
+    return pd is not None and isinstance(x, pd.Series | pd.DataFrame)
+
+
+def read(x: Any, lengths: Any, n_features: int | None = None, chain: bool = True) -> Table:
+    """Read `x` and `lengths`. `n_features`, where known, settles what a nested list means."""
+    if isinstance(x, list | tuple) and _holds_sequences(x, lengths, n_features, chain):
+        x, lengths = _join(x), [len(sequence) for sequence in x]
+    raw = _rows(x)
+    if n_features is not None and raw.shape[1] != n_features:
+        if len(raw):
+            raise ValueError(
+                f"x has {raw.shape[1]} column(s) but the model has {n_features}; give an array of "
+                f"shape (observations, {n_features}), or a list of those, one for each sequence"
+            )
+        raw = np.empty((0, n_features))
+    offsets = offsets_of(lengths, len(raw)) if lengths is not None else np.array([0, len(raw)])
+    return Table(raw, offsets, x.index if _is_pandas(x) else None)
+
+
+def _holds_sequences(x: Any, lengths: Any, n_features: int | None, chain: bool) -> bool:
+    """Whether a list's items are sequences, as opposed to observations."""
+    if not x or not all(hasattr(item, "__len__") and not isinstance(item, str) for item in x):
+        return False
+    first = next((item for item in x if len(item)), x[0])
+    plain = all(isinstance(item, list | tuple) for item in x)
+    sizes = {len(item) for item in x}
+    if _is_pandas(first) or np.ndim(np.array(first[:1], dtype=object)) > 1 or len(sizes) > 1:
+        sequences = True
+    elif lengths is not None or (plain and sizes == {1}) or (n_features or 1) > 1:
+        sequences = False
+    elif plain and n_features is None and chain and len(x) > len(first):
+        raise ValueError(
+            f"x could be {len(x)} observations of {len(first)} columns, or {len(x)} sequences of "
+            f"{len(first)} steps; pass np.array(x) for the first, or a list of arrays for the second"
+        )
+    else:
+        sequences = chain or not plain or n_features == 1
+    if sequences and lengths is not None and list(lengths) != [len(item) for item in x]:
+        raise ValueError("lengths disagrees with x, which is a list of sequences; leave it out")
+    return sequences
+
+
+def _join(sequences: Any) -> Any:
+    filled = [sequence for sequence in sequences if len(sequence)] or sequences[:1]
+    if all(type(sequence) is np.ndarray and sequence.dtype.kind in "biuf" for sequence in filled):
+        if len({sequence.shape[1:] for sequence in filled}) == 1:
+            return np.concatenate(filled)
+    parts = filled if all(map(_is_pandas, filled)) else [_rows(sequence) for sequence in filled]
+    widths = [part.shape[1] if part.ndim > 1 else 1 for part in parts]
+    for sequence, width in zip(filled, widths, strict=True):
+        if width != widths[0]:
+            number = next(i for i, item in enumerate(sequences) if item is sequence)
+            raise ValueError(
+                f"x: sequence {number} has {width} column(s) but the first has {widths[0]}; "
+                "give every sequence the same columns"
+            )
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    import pandas as pd
+
+    if parts is not filled:
+        return np.concatenate([np.asarray(part, dtype=object) for part in parts])
+    if (joined := pd.concat(parts)).ndim > 1 and joined.shape[1] != widths[0]:
+        raise ValueError("x: the sequences' columns have different names; name them alike")
+    return joined
+
+
+def _rows(x: Any) -> Raw:
+    if _is_pandas(x):
+        return _frame_rows(x if x.ndim == 2 else x.to_frame())
+    if np.ma.isMaskedArray(x):
+        x = x.astype(np.float64 if x.dtype.kind in "biuf" else object).filled(np.nan)
+    if type(x).__name__ == "Categorical":
+        return sys.modules["pandas"].DataFrame({0: x})
+    try:
+        array = np.asarray(x)
+    except ValueError:
+        raise ValueError("x has rows of different lengths; give each the same columns") from None
+    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+        raise ValueError(
+            f"x has shape {array.shape}; give (observations,) or (observations, columns), and for "
+            "several sequences either a list of those, or one array and lengths"
+        )
+    if array.dtype.kind not in "biuf":
+        import pandas as pd
+
+        # From x again, because NumPy turns a NaN among strings into the text "nan".
+        cells = np.asarray(x, dtype=object) if array.dtype.kind in "US" else array
+        return _frame_rows(pd.DataFrame(cells))
+    kind = np.int64 if array.dtype.kind in "bi" else np.float64
+    return np.ascontiguousarray(array if array.ndim == 2 else array[:, None], kind)
+
+
+def _frame_rows(frame: Any) -> Raw:
+    import pandas as pd
+
+    def is_number(position: int, dtype: Any) -> bool:
+        if dtype != np.dtype(object):
+            return dtype.kind in "biuf"
+        column = frame.iloc[:, position].dropna()
+        held = pd.api.types.infer_dtype(column)
+        return held in ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
+
+    dtypes = list(frame.dtypes)
+    if not dtypes:
+        raise ValueError("x has no columns; select at least one")
+    if not all(is_number(position, dtype) for position, dtype in enumerate(dtypes)):
+        return frame
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return _rows(frame.to_numpy(np.result_type(*dtypes)))
+    return _rows(frame.astype(object).where(frame.notna(), np.nan).to_numpy(np.float64))
+
+
+def offsets_of(lengths: Any, n_rows: int | None = None, name: str = "lengths") -> Ints:
+    """The bounds of sequences of these lengths, which must add up to `n_rows` if that is given."""
+    sizes = np.asarray(lengths)
+    if sizes.ndim != 1 or sizes.dtype.kind not in "iuf":
+        raise ValueError(f"{name} must be a list of whole numbers, one for each sequence")
+    if sizes.size and (sizes.dtype.kind == "f" or sizes.min() < 0):
+        if (bad := ~((sizes >= 0) & (sizes < np.inf) & (np.floor(sizes) == sizes))).any():
+            first = int(bad.argmax())
+            raise ValueError(
+                f"{name}[{first}] is {sizes[first]}; give a whole number, zero or more"
+            )
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes.astype(np.int64, copy=False), out=offsets[1:])
+    if n_rows is not None and offsets[-1] != n_rows:
+        raise ValueError(
+            f"{name} adds up to {offsets[-1]} but x has {n_rows} rows; make the two agree"
+        )
+    return offsets
