@@ -1,0 +1,28 @@
+"""emlab report: rebuild, merge or compare reports from stored results."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from emlab.report import terminal_summary, write_report
+
+
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="FOLDER...", help="Folders that `emlab run` wrote.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Where to write. By default the folder itself, or ./comparison for several.",
+        ),
+    ] = None,
+) -> None:
+    """Rebuild a report from stored results, without fitting. Several are merged or compared."""
+    several = len({folder.resolve() for folder in folders}) > 1
+    page = write_report(folders, out or (Path("comparison") if several else folders[0]))
+    Console().print(terminal_summary(folders))
+    typer.echo(f"\nReport: {page}")

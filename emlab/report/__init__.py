@@ -1,0 +1,34 @@
+"""Stored records in, pages out. Nothing here fits a model.
+
+pandas and Matplotlib load on the first call, so that the command line starts quickly.
+"""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+from rich.console import RenderableType
+
+Folder = str | PathLike[str]
+
+
+def write_report(folders: Folder | Iterable[Folder], out: Folder) -> Path:
+    """Write report.html, report.md, figures/ and tables/ into `out`, and return the page's path.
+
+    Several folders are merged, or set side by side where they hold the same trials.
+    """
+    from emlab.report.analysis import Analysis
+    from emlab.report.build import write
+    from emlab.report.data import load_study
+
+    return write(Analysis(load_study(folders)), Path(out))
+
+
+def terminal_summary(folders: Folder | Iterable[Folder]) -> RenderableType:
+    """The report's scorecard and findings, for a Rich console to print."""
+    from emlab.report.analysis import Analysis
+    from emlab.report.data import load_study
+    from emlab.report.overview import overview
+    from emlab.report.terminal import render_terminal
+
+    return render_terminal(overview(Analysis(load_study(folders))).blocks)

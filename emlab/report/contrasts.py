@@ -1,0 +1,123 @@
+"""Paired comparisons of backends on the same data, and the rule for calling one better."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from emlab.report.text import number, plus_minus, times
+from emlab.study import statistics
+from emlab.study.statistics import Estimate
+
+
+@dataclass(frozen=True)
+class Measure:
+    column: str
+    heading: str
+    scale: str  # "rate", "difference" or "ratio"
+    better: int  # +1 if more is better, −1 if less is
+    negligible: float  # libraries can differ by rounding, consistently, and it means nothing
+
+
+REACHED = Measure("reached", "Reached the best, points", "rate", +1, 0.0)
+LIKELIHOOD = Measure("log_likelihood", "Log-likelihood, nats", "difference", +1, 0.01)
+HELDOUT = Measure("heldout", "Held-out, nats per observation", "difference", +1, 1e-4)
+ERROR = Measure("parameter_error", "Parameter error, ratio", "ratio", -1, math.log(1.01))
+TIME = Measure("seconds", "Time per fit, ratio", "ratio", -1, math.log(1.05))
+MEASURES = (REACHED, LIKELIHOOD, HELDOUT, ERROR, TIME)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """`backend` minus `other`, or the logarithm of their ratio."""
+
+    measure: Measure
+    backend: str
+    other: str
+    estimate: Estimate
+    pairs: int
+    winner: str | None  # None if the difference is within noise, or negligible
+
+    @property
+    def loser(self) -> str | None:
+        return self.winner and (self.other if self.winner == self.backend else self.backend)
+
+    def seen_from(self, backend: str) -> "Contrast":
+        if backend == self.backend:
+            return self
+        flipped = Estimate(-self.estimate.value, self.estimate.error, self.estimate.draws)
+        return Contrast(self.measure, backend, self.backend, flipped, self.pairs, self.winner)
+
+    def __str__(self) -> str:
+        value, error, draws = self.estimate.value, self.estimate.error, self.estimate.draws
+        if self.measure.scale == "ratio":
+            ratio = math.exp(value)
+            shown = ratio * error >= 0.0005
+            return times(ratio) + (f" ± {number(ratio * error, 2)}" if shown else "")
+        unit = 100 if self.measure.scale == "rate" else 1
+        return "+" * (value > 0) + plus_minus(Estimate(unit * value, unit * error, draws))
+
+
+def all_pairs(fits: pd.DataFrame, backends: Sequence[str], measure: Measure) -> list[Contrast]:
+    """Each later backend against each earlier one, over all the grid points that they share."""
+    wide = _side_by_side(fits, measure)
+    pairs = [(b, a) for a, b in combinations(backends, 2) if a in wide and b in wide]
+    differences = [(b, a, (wide[b] - wide[a]).dropna()) for b, a in pairs]
+    return list(_contrasts(measure, [d for d in differences if len(d[2])]))
+
+
+def per_cell(
+    fits: pd.DataFrame, baseline: str, measure: Measure
+) -> dict[tuple[str, str], Contrast]:
+    """Each backend against the baseline at each grid point, by (cell, backend)."""
+    wide = _side_by_side(fits, measure)
+    if baseline not in wide:
+        return {}
+    found = {
+        (cell, backend): (backend, baseline, differences)
+        for backend in wide.columns.drop(baseline)
+        for cell, differences in (wide[backend] - wide[baseline]).dropna().groupby(level="cell")
+    }
+    return dict(zip(found, _contrasts(measure, list(found.values())), strict=True))
+
+
+def leader(contrasts: Sequence[Contrast]) -> str | None:
+    """The backend that clearly beats every other one, if there is one."""
+    backends = {name for c in contrasts for name in (c.backend, c.other)}
+    winners = [c.winner for c in contrasts]
+    return next((b for b in backends if winners.count(b) == len(backends) - 1), None)
+
+
+def _side_by_side(fits: pd.DataFrame, measure: Measure) -> pd.DataFrame:
+    """A column per backend and a row per data set. Times pair up on the same machine only."""
+    values = fits[measure.column].astype(float)
+    if measure.scale != "rate":
+        values = values.where(fits.ok)
+    if measure.scale == "ratio":
+        values = np.log(values.where(values > 0))
+    rows = fits[["scenario", "cell", "replicate", "backend"]].assign(
+        value=values, machine=fits.machine.fillna("") if measure is TIME else ""
+    )
+    index = ["scenario", "cell", "replicate", "machine"]
+    return rows[np.isfinite(values)].pivot(index=index, columns="backend", values="value")
+
+
+def _contrasts(measure: Measure, family: list[tuple[str, str, pd.Series]]) -> Iterator[Contrast]:
+    """Bonferroni's correction keeps the chance of any false winner in the family at 5%."""
+    for backend, other, differences in family:
+        level = statistics.LEVEL / len(family)
+        index, values = differences.index, differences.to_numpy()
+        scenarios, _, replicates, _ = (codes.astype(int) for codes in index.codes)
+        estimate = statistics.mean(values, replicates)
+        if measure.scale == "rate":
+            # Student's test would call three wins out of three certain, as they do not vary.
+            data_sets = scenarios * (replicates.max() + 1) + replicates
+            clear = statistics.sign_test(np.sign(estimate.value) * values, data_sets) < level
+        else:
+            clear = estimate.differs_from(0, level)
+        winner = backend if estimate.value * measure.better > 0 else other
+        decided = clear and abs(estimate.value) > measure.negligible
+        yield Contrast(measure, backend, other, estimate, len(values), winner if decided else None)

@@ -1,0 +1,175 @@
+"""One table of trials from one or more results folders."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from emlab.report.palette import Look, assign_looks
+from emlab.report.text import one_line
+from emlab.study.errors import StudyError
+from emlab.study.record import BackendInfo, Details, StudyInfo
+from emlab.study.results import Folder, load_details, load_info, load_results
+
+NEAR = 1.0  # nats: a fit this close to the best known likelihood has reached it
+NOT_ATTEMPTED = ("unsupported", "unavailable")
+MODES = {
+    "matched": "the same start, update and stopping rule for all",
+    "default": "each library as its users call it",
+}
+# Settings that a cell's name leaves out unless they vary, which they may do between runs.
+_SETTINGS = {"mode": "mode", "start": "start", "threads": "thread_setting"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One results folder."""
+
+    name: str
+    folder: Path
+    info: StudyInfo
+    n_stored: int
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A backend as the report names it: with its run, where several runs of it are compared."""
+
+    info: BackendInfo
+    runs: list[str]
+    look: Look
+
+
+@dataclass(frozen=True)
+class Study:
+    """`trials` has the columns of `load_results`, and those that `_judge` adds."""
+
+    runs: Sequence[Run]
+    entrants: Mapping[str, Entrant]
+    trials: pd.DataFrame
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        """The whole fits that a library attempted, failures included."""
+        return self.trials[(self.trials.operation == "fit") & self.trials.attempted]
+
+    @cached_property
+    def modes(self) -> list[str]:
+        return [mode for mode in MODES if (self.fits["mode"] == mode).any()]
+
+    def backends(self, rows: pd.DataFrame) -> list[str]:
+        """The backends among `rows`, in the config's order."""
+        present = set(rows.backend)
+        return [name for name in self.entrants if name in present]
+
+    def legend(self, backends: Iterable[str]) -> dict[str, Look]:
+        wanted = set(backends)
+        return {name: entrant.look for name, entrant in self.entrants.items() if name in wanted}
+
+    def baseline(self, rows: pd.DataFrame) -> str:
+        """The backend that others are set against: the first of those that attempted the most."""
+        counts = Counter(rows.backend)
+        return max(self.backends(rows), key=counts.__getitem__)
+
+    def details(self, rows: pd.DataFrame) -> Iterator[tuple[int, Details]]:
+        """Yield each row's index and arrays, one trial at a time."""
+        for run in self.runs:
+            keys = rows.key[rows.run == run.name]
+            stored = (details for _, details in load_details(run.folder, keys))
+            yield from zip(keys.index, stored, strict=True)
+
+
+def grid_point(scenario: str, cell: str) -> dict[str, str]:
+    """The axes and values that a cell's name lists after its scenario's."""
+    pairs = (part.partition("=") for part in cell.removeprefix(scenario).split(", ")[1:])
+    return {axis: value for axis, _, value in pairs}
+
+
+def cell_without(scenario: str, cell: str, *axes: str) -> str:
+    kept = (f"{a}={v}" for a, v in grid_point(scenario, cell).items() if a not in axes)
+    return ", ".join([scenario, *kept])
+
+
+def load_study(folders: Folder | Iterable[Folder]) -> Study:
+    """Merge the folders, keeping apart whatever shares a name but is not the same thing."""
+    given = [folders] if isinstance(folders, str | PathLike) else folders
+    paths = list({Path(folder).resolve(): Path(folder) for folder in given}.values())
+    if not paths:
+        raise StudyError("Name at least one folder that `emlab run` wrote.")
+    runs, tables = [], []
+    for name, path in zip(_run_names(paths), paths, strict=True):
+        table = load_results(path).assign(run=name)
+        runs.append(Run(name, path, load_info(path), len(table)))
+        tables.append(table)
+    trials = pd.concat([t for t in tables if len(t)] or tables, ignore_index=True)
+    if len(runs) > 1 and len(trials):
+        trials = _separate_scenarios(trials)
+    labels, entrants = _name_backends(runs, trials)
+    trials["backend"] = [labels[pair] for pair in zip(trials.run, trials.backend, strict=True)]
+    return Study(runs, entrants, _judge(trials))
+
+
+def _run_names(paths: Sequence[Path]) -> list[str]:
+    """Each folder's own name, numbered if two are alike. The rest of its path stays private."""
+    names = [one_line(path.resolve().name) for path in paths]
+    return names if len(set(names)) == len(names) else [f"{i}: {n}" for i, n in enumerate(names, 1)]
+
+
+def _separate_scenarios(trials: pd.DataFrame) -> pd.DataFrame:
+    """Rename the cells that stand for other data, or other settings, in another run."""
+    trials = trials.copy()
+    clash = trials.groupby(["cell", "replicate"]).problem.transform("nunique") > 1
+    for i in trials.index[trials.scenario.isin(trials.scenario[clash])]:
+        scenario, cell, run = (trials.at[i, column] for column in ("scenario", "cell", "run"))
+        trials.at[i, "scenario"] = f"{scenario} [{run}]"
+        trials.at[i, "cell"] = f"{scenario} [{run}]{cell.removeprefix(scenario)}"
+    for axis, column in _SETTINGS.items():
+        varies = trials.groupby("cell")[column].transform("nunique") > 1
+        trials.loc[varies, "cell"] += f", {axis}=" + trials.loc[varies, column]
+    return trials
+
+
+def _name_backends(
+    runs: Sequence[Run], trials: pd.DataFrame
+) -> tuple[dict[tuple[str, str], str], dict[str, Entrant]]:
+    """The label of each (run, backend). Runs are compared where pooling them would be wrong:
+    where they repeat a trial, or differ in a backend's version or options."""
+    repeated = trials.duplicated(["cell", "operation", "replicate", "backend"])
+    compared = set(trials.backend[repeated])
+    seen: dict[str, tuple[object, ...]] = {}
+    listed = [(run.name, info) for run in runs for info in run.info.backends]
+    for _, info in listed:
+        identity = (info.library, info.version, info.options)
+        if seen.setdefault(info.name, identity) != identity:
+            compared.add(info.name)
+    labels = {(r, b.name): f"{b.name} [{r}]" if b.name in compared else b.name for r, b in listed}
+    members: dict[str, list[tuple[str, BackendInfo]]] = {}
+    for run, info in sorted(listed, key=lambda pair: list(seen).index(pair[1].name)):
+        members.setdefault(labels[run, info.name], []).append((run, info))
+    looks = assign_looks((label, group[0][1].library) for label, group in members.items())
+    entrants = {
+        label: Entrant(group[0][1], [run for run, _ in group], looks[label])
+        for label, group in members.items()
+    }
+    return labels, entrants
+
+
+def _judge(trials: pd.DataFrame) -> pd.DataFrame:
+    """Add attempted, ok, best, reached and heldout (nats per held-out observation)."""
+    ok = trials.status == "ok"
+    fitted = trials.log_likelihood.where(ok & (trials.operation == "fit"))
+    # The truth is one more candidate wherever it has the fitted shape. Without it, a problem
+    # on which every backend is stuck would count as solved by the least stuck.
+    truth = trials.true_log_likelihood.where(trials.parameter_error.notna())
+    best = pd.concat([fitted, truth], axis=1).max(axis=1).groupby(trials.problem).transform("max")
+    return trials.assign(
+        attempted=~trials.status.isin(NOT_ATTEMPTED),
+        ok=ok,
+        best=best,
+        reached=fitted >= best - NEAR,
+        heldout=trials.heldout_log_likelihood / trials.heldout_observations,
+    )

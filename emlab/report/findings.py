@@ -1,0 +1,234 @@
+"""The report's conclusions about whole fits, as sentences computed from the trials."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from emlab.report.analysis import Analysis, Contest
+from emlab.report.contrasts import ERROR, HELDOUT, LIKELIHOOD, REACHED, TIME, Measure, leader
+from emlab.report.data import Study
+from emlab.report.document import Finding
+from emlab.report.text import count, listing, number, percent_plus_minus, plus_minus, times
+from emlab.study import statistics
+
+
+@dataclass(frozen=True)
+class _Wording:
+    leads: str
+    beats: str
+    topic: str
+    quantity: str
+
+
+_WORDING = {
+    REACHED: _Wording(
+        "reaches the best known likelihood most often",
+        "reaches the best known likelihood more often than",
+        "reaching the best known likelihood",
+        "Difference in percentage points from",
+    ),
+    ERROR: _Wording(
+        "recovers the parameters best",
+        "recovers the parameters better than",
+        "parameter recovery",
+        "Error relative to",
+    ),
+    HELDOUT: _Wording(
+        "predicts held-out data best",
+        "predicts held-out data better than",
+        "held-out likelihood",
+        "Difference in nats per observation from",
+    ),
+    TIME: _Wording("is the fastest", "is faster than", "speed", "Time per fit relative to"),
+}
+
+
+def fit_findings(analysis: Analysis) -> list[Finding]:
+    found: list[Finding] = []
+    for contest in analysis.contests:
+        fits = contest.fits
+        agreement = _agreement(contest)
+        quality = [REACHED, ERROR if fits.parameter_error.notna().any() else HELDOUT]
+        items = [
+            agreement,
+            *(_verdict(contest, m) for m in ([TIME] if agreement else [*quality, TIME])),
+            *_losses(analysis.study, contest),
+            *_falls(contest),
+            _yardstick(contest),
+            _slopes(analysis, contest.mode),
+            _coverage(contest),
+            _capped(contest),
+        ]
+        tag = f"{contest.mode} mode" if len(analysis.contests) > 1 else ""
+        found += [replace(item, tag=tag) for item in items if item]
+    return found
+
+
+def _agreement(contest: Contest) -> Finding | None:
+    """If the backends all end in the same place, there is no quality to rank."""
+    ends = contest.fits.groupby(["cell", "replicate"]).log_likelihood.agg(["min", "max", "count"])
+    shared = ends[ends["count"] > 1]
+    gap = (shared["max"] - shared["min"]).max()
+    ranked = any(c.winner for m in (REACHED, ERROR, HELDOUT) for c in contest.overall[m])
+    if ranked or not contest.fits.ok.all() or not gap <= LIKELIHOOD.negligible:
+        return None
+    return Finding(
+        "The backends arrive at the same fits.",
+        f"On {count(len(shared), 'shared problem')}, the final log-likelihoods of "
+        f"{listing(contest.backends)} differ by at most {number(gap, 2)} nats.",
+    )
+
+
+def _verdict(contest: Contest, measure: Measure) -> Finding | None:
+    contrasts, words = contest.overall[measure], _WORDING[measure]
+    if not contrasts:
+        return None
+    wins = {b: [c.loser for c in contrasts if c.winner == b and c.loser] for b in contest.backends}
+    subject = max(wins, key=lambda backend: len(wins[backend]))
+    if leader(contrasts) and len(contrasts) > 1:
+        claim = f"{subject} {words.leads}."
+    elif wins[subject]:
+        claim = f"{subject} {words.beats} {listing(wins[subject])}."
+    else:
+        subject, claim = contrasts[0].other, f"No clear difference in {words.topic}."
+    others = [c for b in contest.backends if (c := contest.between(measure, b, subject))]
+    figures = [
+        f"{c.backend} {c} ({count(c.pairs, 'pair')}"
+        + (", no clear difference)" if wins[subject] and not c.winner else ")")
+        for c in others
+    ]
+    evidence = f"{words.quantity} {subject}: {listing(figures)}."
+    if all(c.estimate.draws < 2 for c in others) and not wins[subject]:
+        evidence += " One replicate cannot tell a difference from noise."
+    return Finding(claim, evidence)
+
+
+def _losses(study: Study, contest: Contest) -> Iterator[Finding]:
+    """An average can hide the scenarios in which emlab's own engine is beaten."""
+    ours = contest.baseline
+    if study.entrants[ours].info.library != "native" or contest.fits.cell.nunique() < 2:
+        return
+    for measure, words in _WORDING.items():
+        lost = {
+            (cell, backend): contrast
+            for (cell, backend), contrast in contest.per_cell[measure].items()
+            if contrast.loser == ours and study.entrants[backend].info.library != "native"
+        }
+        if lost:
+            (cell, backend), worst = max(lost.items(), key=lambda i: abs(i[1].estimate.value))
+            n_lost, n_cells = len({cell for cell, _ in lost}), contest.fits.cell.nunique()
+            yield Finding(
+                f"{ours} loses on {words.topic} at {n_lost} of {n_cells} grid points.",
+                f"The widest gap is at “{cell}”. {words.quantity} {ours}: {backend} {worst}.",
+                warning=True,
+            )
+
+
+def _falls(contest: Contest) -> Iterator[Finding]:
+    traced = contest.fits[contest.fits.n_falls.notna()]
+    fell = traced[traced.n_falls > 0]
+    if len(traced) and fell.empty:
+        evidence = f"No step of {count(len(traced), 'traced fit')} falls beyond rounding error."
+        untraced = [b for b in contest.backends if b not in set(traced.backend)]
+        if untraced:
+            evidence += f" There is no trace from {listing(untraced)}."
+        yield Finding("The likelihood never falls.", evidence)
+    for backend, rows in fell.groupby("backend", sort=False):
+        worst = rows.sort_values("largest_fall", ascending=False).iloc[0]
+        depth = f"{number(worst.largest_fall)} nats" if worst.largest_fall > 0 else "to NaN"
+        yield Finding(
+            f"The likelihood falls in {len(rows):,} of "
+            f"{count((traced.backend == backend).sum(), 'traced fit')} by {backend}.",
+            f"The largest fall is {depth}, at “{worst.cell}”, "
+            f"replicate {worst.replicate}. {_explain_falls(rows)}".strip(),
+            warning=True,
+        )
+
+
+def _explain_falls(rows: pd.DataFrame) -> str:
+    lowered = (rows.min_q_gain < 0).sum()
+    if not lowered:
+        return ""
+    return (
+        f"In {lowered:,} of them the audit finds a step that lowers Q, which a maximum-likelihood "
+        "EM step cannot do; a prior, a floor or low precision can."
+    )
+
+
+def _yardstick(contest: Contest) -> Finding | None:
+    fits = contest.fits
+    rows = fits[fits.ok & (fits.parameter_error > 0) & (fits.supervised_error > 0)]
+    if rows.empty:
+        return None
+    ratios = {
+        backend: times(statistics.geometric_mean(group.parameter_error / group.supervised_error))
+        for backend, group in rows.groupby("backend", sort=False)
+    }
+    evidence = "the error of the supervised estimate, which is told the true states"
+    if len(set(ratios.values())) == 1:
+        (ratio,) = set(ratios.values())
+        return Finding(
+            f"Not knowing the states leaves {ratio} the error.",
+            f"That is the geometric mean, over {count(len(rows), 'fit')}, relative to {evidence}.",
+        )
+    return Finding(
+        "The price of not knowing the states.",
+        f"Geometric mean relative to {evidence}: {listing(f'{b} {r}' for b, r in ratios.items())}.",
+    )
+
+
+def _slopes(analysis: Analysis, mode: str) -> Finding | None:
+    slopes = [s for s in analysis.slopes if s.sweep.mode == mode and s.estimate.error >= 0]
+    if not slopes:
+        return None
+    departing = [s for s in slopes if s.departs]
+    ordered = sorted(departing or slopes, key=lambda s: s.estimate.value)
+    low, high = ordered[0], ordered[-1]
+    span = dict.fromkeys(plus_minus(s.estimate) for s in (low, high))
+    evidence = "The slope of log RMSE on log size is " + "from " * (len(span) > 1)
+    evidence += " to ".join(span)
+    if not departing:
+        return Finding(
+            "Error against data size is consistent with the expected slope of −1/2.",
+            f"{evidence}, on {count(len(slopes), 'curve')}.",
+        )
+    names = dict.fromkeys(f"“{s.sweep.title}”" for s in departing)
+    return Finding(
+        f"Error departs from the expected slope of −1/2 on {len(departing)} of "
+        f"{count(len(slopes), 'curve')}.",
+        f"{evidence} on those, for {listing(dict.fromkeys(s.backend for s in departing))} "
+        f"at {listing(names, 2)}.",
+    )
+
+
+def _coverage(contest: Contest) -> Finding | None:
+    rows = contest.fits[contest.fits.ok & (contest.fits.n_intervals > 0)]
+    if rows.empty:
+        return None
+    pooled = {}
+    for backend, group in rows.groupby("backend", sort=False):
+        intervals = group.n_intervals.groupby(group.replicate).sum()
+        held = (group.coverage * group.n_intervals).groupby(group.replicate).sum()
+        pooled[backend] = statistics.weighted_mean(held / intervals, intervals), intervals.sum()
+    level = statistics.LEVEL / len(pooled)
+    off = [b for b, (e, _) in pooled.items() if e.error > 0 and e.differs_from(0.95, level)]
+    claim = "Coverage of the 95% intervals is within Monte Carlo error of 95%."
+    if off:
+        claim = f"Coverage of the 95% intervals is off its mark for {listing(off)}."
+    elif not all(estimate.error > 0 for estimate, _ in pooled.values()):
+        claim = "There are too few replicates to judge the 95% intervals."
+    figures = [f"{b} {percent_plus_minus(e)} of {int(n):,}" for b, (e, n) in pooled.items()]
+    return Finding(claim, f"Intervals that hold the truth: {listing(figures)}.", warning=bool(off))
+
+
+def _capped(contest: Contest) -> Finding | None:
+    finished = contest.fits[contest.fits.ok]
+    capped = finished.backend[finished.stop_reason == "max_iter"].value_counts(sort=False)
+    if capped.empty:
+        return None
+    parts = listing(f"{n:,} by {backend}" for backend, n in capped.items())
+    return Finding(
+        f"{capped.sum():,} of {count(len(finished), 'finished fit')} stopped at the iteration cap.",
+        f"They are scored where they stopped: {parts}.",
+    )

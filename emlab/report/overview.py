@@ -1,0 +1,24 @@
+"""The first screen of a report, which is also the terminal's summary."""
+
+from emlab.report import caveats
+from emlab.report.analysis import Analysis
+from emlab.report.document import Block, Findings, Section
+from emlab.report.findings import fit_findings
+from emlab.report.scorecard import NOTE, scorecard
+from emlab.report.speed_summary import by_native_backend, speed_findings, speed_scorecard
+
+
+def overview(analysis: Analysis) -> Section:
+    study, contests = analysis.study, analysis.contests
+    benchmarks = by_native_backend(analysis.ratios).items()
+    findings = [
+        *caveats.incomplete(study),
+        *caveats.changes(analysis),
+        *fit_findings(analysis),
+        *(finding for ours, ratios in benchmarks for finding in speed_findings(ours, ratios)),
+        *caveats.gaps(study),
+    ]
+    fits = [scorecard(study, c, NOTE if c is contests[-1] else "") for c in contests]
+    speeds = [speed_scorecard(ours, ratios) for ours, ratios in benchmarks]
+    blocks: list[Block] = [*fits, Findings(findings), *speeds]
+    return Section("Findings", blocks)

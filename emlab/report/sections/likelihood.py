@@ -1,0 +1,57 @@
+"""How often the fits reach the best known likelihood, and how they do on held-out data."""
+
+from emlab.report.analysis import Analysis
+from emlab.report.charts import Point, Scale, percent_tick, with_error
+from emlab.report.comparison import Quantity, compare
+from emlab.report.data import NEAR
+from emlab.report.document import Block, Paragraph, Section
+from emlab.report.tables import scenario_table
+from emlab.report.text import MISSING, percent_plus_minus, plus_minus
+from emlab.study.statistics import wilson_interval
+
+_REACHED = Quantity(
+    "reached",
+    "Reaching the best known likelihood",
+    "The share of attempted fits, failures included, with Wilson's 95% interval.",
+    Scale("reached the best", format=percent_tick, share=True),
+    lambda p: Point(p.reached.value, *wilson_interval(p.reached.value, p.attempted)),
+)
+_HELDOUT = Quantity(
+    "heldout",
+    "Held-out log-likelihood",
+    "Where the fitted model has no true parameters to recover. Mean ± one Monte Carlo standard "
+    "error; higher is better.",
+    Scale("nats per observation"),
+    lambda p: Point(float("nan")) if p.rmse.draws else with_error(p.heldout),
+)
+
+
+def likelihood(analysis: Analysis) -> Section:
+    performances = analysis.performances
+    if not performances:
+        return Section("Likelihood", [])
+    everywhere = all(p.reached.value == 1 for p in performances)
+    blocks: list[Block] = [
+        Paragraph(
+            "The best known log-likelihood of a data set is the highest that any fit of the same "
+            "model reached in any mode, or the truth's if that is higher. A fit within "
+            f"{NEAR:g} nat of it has reached it." + " Here every fit did." * everywhere
+        ),
+        *([] if everywhere else compare(analysis, _REACHED)),
+        *compare(analysis, _HELDOUT),
+        scenario_table(
+            analysis.study,
+            "Training and held-out likelihood",
+            performances,
+            {
+                "Fits": lambda p: f"{p.attempted:,}",
+                "Reached the best": lambda p: percent_plus_minus(p.reached),
+                "Training, less the truth's": lambda p: plus_minus(p.training_excess),
+                "Held-out, less the truth's": lambda p: plus_minus(p.heldout_excess),
+                "Held-out": lambda p: MISSING if p.rmse.draws else plus_minus(p.heldout),
+            },
+            "Log-likelihoods are means over the finished fits, in nats per observation. A good fit "
+            "is a little above the truth on its training data and a little below it on fresh data.",
+        ),
+    ]
+    return Section("Likelihood", blocks)

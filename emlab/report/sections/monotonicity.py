@@ -1,0 +1,171 @@
+"""Whether the likelihood ever falls, and what the audit makes of each step."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from emlab.report.analysis import Analysis
+from emlab.report.charts import tick
+from emlab.report.data import Study
+from emlab.report.document import Block, Cell, Paragraph, Picture, Section
+from emlab.report.figures import Panel, small_multiples
+from emlab.report.palette import GREY, INK, Line, Look
+from emlab.report.performance import Performance
+from emlab.report.tables import scenario_table
+from emlab.report.text import MISSING, number
+
+_MAX_CELLS, _MAX_AUDITS, _REPLICATES, _MAX_STEPS = 9, 6, 3, 60
+_FLOOR = 1e-6  # nats; the axes are linear below this, so that zero and falls have a place
+_FALL = Look(INK, "x", "")
+_TERMS: dict[str, tuple[str, Line]] = {
+    "gain": ("gain", "-"),
+    "q_gain": ("Q gain", "--"),
+    "kl": ("KL", ":"),
+}
+
+
+def monotonicity(analysis: Analysis) -> Section:
+    study = analysis.study
+    traced = study.fits[study.fits.n_falls.notna()]
+    if traced.empty:
+        return Section("Monotonicity", [])
+    worst_first = traced.sort_values("largest_fall", ascending=False, kind="stable")
+
+    def rows(p: Performance) -> pd.DataFrame:
+        return traced.loc[traced.index.intersection(p.index)]
+
+    def fell(p: Performance) -> Cell:
+        falls = rows(p).n_falls
+        text = f"{(falls > 0).sum()} of {len(falls)}" if len(falls) else "no trace"
+        return Cell(text, tone="bad" if falls.any() else "")
+
+    blocks: list[Block] = [
+        Paragraph(
+            "An EM step cannot lower the likelihood: its gain is the gain in Q plus the KL "
+            "divergence between the old and the new posterior, and neither can be negative. The "
+            "referee rescores the parameters of every iteration and computes both terms itself."
+        ),
+        *_traces(study, worst_first),
+        *_audits(study, worst_first),
+        scenario_table(
+            study,
+            "Falls and the audit",
+            analysis.performances,
+            {
+                "Fits that fell": fell,
+                "Largest fall": lambda p: number(rows(p).largest_fall.max()),
+                "Tolerance": lambda p: number(rows(p).fall_tolerance.max(), 2),
+                "Lowest Q gain": lambda p: number(rows(p).min_q_gain.min(), 2),
+                "Largest Q shortfall": lambda p: number(rows(p).max_q_shortfall.max(), 2),
+                "Largest score error": lambda p: number(rows(p).score_error.max(), 2),
+                "Precision": lambda p: ", ".join(rows(p).precision.dropna().unique()) or MISSING,
+            },
+            "In nats; figures within the tolerance are rounding. A negative Q gain is a step that "
+            "is not EM. A shortfall is a step that stops short of Q's maximum. A score error is a "
+            "likelihood that the library reports and the referee does not confirm.",
+        ),
+    ]
+    return Section("Monotonicity", blocks)
+
+
+def _showcase(worst_first: pd.DataFrame, limit: int) -> list[str]:
+    """The cells with the largest falls, one from each scenario before a second from any."""
+    cells = worst_first.drop_duplicates("cell")
+    turn = cells.groupby(["scenario", "mode", cells.n_falls > 0]).cumcount()
+    order = cells.assign(steady=cells.n_falls == 0, turn=turn)
+    return list(order.sort_values(["steady", "turn"], kind="stable").cell[:limit])
+
+
+def _traces(study: Study, worst_first: pd.DataFrame) -> list[Picture]:
+    cells = _showcase(worst_first, _MAX_CELLS)
+    shown = worst_first[worst_first.cell.isin(cells)].groupby(["cell", "backend"]).head(_REPLICATES)
+    traces = {i: np.array(details.trace, dtype=float) for i, details in study.details(shown)}
+    looks = study.legend(shown.backend)
+
+    def draw(cell: str, axes: Axes) -> None:
+        rows, gaps = shown[shown.cell == cell], []
+        backends = study.backends(rows)
+        for rank, backend in enumerate(backends):
+            # Lines thin from one backend to the next, so that equal traces all show.
+            width = 0.7 + 1.7 * (len(backends) - 1 - rank) / max(1, len(backends) - 1)
+            for row in rows[rows.backend == backend].itertuples():
+                gap = traces[row.Index] - row.best
+                falls = np.flatnonzero(np.diff(gap) < -row.fall_tolerance)[:_MAX_STEPS] + 1
+                steps = np.union1d(_thinned(len(gap)), [*falls, *falls - 1]).astype(int)
+                axes.plot(steps, gap[steps], color=looks[backend].colour, linewidth=width)
+                if falls.size:
+                    axes.plot(falls, gap[falls], ls="", marker="x", color=INK, ms=2.5, zorder=3)
+                gaps.append(gap)
+        _signed_log_axis(axes, np.concatenate(gaps), "nats from the best known", 1e-3)
+
+    legend = looks | ({"a fall": _FALL} if shown.n_falls.any() else {})
+    caption = (
+        f"Up to {_REPLICATES} fits a backend at {len(cells)} of {worst_first.cell.nunique()} grid "
+        "points, those with the largest falls first. Lines lie inside one another where backends "
+        "take the same steps."
+    )
+    panels = [Panel(cell, partial(draw, cell)) for cell in cells]
+    return [small_multiples("traces", "Likelihood traces", caption, panels, legend, left=40)]
+
+
+def _audits(study: Study, worst_first: pd.DataFrame) -> list[Picture]:
+    audited = worst_first[worst_first.min_q_gain.notna()]
+    if audited.empty:
+        return []
+    cells = _showcase(audited, _MAX_AUDITS)
+    first = audited.drop_duplicates(["cell", "backend"])
+    shown = pd.concat([first[first.cell == cell] for cell in cells])
+    shown = shown.loc[(shown.n_falls == 0).sort_values(kind="stable").index[:_MAX_AUDITS]]
+    audits = {i: details.audit for i, details in study.details(shown)}
+
+    def draw(audit: dict[str, list[float]], colour: str, axes: Axes) -> None:
+        terms = {column: np.array(audit[column], dtype=float) for column in _TERMS}
+        lowest = np.argsort(terms["gain"])[:5]
+        steps = np.union1d(_thinned(len(terms["gain"])), lowest)
+        for column, (_, line) in _TERMS.items():
+            ink, width = (colour, 1.6) if column == "gain" else (INK, 0.7)
+            marker = "." if len(steps) == 1 else ""
+            axes.plot(steps + 1, terms[column][steps], ls=line, marker=marker, color=ink, lw=width)
+        _signed_log_axis(axes, np.concatenate(list(terms.values())), "nats", _FLOOR)
+
+    panels = [
+        Panel(
+            f"{row.backend}: {row.cell}, replicate {row.replicate}",
+            partial(draw, audits[row.Index], study.entrants[row.backend].look.colour),
+        )
+        for row in shown.itertuples()
+        if audits[row.Index].get("gain")
+    ]
+    legend = {
+        label: Look(GREY if line == "-" else INK, line=line) for label, line in _TERMS.values()
+    }
+    caption = (
+        "The gain, in the backend's colour, is the sum of the other two. Anything under the zero "
+        "line is a step that EM would not take. Fits with the largest falls come first."
+    )
+    title = "Each step's gain, split into Q gain and KL"
+    return [small_multiples("audit", title, caption, panels, legend, left=40)] if panels else []
+
+
+def _thinned(n: int) -> np.ndarray:
+    """Every early step, and fewer of the late ones, where little happens."""
+    if n <= _MAX_STEPS:
+        return np.arange(n)
+    return np.unique(np.geomspace(1, n, _MAX_STEPS).round().astype(int)) - 1
+
+
+def _signed_log_axis(axes: Axes, values: np.ndarray, label: str, floor: float) -> None:
+    values = values[np.isfinite(values)]
+    low, high = min(3 * values.min(initial=0), -floor), max(3 * values.max(initial=0), floor)
+    below, above = (np.arange(np.log10(floor) + 1, np.log10(end)).round() for end in (-low, high))
+    stride = max(1, -(-(len(below) + len(above)) // 5))
+    ticks = [*-(10.0 ** below[stride - 1 :: stride]), 0, *10.0 ** above[stride - 1 :: stride]]
+    axes.set_yscale("symlog", linthresh=floor, linscale=0.5)
+    axes.set(ylim=(low, high), yticks=ticks, ylabel=label, xlabel="iteration")
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: tick(value)))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    axes.axhline(0, color=GREY, linewidth=0.5, zorder=1)

@@ -1,0 +1,65 @@
+"""The paired differences behind the findings."""
+
+from collections.abc import Callable
+from functools import partial
+
+from emlab.report.analysis import Analysis, Contest
+from emlab.report.contrasts import MEASURES, REACHED, Contrast, Measure
+from emlab.report.data import Study
+from emlab.report.document import Cell, Paragraph, Section, Table
+from emlab.report.tables import backend_cell, tabulate
+from emlab.report.text import MISSING, count
+
+_Pair = tuple[str, str]
+
+
+def paired(analysis: Analysis) -> Section:
+    tables = [t for c in analysis.contests for t in _tables(analysis.study, c) if t.rows]
+    introduction = Paragraph(
+        "Backends are compared on the same data sets, which takes most of the noise out. A "
+        "difference is called better or worse only if it is significant at 5%, after Bonferroni's "
+        "correction for the rows of its column, and too large to be rounding or timer drift. "
+        "Failed fits count in reaching the best; the other columns need both fits to have finished."
+    )
+    return Section("Paired differences", [introduction, *tables] if tables else [])
+
+
+def _tables(study: Study, contest: Contest) -> list[Table]:
+    def columns(find: Callable[[Measure, _Pair], Contrast | None]) -> dict[str, Callable]:
+        return {m.heading: partial(lambda m, row: _cell(find(m, row)), m) for m in MEASURES}
+
+    mode = f"{contest.mode.capitalize()} mode"
+    overall = tabulate(
+        f"{mode}, over all scenarios",
+        [(c.backend, c.other) for c in contest.overall[REACHED]],
+        {
+            "Backend": lambda row: backend_cell(study, row[0]),
+            "Against": lambda row: backend_cell(study, row[1]),
+            **columns(lambda measure, row: contest.between(measure, *row)),
+        },
+        labels=2,
+    )
+    cells = contest.fits.cell.unique()
+    rows = [(cell, backend) for cell in cells for backend in contest.backends]
+    by_cell = tabulate(
+        f"{mode}, each scenario against {contest.baseline}",
+        [row for row in rows if row in contest.per_cell[REACHED]],
+        {
+            "Scenario": lambda row: row[0],
+            "Backend": lambda row: backend_cell(study, row[1]),
+            **columns(lambda measure, row: contest.per_cell[measure].get(row)),
+        },
+        labels=2,
+        folded=True,
+    )
+    return [overall, by_cell] if len(cells) > 1 else [overall]
+
+
+def _cell(contrast: Contrast | None) -> Cell | str:
+    if contrast is None:
+        return MISSING
+    pairs = count(contrast.pairs, "pair")
+    if contrast.winner is None:
+        return Cell(str(contrast), pairs)
+    verdict, tone = ("better", "good") if contrast.winner == contrast.backend else ("worse", "bad")
+    return Cell(str(contrast), f"{verdict}, {pairs}", tone=tone)

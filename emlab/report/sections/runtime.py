@@ -1,0 +1,88 @@
+"""How long the fits take."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from emlab.report.analysis import Analysis
+from emlab.report.charts import Point, Scale, seconds_tick
+from emlab.report.comparison import Quantity, compare
+from emlab.report.data import NEAR, Study
+from emlab.report.document import Block, Cell, Paragraph, Section, Table
+from emlab.report.performance import Performance, Spread
+from emlab.report.tables import backend_cell, scenario_table, tabulate
+from emlab.report.text import MISSING, duration, listing, number
+
+_TIME = Quantity(
+    "time",
+    "Time per fit",
+    "The median of the finished fits, with a bar between the quartiles.",
+    Scale("time per fit", log=True, format=seconds_tick),
+    lambda p: Point(p.seconds.median, p.seconds.lower, p.seconds.upper),
+)
+
+
+def runtime(analysis: Analysis) -> Section:
+    study = analysis.study
+    if not study.fits.ok.any():
+        return Section("Runtime", [])
+    threads = listing(f"{n:g}" for n in sorted(study.fits.threads.dropna().unique()))
+    blocks: list[Block] = [
+        Paragraph(
+            "The clock covers the library's own loop, after a warm-up. Tracing, conversion and "
+            "scoring are outside it." + (threads and f" Threads per fit: {threads}.")
+        ),
+        *compare(analysis, _TIME),
+        scenario_table(
+            study,
+            "Time and iterations",
+            analysis.performances,
+            {
+                "Per fit": lambda p: _with_quartiles(p.seconds),
+                "Per iteration": lambda p: _with_quartiles(p.seconds_per_iteration),
+                "Iterations": lambda p: _iterations(p.iterations.median),
+                "Converged": lambda p: f"{p.converged} of {p.attempted}",
+                f"To within {NEAR:g} nat of the best": partial(_time_to_best, analysis),
+            },
+            "Medians, with quartiles. The time to the best is over all attempted fits, so it is "
+            "“never” if half of them do not get there. In default mode it is the whole fit's time.",
+        ),
+        start_up(study),
+    ]
+    return Section("Runtime", blocks)
+
+
+def _iterations(median: float) -> str:
+    return MISSING if math.isnan(median) else f"{median:,g}"
+
+
+def _with_quartiles(seconds: Spread) -> Cell | str:
+    if math.isnan(seconds.median):
+        return MISSING
+    return Cell(duration(seconds.median), f"{duration(seconds.lower)} to {duration(seconds.upper)}")
+
+
+def _time_to_best(analysis: Analysis, p: Performance) -> Cell:
+    seconds = analysis.arrays.seconds_to_best[p.index].to_numpy()
+    median = float(np.median(seconds))
+    text = "never" if math.isinf(median) else duration(median) if median else "at the start"
+    return Cell(text, f"{number(np.isfinite(seconds).sum(), 1)} of {p.attempted} get there")
+
+
+def start_up(study: Study) -> Table:
+    """What a user waits for once, which the other times leave out."""
+    trials = study.trials[study.trials.warmup_seconds.notna() | study.trials.import_seconds.notna()]
+    rows = {backend: trials[trials.backend == backend] for backend in study.backends(trials)}
+    return tabulate(
+        "Import and first call",
+        rows,
+        {
+            "Backend": partial(backend_cell, study),
+            "Import": lambda b: duration(rows[b].import_seconds.max()),
+            "Median warm-up call": lambda b: duration(rows[b].warmup_seconds.dropna().median()),
+            "Longest warm-up call": lambda b: duration(rows[b].warmup_seconds.max()),
+        },
+        "The longest warm-up includes any compilation. An import is quicker after another library "
+        "has loaded what the two share.",
+    )

@@ -1,0 +1,124 @@
+"""A benchmark's scorecard and findings."""
+
+from collections.abc import Iterator
+
+from emlab.report.document import Cell, Finding, Table
+from emlab.report.ratios import (
+    HMMS,
+    MIXTURES,
+    OPERATIONS,
+    SMALL,
+    SMALL_INPUTS,
+    Headline,
+    Ratio,
+    headline,
+    threads_label,
+)
+from emlab.report.tables import Columns, tabulate
+from emlab.report.text import MISSING, count, duration, listing, size, times
+
+_Row = tuple[str, str]  # a group of shapes, and an operation
+
+
+def by_native_backend(ratios: list[Ratio]) -> dict[str, list[Ratio]]:
+    names = dict.fromkeys(ratio.ours.backend for ratio in ratios)
+    return {name: [r for r in ratios if r.ours.backend == name] for name in names}
+
+
+def ratio_cell(ratio: Ratio, note: str = "") -> Cell:
+    text = times(ratio.value) if ratio.ours.status == "ok" else ratio.ours.status.replace("_", " ")
+    remark = "a loss" if ratio.lost else "within noise" if ratio.level else ""
+    return Cell(text, ", ".join(filter(None, [note, remark])), tone="bad" if ratio.lost else "")
+
+
+def _headlines(ratios: list[Ratio]) -> dict[_Row, dict[str, Headline]]:
+    """By group and operation, then by thread setting."""
+    found: dict[_Row, dict[str, list[Ratio]]] = {
+        (group, operation): {}
+        for group in (HMMS, MIXTURES, SMALL_INPUTS)
+        for operation in OPERATIONS
+    }
+    for ratio in ratios:
+        found[ratio.group, ratio.ours.operation].setdefault(ratio.ours.threads, []).append(ratio)
+    return {
+        row: {threads: headline(shapes) for threads, shapes in settings.items()}
+        for row, settings in found.items()
+        if settings
+    }
+
+
+def speed_scorecard(ours: str, ratios: list[Ratio]) -> Table:
+    rows = _headlines(ratios)
+
+    def thread_columns(threads: str) -> Columns[_Row]:
+        def mean(row: _Row) -> Cell | str:
+            if (line := rows[row].get(threads)) is None:
+                return MISSING
+            finished = sum(ratio.value > 0 for ratio in line.ratios)
+            return Cell(times(line.mean), count(finished, "shape"))
+
+        def worst(row: _Row) -> Cell | str:
+            line = rows[row].get(threads)
+            return ratio_cell(line.worst, line.worst.ours.shape) if line else MISSING
+
+        label = threads_label(threads)
+        return {f"Geometric mean, {label}": mean, f"Worst shape, {label}": worst}
+
+    def group(row: _Row) -> Cell:
+        against = dict.fromkeys(r.against for line in rows[row].values() for r in line.ratios)
+        return Cell(row[0], f"against {' or '.join(against)}")
+
+    columns: Columns[_Row] = {"Shapes": group, "Operation": lambda row: OPERATIONS[row[1]]}
+    for threads in dict.fromkeys(ratio.ours.threads for ratio in ratios):
+        columns = {**columns, **thread_columns(threads)}
+    note = (
+        f"Each ratio is a peer's time over that of {ours}, so under 1× is a loss. The peer is "
+        "chosen anew for each shape and operation, at its fastest verified setting on as many "
+        f"threads or fewer. HMM inputs under {SMALL:,} observations stand apart."
+    )
+    return tabulate(f"Speed of {ours}, as a multiple of its peers'", rows, columns, note, 2, False)
+
+
+def speed_findings(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:
+    rows = _headlines(ratios)
+    for row in [row for row in rows if row[1] == "em"] or list(rows)[:1]:
+        threads, line = list(rows[row].items())[-1]
+        if not line.mean > 0:
+            continue
+        worst = line.worst
+        level = all(ratio.level for ratio in line.ratios)
+        pace = "is level with" if level else f"runs at {times(line.mean)} the speed of"
+        yield Finding(
+            f"{row[0]}, {OPERATIONS[row[1]]}: {ours} {pace} {worst.against}.",
+            f"Geometric mean of {count(sum(r.value > 0 for r in line.ratios), 'shape')} on "
+            f"{threads_label(threads)}. The worst is “{worst.ours.shape}”: "
+            f"{ratio_cell(worst).text} against {worst.peer.backend}.",
+        )
+    yield _losses(ours, ratios)
+    measured = [r for r in ratios if r.ours.peak_memory >= 0 and r.peer.peak_memory >= 0]
+    if measured:
+        top = max(measured, key=lambda r: max(r.ours.peak_memory, r.peer.peak_memory))
+        yield Finding(
+            f"Peak memory: {ours} adds {size(top.ours.peak_memory)} where {top.peer.backend} "
+            f"adds {size(top.peer.peak_memory)}.",
+            f"That is at the most demanding shape measured, “{top.ours.shape}” "
+            f"({OPERATIONS[top.ours.operation]}, {threads_label(top.ours.threads)}).",
+            warning=top.ours.peak_memory > top.peer.peak_memory,
+        )
+
+
+def _losses(ours: str, ratios: list[Ratio]) -> Finding:
+    lost = [ratio for ratio in ratios if ratio.lost]
+    level = f"Too close to call: {sum(ratio.level for ratio in ratios):,}."
+    if not lost:
+        return Finding(f"{ours} loses none of {count(len(ratios), 'timed comparison')}.", level)
+    worst = headline(lost).worst
+    outcome = duration(worst.ours.seconds.median) if worst.ours.status == "ok" else "no answer"
+    return Finding(
+        f"{ours} loses {len(lost):,} of {count(len(ratios), 'timed comparison')}.",
+        f"They go to {listing(dict.fromkeys(ratio.peer.backend for ratio in lost))}. The worst is "
+        f"“{worst.ours.shape}” ({OPERATIONS[worst.ours.operation]}, "
+        f"{threads_label(worst.ours.threads)}): {outcome} against "
+        f"{duration(worst.peer.seconds.median)}. {level}",
+        warning=True,
+    )
