@@ -20,12 +20,16 @@ _LAZY = {
     "fit_hmm": "emlab.fitting.search",
     "fit_mixture": "emlab.fitting.search",
     "fit_supervised": "emlab.fitting.supervised",
+    "from_hmmlearn": "emlab.backends.hmmlearn",
+    "from_pomegranate": "emlab.backends.pomegranate",
     "get_threads": "emlab.compute",
     "load_model": "emlab.models",
     "load_results": "emlab.study.results",
     "run_em": "emlab.fitting.driver",
     "run_study": "emlab.study.runner",
     "set_threads": "emlab.compute",
+    "to_hmmlearn": "emlab.backends.hmmlearn",
+    "to_pomegranate": "emlab.backends.pomegranate",
 }
 
 __all__ = list(_LAZY)

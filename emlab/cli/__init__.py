@@ -5,6 +5,9 @@ from collections.abc import Callable
 
 import typer
 
+from emlab.cli import backends, check, init, report, run
+from emlab.cli.notices import announce_compiling
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
@@ -18,8 +21,11 @@ def _register(name: str, command: Callable[..., None]) -> None:
 
     @functools.wraps(command)
     def guarded(**arguments: object) -> None:
+        from emlab.compute import on_compile
+
         try:
-            command(**arguments)
+            with on_compile(announce_compiling):
+                command(**arguments)
         except (ValueError, OSError) as error:
             typer.echo(f"Error: {error}", err=True)
             raise typer.Exit(2) from error
@@ -27,7 +33,12 @@ def _register(name: str, command: Callable[..., None]) -> None:
     app.command(name)(guarded)
 
 
-# Commands, in the order of the help page: _register("name", module.function)
+# In the order of the help page.
+_register("init", init.init)
+_register("run", run.run)
+_register("report", report.report)
+_register("check", check.check)
+_register("backends", backends.backends)
 
 
 def main() -> None:

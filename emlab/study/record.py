@@ -30,7 +30,7 @@ class Labels:
     replicate: int
     problem: str  # equal where the data and the fitted shape are, so likelihoods are comparable
     operation: Operation
-    mode: str  # "matched" or "default"
+    mode: Literal["matched", "default"]
     start: str  # "perturbed", "truth", "random", "data", or "own" in default mode
     model: str  # "hmm" or "mixture"
     emission: str | None  # the true family; None, like the other facts of the truth, for a file

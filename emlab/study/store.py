@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -78,7 +79,7 @@ class Store:
         """Make `plan`, a key and labels for each trial, the folder's current study."""
         with self._db as db:
             self._run = db.execute(
-                "INSERT INTO runs (info) VALUES (?)", [json.dumps(asdict(info))]
+                "INSERT INTO runs (info) VALUES (?)", [json.dumps(asdict(info), default=_plain)]
             ).lastrowid
             db.execute("DELETE FROM plan")
             db.executemany(
@@ -86,9 +87,11 @@ class Store:
                 ((key, json.dumps(vars(labels))) for key, labels in plan),
             )
 
-    def statuses(self) -> dict[str, str]:
-        """The status of each trial of the current study that has been stored, by key."""
-        return dict(self._db.execute("SELECT key, status FROM plan JOIN trials USING (key)"))
+    def stored(self) -> Iterator[tuple[str, str, str]]:
+        """The key, status and message of each finished trial of the current study."""
+        query = "SELECT key, status, measures FROM plan JOIN trials USING (key)"
+        for key, status, measures in self._db.execute(query):
+            yield key, status, "" if status == "ok" else json.loads(measures)["message"]
 
     def n_superseded(self) -> int:
         """How many stored trials are not part of the current study."""
@@ -108,6 +111,11 @@ class Store:
                     zlib.compress(json.dumps(vars(outcome.details)).encode(), 1),
                 ],
             )
+
+
+def _plain(value: Any) -> Any:
+    """A config made in Python may hold arrays and other objects."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 @contextmanager

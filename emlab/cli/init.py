@@ -1,0 +1,30 @@
+"""`emlab init`: copy the bundled experiment configs to a folder."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def bundled_configs() -> list[Path]:
+    """A wheel holds them inside the package, and a checkout beside it."""
+    package = Path(__file__).parents[1]
+    installed = package / "experiments"
+    folder = installed if installed.is_dir() else package.parent / "experiments"
+    return sorted(folder.glob("*.toml"))
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="Made if it does not exist.")] = Path(),
+) -> None:
+    """Write the bundled experiment configs to a folder. Existing files are kept."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for config in bundled_configs():
+        target = folder / config.name
+        try:
+            with target.open("xb") as file:
+                file.write(config.read_bytes())
+            typer.echo(f"Wrote {target}")
+        except FileExistsError:
+            typer.echo(f"Kept {target}, which already exists")
+    typer.echo(f"Next: emlab run {folder / 'quickstart.toml'}")

@@ -1,0 +1,53 @@
+"""`emlab run`: from a config to stored results and a report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+
+def run(
+    config: Annotated[Path, typer.Argument(help="The study, a TOML file.", show_default=False)],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Where results go.", show_default="results/<config>"),
+    ] = None,
+    jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, help="Worker processes.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials and stop.")] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Run trials that timed out or crashed again.")
+    ] = False,
+) -> None:
+    """Run a study, or resume it, and write its report."""
+    from emlab.cli.progress import StudyProgress
+    from emlab.study.plan import make_plan
+    from emlab.study.runner import run_plan
+
+    plan = make_plan(config)
+    if dry_run:
+        for trial in plan.trials():
+            labels = trial.labels
+            print(f"{labels.cell}\t{labels.backend}\treplicate {labels.replicate}")
+        print(f"{len(plan):,} trials at {len(plan.cells):,} grid points. Nothing was run.")
+        return
+
+    out = out or Path("results", config.stem)
+    try:
+        with StudyProgress() as progress:
+            for contestant in plan.contestants:
+                if not (backend := contestant.backend).installed():
+                    progress.note(f"{backend.name} is not installed. Remedy: {backend.remedy()}")
+            run_plan(plan, out, jobs, scheduler, retry, progress)
+    except KeyboardInterrupt:
+        typer.echo(f"Stopped. Finished trials are in {out}; the same command resumes.", err=True)
+        raise typer.Exit(130) from None
+
+    from emlab.report import terminal_summary, write_report
+
+    write_report([out], out)
+    Console().print(terminal_summary([out]))
+    typer.echo(f"Report: {out / 'report.html'} (also report.md and results.csv)")

@@ -1,0 +1,150 @@
+"""The tables and keys of a study's config. docs/config.md describes each."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+MAX_STATES = 1024
+MAX_FEATURES = 1024
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("a value is listed twice. Remove one; `replicates` repeats a trial.")
+    return values
+
+
+def _named(value: Any) -> Any:
+    if isinstance(value, str):
+        return {"name": value, "library": value}
+    if isinstance(value, Mapping):
+        return {"name": value.get("library"), "library": value.get("name"), **value}
+    return value
+
+
+def _thread_count(value: Any) -> Any:
+    if value != "all" and not (type(value) is int and value > 0):
+        raise ValueError(f'{value!r} is no thread count. Write a whole number from 1, or "all".')
+    return value
+
+
+T = TypeVar("T")
+# One value or a list of them. A list is an axis of the grid.
+Axis = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct)]
+Count = Annotated[int, Field(ge=1)]
+States = Annotated[int, Field(ge=1, le=MAX_STATES)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Threads = Annotated[int | str, BeforeValidator(_thread_count)]
+CovarianceType = Literal["full", "diag", "spherical", "tied"]
+Kind = Literal["hmm", "mixture"]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Variant(Table):
+    """A backend under a name of its own, with options."""
+
+    name: Name
+    library: Name
+    options: dict[str, Any] = {}
+
+
+class Fit(Table):
+    """What is fitted, and how. A shape left unset is the truth's."""
+
+    mode: Axis[Literal["matched", "default"]] = ["matched"]
+    start: Axis[Literal["perturbed", "truth", "random", "data"]] | None = None
+    max_iter: Annotated[int, Field(ge=1, le=1_000_000)] = 100
+    tol: Annotated[
+        Annotated[float, Field(ge=0)] | None, BeforeValidator(lambda v: None if v is False else v)
+    ] = 1e-6
+    model: Kind | None = None
+    states: Axis[States] | None = None
+    emission: Axis[str] | None = None
+    covariance_type: Axis[CovarianceType] | None = None
+    options: dict[str, Any] = {}
+    audit: bool = True
+    intervals: bool = False
+
+
+class Timing(Table):
+    """Makes a scenario a benchmark: operations are timed and verified in place of a fit."""
+
+    operations: Axis[Literal["em", "log_likelihood", "posterior", "viterbi", "sample"]] = ["em"]
+    iterations: Annotated[int, Field(ge=1, le=10_000)] = 5
+    seconds: Annotated[float, Field(ge=0)] = 0.5
+    memory: bool = False
+
+
+class Random(Table):
+    """True parameters drawn from the seed."""
+
+    model: Kind = "hmm"
+    emission: Axis[str]
+    covariance_type: Axis[CovarianceType] | None = None
+    states: Axis[States]
+    features: Axis[Annotated[int, Field(ge=1, le=MAX_FEATURES)]] = [1]
+    separation: Axis[Annotated[float, Field(gt=0)]] = [3.0]
+    stay: Axis[Share] = [0.8]
+    band: Axis[Count] | None = None
+    options: dict[str, Any] = {}
+
+
+class Data(Table):
+    """A user's own file, in place of a known truth."""
+
+    path: Annotated[str, BeforeValidator(str)]
+    columns: Axis[str]
+    sequence: str | None = None
+    heldout: Share = 0.2
+
+
+def _as_table(truth: Any) -> Any:
+    return truth.to_dict() if hasattr(truth, "to_dict") else truth
+
+
+class Scenario(Table):
+    """A source of data. `fit`, `timing`, `backends` and `threads` override the study's."""
+
+    name: Name
+    sequences: Axis[Count] = [1]
+    length: Axis[Count] | None = None
+    ragged: Axis[bool] = [False]
+    missing: Axis[Share] = [0.0]
+    outliers: Axis[Share] = [0.0]
+    outlier_size: Annotated[float, Field(gt=0)] = 10.0
+    truth: Annotated[dict[str, Any] | None, BeforeValidator(_as_table)] = None
+    random: Random | None = None
+    data: Data | None = None
+    fit: dict[str, Any] = {}
+    timing: dict[str, Any] | None = None
+    backends: Axis[str] | None = None
+    threads: Axis[Threads] | None = None
+
+
+class Study(Table):
+    title: str = "Untitled study"
+    description: str = ""
+    seed: Annotated[int, Field(ge=0)] = 0
+    replicates: Count = 1
+    backends: Annotated[
+        list[Annotated[Variant, BeforeValidator(_named)]],
+        Field(min_length=1),
+        BeforeValidator(_listed),
+    ] = [Variant(name=name, library=name) for name in ("native", "hmmlearn", "pomegranate")]
+    threads: Axis[Threads] = [1]
+    timeout: Annotated[float, Field(gt=0, le=1e6)] = 600.0
+    fit: Fit = Fit()
+    timing: Timing | None = None
+    scenario: Annotated[list[Scenario], Field(min_length=1), BeforeValidator(_listed)]

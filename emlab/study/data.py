@@ -1,0 +1,128 @@
+"""The data of a trial: drawn from a known truth, or read from a user's file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from emlab.emissions.base import check_arguments, family
+from emlab.models import HMM, Mixture, Model
+from emlab.study.config import Data
+from emlab.study.seeds import seed_of, stream
+
+# The families in which an outlier means something, and whether it can lie below the data too.
+OUTLIER_SIDES = {
+    "gaussian": (-1.0, 1.0),
+    "student_t": (-1.0, 1.0),
+    "poisson": (1.0,),
+    "negative_binomial": (1.0,),
+    "exponential": (1.0,),
+    "gamma": (1.0,),
+}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    x: np.ndarray
+    lengths: np.ndarray
+    states: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A user's data, split once. It travels with the trial, so workers need no files."""
+
+    name: str  # a digest of the contents
+    train: Dataset
+    test: Dataset | None
+
+    @property
+    def x(self) -> np.ndarray:
+        return np.concatenate([self.train.x, self.test.x]) if self.test else self.train.x
+
+    def training(self, replicate: int) -> Dataset:
+        return self.train
+
+    def heldout(self, replicate: int) -> Dataset | None:
+        return self.test
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A recipe for data. Recipes that differ only in their damage share their clean data."""
+
+    name: str  # a digest of the study's seed and of the scenario's undamaged design
+    truth: Model
+    sequences: int
+    length: int
+    ragged: bool = False
+    missing: float = 0.0
+    outliers: float = 0.0
+    outlier_size: float = 10.0
+
+    def training(self, replicate: int) -> Dataset:
+        clean = self._draw("training", replicate)
+        x = clean.x
+        if self.outliers:
+            x = self._with_outliers(x, stream(self.name, "outliers", replicate))
+        if self.missing:
+            # A multinomial's counts add up to its trials, so its rows go missing whole.
+            shape = (len(x), 1) if self.truth.emission.name == "multinomial" else x.shape
+            lost = stream(self.name, "missing", replicate).random(shape) < self.missing
+            x = np.where(lost, np.nan, x)
+        return Dataset(x, clean.lengths, clean.states)
+
+    def heldout(self, replicate: int) -> Dataset:
+        """A fresh draw of the same size, with no outliers and nothing missing."""
+        return self._draw("heldout", replicate)
+
+    def _draw(self, purpose: str, replicate: int) -> Dataset:
+        lengths = np.full(self.sequences, self.length)
+        if self.ragged:
+            # Opposite shifts keep the total, so ragged and even designs have equal data sizes.
+            half, pairs = self.length // 2, self.sequences // 2
+            rng = stream(self.name, "lengths", replicate)
+            shifts = rng.integers(-half, half + 1, pairs)
+            lengths[: 2 * pairs] += rng.permutation(np.concatenate([shifts, -shifts]))
+        x, states = self.truth.sample(lengths.tolist(), seed_of(self.name, purpose, replicate))
+        return Dataset(x, lengths, states)
+
+    def _with_outliers(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Replace rows by points 1 to 2 times `outlier_size` deviations from the data's mean."""
+        hit = rng.random((len(x), 1)) < self.outliers
+        sides = rng.choice(OUTLIER_SIDES[self.truth.emission.name], x.shape)
+        far = x.mean(0) + sides * self.outlier_size * rng.uniform(1, 2, x.shape) * x.std(0)
+        counts = np.array_equal(x, np.round(x))
+        return np.where(hit, np.round(far) if counts else far, x).astype(x.dtype)
+
+
+def draw_truth(
+    rng: np.random.Generator,
+    model: str,
+    emission: str,
+    states: int,
+    features: int,
+    separation: float,
+    stay: float,
+    band: int | None,
+    options: dict[str, Any],
+) -> Model:
+    """Random true parameters. The chain is drawn first, so it is the same at any separation."""
+    weights = rng.dirichlet(np.full(states, 10.0))
+    distance = np.abs(np.subtract.outer(np.arange(states), np.arange(states)))
+    moves = rng.gamma(4.0, size=(states, states)) * (
+        (distance > 0) & (distance <= (band or states))
+    )
+    check_arguments(family(emission).draw, options, f"a random {emission} emission", skip=4)
+    drawn = family(emission).draw(rng, states, features, separation, **options)
+    if model == "mixture":
+        return Mixture(weights, drawn)
+    if states == 1:
+        return HMM(weights, np.ones((1, 1)), drawn)
+    transition = stay * np.eye(states) + (1 - stay) * moves / moves.sum(1, keepdims=True)
+    return HMM(weights, transition, drawn)
+
+
+def read_recording(data: Data, folder: Path, symbols: bool) -> Recording:
+    raise NotImplementedError

@@ -1,0 +1,128 @@
+"""Run one trial inside a worker process, keeping what the next trial there can reuse."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from numba.core import event
+
+from emlab.backends import Backend, get_backend
+from emlab.compute import set_threads
+from emlab.study.errors import StudyError, failure
+from emlab.study.fits import run_fit
+from emlab.study.problem import Problem
+from emlab.study.provenance import machine_name, versions
+from emlab.study.record import Measures, Outcome
+from emlab.study.timing import run_timed, timed_model
+from emlab.study.trial import Trial
+
+
+class _CompileWatch(event.Listener):
+    """Stops a trial's clock while emlab's kernels compile, which is no fault of the backend's."""
+
+    def __init__(self, send: Callable[[str], None]) -> None:
+        self._send = send
+        self._depth = 0
+
+    def on_start(self, started: Any) -> None:
+        self._depth += 1
+        if self._depth == 1 and started.data["dispatcher"].py_func.__module__.startswith("emlab."):
+            self._send("compiling")
+
+    def on_end(self, ended: Any) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self._send("started")
+
+
+class Session:
+    """The life of one worker process, whose thread count never changes.
+
+    `send` tells the parent "started" when a trial's clock should start, and "compiling" when
+    emlab's own kernels hold it up.
+    """
+
+    def __init__(self, send: Callable[[str], None]) -> None:
+        self._send = send
+        self._backends: dict[str, Backend] = {}
+        self._loaded: set[str] = set()
+        self._warmed: set[tuple[object, ...]] = set()
+        self._problem: Problem | None = None
+        self._thread_limits = ExitStack()  # never left, since entering one takes milliseconds
+
+    def execute(self, trial: Trial) -> Outcome:
+        backend, labels = self._backend(trial), trial.labels
+        version = trial.versions[backend.package or backend.name]
+        imported = None
+        try:
+            if version is None:
+                message = f"{backend.name} is not installed. Remedy: {backend.remedy()}"
+                return Outcome(Measures("unavailable", message))
+            imported = self._load(trial, backend)
+            self._send("started")
+            with event.install_listener("numba:compile", _CompileWatch(self._send)):
+                outcome = self._run(trial, backend)
+        except Exception as error:
+            outcome = Outcome(Measures(**failure(error)))
+        measures = replace(
+            outcome.measures,
+            precision=backend.precision(labels.mode),
+            import_seconds=imported,
+            threads=trial.threads,
+            library_version=version,
+            machine=machine_name(),
+        )
+        return Outcome(measures, outcome.details)
+
+    def _backend(self, trial: Trial) -> Backend:
+        variant = trial.variant
+        if (key := repr((variant, trial.versions))) not in self._backends:
+            try:
+                backend = get_backend(variant.library, variant.options)
+            except ValueError as error:
+                raise StudyError(f"A worker cannot load {variant.name}: {error}") from None
+            for name, version in versions(backend).items():
+                if version != trial.versions.get(name):
+                    raise StudyError(
+                        f"A worker has {name} {version or 'missing'} where this machine has "
+                        f"{trial.versions.get(name) or 'none'}. Install the same versions on both."
+                    )
+            self._backends[key] = backend
+        return self._backends[key]
+
+    def _load(self, trial: Trial, backend: Backend) -> float | None:
+        """Import the library and limit its threads. Returns the seconds of a first import."""
+        if trial.variant.library in self._loaded:
+            return None
+        began = time.perf_counter()
+        backend.load()
+        seconds = time.perf_counter() - began
+        set_threads(trial.threads)
+        self._thread_limits.enter_context(backend.threads(trial.threads))
+        self._loaded.add(trial.variant.library)
+        return seconds
+
+    def _run(self, trial: Trial, backend: Backend) -> Outcome:
+        labels = trial.labels
+        if self._problem is None or self._problem.name != labels.problem:
+            self._problem = None  # frees the last dataset before the next is drawn
+            self._problem = Problem(trial)
+        problem = self._problem
+
+        if trial.timing:
+            operation, model = str(labels.operation), timed_model(trial, problem)
+        else:
+            operation = "fit" if labels.mode == "default" else "em"
+            model = problem.start(labels.start, trial.seed)
+        if reason := backend.declines(operation, model, problem.data.x, problem.data.lengths):
+            return Outcome(Measures("unsupported", reason))
+        if trial.timing:
+            return run_timed(trial, backend, problem)
+
+        # Libraries load code by family and compile it by shape.
+        work = (labels.backend, labels.cell)
+        warm = work in self._warmed
+        self._warmed.add(work)
+        return run_fit(trial, backend, problem, warm)

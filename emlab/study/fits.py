@@ -1,0 +1,184 @@
+"""A trial that fits: the backend runs, then the referee judges what it returned."""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from emlab.backends import Backend
+from emlab.fitting import referee
+from emlab.fitting.audit import audit
+from emlab.models import Model
+from emlab.study import recovery
+from emlab.study.errors import failure
+from emlab.study.problem import Problem
+from emlab.study.record import Details, Measures, Outcome
+from emlab.study.trial import Trial
+
+# A fall counts from this share of the likelihood's size; below it lies the arithmetic's noise.
+FALL_TOLERANCE = {"float64": 1e-11, "float32": 1e-5}
+MAX_STORED_ESTIMATES = 2000
+
+
+@dataclass
+class Attempt:
+    """What a backend has produced so far. It is kept when the backend fails midway."""
+
+    models: list[Model] = field(default_factory=list)
+    trace: list[float] = field(default_factory=list)
+    reported: list[float] = field(default_factory=list)
+    measures: dict[str, Any] = field(default_factory=dict)
+
+
+def run_fit(trial: Trial, backend: Backend, problem: Problem, warm: bool) -> Outcome:
+    """`warm` says that the backend has already met this kind of work in this process."""
+    attempt = Attempt()
+    run = _matched if trial.labels.mode == "matched" else _default
+    model = None
+    verdict: dict[str, Any] = {"status": "ok"}
+    try:
+        model = run(trial, backend, problem, attempt, warm)
+    except Exception as error:
+        verdict = failure(error)
+    if verdict["status"] in ("unsupported", "out_of_memory"):
+        return Outcome(Measures(**verdict))
+
+    measures = attempt.measures
+    measures |= {f"true_{name}": score for name, score in problem.true_scores.items()}
+    details: dict[str, Any] = {"trace": attempt.trace, "reported_trace": attempt.reported}
+    if len(attempt.trace) > 1:
+        measures |= _monotonicity(attempt, backend.precision(trial.labels.mode), problem)
+        if trial.fit.audit and np.isfinite(attempt.trace).all():
+            table = audit(attempt.models, problem.data.x, problem.data.lengths)
+            details["audit"] = table.to_dict("list")
+            measures["min_q_gain"] = float(table["q_gain"].min())
+            measures["max_q_shortfall"] = float(table["q_shortfall"].max())
+
+    if model is not None:
+        scores = problem.scores(model)
+        if not np.isfinite(scores["log_likelihood"] or 0.0):
+            model = None
+            verdict = {
+                "status": "failed",
+                "message": "The fitted model's likelihood is not finite.",
+            }
+    if model is None:
+        if attempt.trace:  # a trace that ends in NaN or in an exception is not monotone
+            measures["monotone"] = False
+        return Outcome(Measures(**measures | verdict), Details(**details))
+
+    measures |= scores
+    measures["heldout_observations"] = len(problem.heldout.x) if problem.heldout else None
+    if problem.truth and problem.well_specified:
+        model = recovery.match_states(model, problem.truth)
+        found, estimates = _recovery(model, problem.truth, problem.supervised)
+        measures |= found
+        if len(estimates["parameter"]) <= MAX_STORED_ESTIMATES:
+            details["estimates"] = estimates
+    return Outcome(Measures(**measures | verdict), Details(model=model.to_dict(), **details))
+
+
+def _matched(
+    trial: Trial, backend: Backend, problem: Problem, attempt: Attempt, warm: bool
+) -> Model:
+    """Step under the one stopping rule, then time the library's own loop for as many steps."""
+    x, lengths, tol = problem.data.x, problem.data.lengths, trial.fit.tol
+    start = problem.start(trial.labels.start, trial.seed)
+    attempt.models.append(start)
+    attempt.trace.append(float(referee.log_likelihood(start, x, lengths)))
+    noise = _fall_tolerance(attempt.trace[0], backend.precision("matched"), problem)
+    reason = "max_iter"
+    for step in itertools.islice(backend.steps(start, x, lengths), trial.fit.max_iter):
+        attempt.models.append(step.model)
+        attempt.trace.append(float(referee.log_likelihood(step.model, x, lengths)))
+        if step.reported is not None:
+            attempt.reported.append(float(step.reported))
+        if not np.isfinite(attempt.trace[-1]):
+            return step.model
+        gain = attempt.trace[-1] - attempt.trace[-2]
+        if tol is not None and gain < tol:
+            reason = "converged" if gain >= -noise else "decreased"
+            break
+
+    n_iter = len(attempt.models) - 1
+    call = backend.prepare("em", start, x, lengths, n_iter=n_iter)
+    warmup = None if warm else call.timed()[0]
+    seconds, _ = call.timed()
+    attempt.measures |= _effort(n_iter, reason, seconds, warmup)
+    return attempt.models[-1]
+
+
+def _default(
+    trial: Trial, backend: Backend, problem: Problem, attempt: Attempt, warm: bool
+) -> Model:
+    """The library's own start, priors, precision and stopping rule."""
+    x, lengths = problem.data.x, problem.data.lengths
+    call = backend.prepare("fit", problem.start("own", trial.seed), x, lengths, seed=trial.seed)
+    warmup = None if warm else call.timed()[0]
+    seconds, raw = call.timed()
+    fitted = call.read(raw)
+    attempt.models += fitted.models
+    attempt.trace += [float(referee.log_likelihood(model, x, lengths)) for model in fitted.models]
+    attempt.reported += map(float, fitted.reported)
+
+    reason = {True: "converged", False: "max_iter", None: None}[fitted.converged]
+    if fitted.converged and len(attempt.trace) > 1:
+        noise = _fall_tolerance(attempt.trace[0], backend.precision("default"), problem)
+        if attempt.trace[-1] - attempt.trace[-2] < -noise:  # libraries take a fall for convergence
+            reason = "decreased"
+    attempt.measures |= _effort(fitted.n_iter, reason, seconds, warmup)
+    return fitted.model
+
+
+def _effort(
+    n_iter: int | None, reason: str | None, seconds: float, warmup: float | None
+) -> dict[str, Any]:
+    return {
+        "n_iter": None if n_iter is None else int(n_iter),
+        "stop_reason": reason,
+        "converged": reason and reason == "converged",
+        "seconds": seconds,
+        "seconds_per_iteration": seconds / n_iter if n_iter else None,
+        "repeats": 1,
+        "warmup_seconds": warmup,
+    }
+
+
+def _fall_tolerance(log_likelihood: float, precision: str, problem: Problem) -> float:
+    # Terms of both signs can cancel in the total, and their rounding errors do not.
+    return FALL_TOLERANCE[precision] * max(abs(log_likelihood), problem.data.x.size)
+
+
+def _monotonicity(attempt: Attempt, precision: str, problem: Problem) -> dict[str, Any]:
+    trace = np.array(attempt.trace)
+    tolerance = _fall_tolerance(np.nanmax(trace), precision, problem)
+    falls = -np.diff(trace)
+    falls = falls[~(falls <= tolerance)]  # NaN counts
+    misreported = [abs(own - true) for own, true in zip(attempt.reported, trace, strict=False)]
+    return {
+        "monotone": not len(falls),
+        "n_falls": len(falls),
+        "largest_fall": float(falls.max(initial=0.0)),
+        "fall_tolerance": float(tolerance),
+        "score_error": float(np.max(misreported)) if misreported else None,
+    }
+
+
+def _recovery(
+    model: Model, truth: Model, supervised: Model | None
+) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    measures: dict[str, Any] = {}
+    measures["parameter_error"], measures["block_errors"] = recovery.errors(model, truth)
+    true = recovery.entries(truth)
+    estimates: dict[str, list[Any]] = {
+        "parameter": list(true),
+        "block": [name.partition("[")[0] for name in true],
+        "truth": list(true.values()),
+        "estimate": list(recovery.entries(model).values()),
+    }
+    if supervised:
+        overall, blocks = recovery.errors(supervised, truth)
+        measures |= {"supervised_error": overall, "supervised_block_errors": blocks}
+        estimates["supervised"] = list(recovery.entries(supervised).values())
+    return measures, estimates

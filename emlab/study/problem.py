@@ -1,0 +1,82 @@
+"""A dataset and a shape to fit to it, with the facts that every backend's trial shares."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from emlab.fitting import referee
+from emlab.fitting.starts import data_start, perturbed, random_start
+from emlab.fitting.supervised import fit_supervised
+from emlab.models import Model
+from emlab.study.data import Dataset, Simulation
+from emlab.study.recovery import accuracy
+from emlab.study.trial import Trial
+
+T = TypeVar("T")
+
+
+class Problem:
+    """Computes each fact once, on demand, for the backends that take turns on one dataset."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.name = trial.labels.problem
+        self._labels, self._source, self._options = trial.labels, trial.source, trial.fit_options
+        self.well_specified = trial.well_specified
+        self._remembered: dict[Any, Any] = {}
+        self.truth = trial.source.truth if isinstance(trial.source, Simulation) else None
+        self.data = trial.source.training(trial.labels.replicate)
+
+    def remember(self, name: Any, compute: Callable[[], T]) -> T:
+        if name not in self._remembered:
+            self._remembered[name] = compute()
+        return self._remembered[name]
+
+    def start(self, kind: str, seed: int) -> Model:
+        """The start of that kind. For "own", a model that shows only the shape to fit."""
+        return self.remember((kind, seed), lambda: self._start(kind, np.random.default_rng(seed)))
+
+    def _start(self, kind: str, rng: np.random.Generator) -> Model:
+        if self.truth and kind in ("truth", "perturbed"):
+            return self.truth if kind == "truth" else perturbed(self.truth, rng)
+        labels, data = self._labels, self.data
+        draw = data_start if kind == "data" else random_start
+        shape = (labels.fit_states, labels.fit_emission)
+        return draw(data.x, data.lengths, *shape, rng, model=labels.model, **self._options)
+
+    @cached_property
+    def heldout(self) -> Dataset | None:
+        return self._source.heldout(self._labels.replicate)
+
+    @cached_property
+    def supervised(self) -> Model | None:
+        """The estimate from the true states; None if the data does not allow one."""
+        labels, data = self._labels, self.data
+        if not self.well_specified or len(np.unique(np.asarray(data.states))) < labels.fit_states:
+            return None
+        return fit_supervised(
+            data.x,
+            data.states,
+            labels.fit_emission,
+            data.lengths,
+            n_states=labels.fit_states,
+            model=labels.model,
+            **self._options,
+        )
+
+    @cached_property
+    def true_scores(self) -> dict[str, float | None]:
+        return self.scores(self.truth) if self.truth else {}
+
+    def scores(self, model: Model) -> dict[str, float | None]:
+        """The referee's likelihoods and decoding accuracy, under their names in `Measures`."""
+        data, heldout = self.data, self.heldout
+        total = referee.log_likelihood(model, data.x, data.lengths)
+        scores: dict[str, float | None] = {"log_likelihood": float(total)}
+        if heldout:
+            unseen = referee.log_likelihood(model, heldout.x, heldout.lengths)
+            scores["heldout_log_likelihood"] = float(unseen)
+        if data.states is not None and np.isfinite(total):
+            scores["accuracy"] = accuracy(data.states, referee.viterbi(model, data.x, data.lengths))
+        return scores

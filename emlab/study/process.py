@@ -1,0 +1,136 @@
+"""A worker process that runs one trial at a time, and can hang or die without harming the study.
+
+It is a plain subprocess that speaks pickle over its pipes. Unlike a multiprocessing child, it can
+be started by a Dask worker, it does not rerun the user's script, and its thread limits are in the
+environment before NumPy loads.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import IO, Any
+
+from emlab.study.errors import StudyError
+from emlab.study.record import Measures, Outcome
+from emlab.study.trial import Trial
+
+# Seconds allowed, apart from a trial's own timeout, for imports and for compiling emlab's kernels.
+PREPARATION_SECONDS = 300.0
+_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+_SIGKILL = 9
+
+
+def timeout_message(seconds: float) -> str:
+    return f"Stopped after {seconds:g} s. Raise `timeout` to give it longer."
+
+
+class WorkerProcess:
+    """Starts on first use and again after any death. `cores`, if given, confine it."""
+
+    def __init__(
+        self, cores: Sequence[int] = (), on_compile: Callable[[], None] = lambda: None
+    ) -> None:
+        self._cores = cores
+        self._on_compile = on_compile
+        self._process: subprocess.Popen[bytes] | None = None
+        self._threads = 0
+        self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def run(self, trial: Trial) -> Outcome:
+        """The trial's outcome, which may be that it timed out or took its process down."""
+        # Memory that an earlier trial freed would be reused unseen.
+        if trial.measures_memory or trial.threads != self._threads:
+            self._stop()
+        process = self._running(trial.threads)
+        assert process.stdin
+        with suppress(BrokenPipeError):  # the death is reported below
+            pickle.dump(trial, process.stdin)
+            process.stdin.flush()
+
+        allowed = PREPARATION_SECONDS
+        while True:
+            try:
+                message = self._messages.get(timeout=allowed)
+            except queue.Empty:
+                self._stop()
+                return Outcome(Measures("timeout", timeout_message(trial.timeout)))
+            if isinstance(message, Outcome):
+                if trial.measures_memory or message.measures.status == "out_of_memory":
+                    self._stop()
+                return message
+            if isinstance(message, StudyError):
+                raise message
+            if message is None:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(5)
+                self._stop()
+                return Outcome(_death(process.returncode))
+            allowed = trial.timeout if message == "started" else PREPARATION_SECONDS
+            if message == "compiling":
+                self._on_compile()
+
+    def close(self) -> None:
+        """Kill the process for good. Another thread may be in `run`."""
+        self._closed = True
+        self._stop()
+
+    def _running(self, threads: int) -> subprocess.Popen[bytes]:
+        if self._process and self._process.poll() is not None:
+            self._stop()  # it died while idle, which is no fault of the next trial
+        with self._lock:
+            if self._closed:
+                raise StudyError("The run has been stopped.")
+            if self._process is None:
+                environment = {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
+                environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "emlab.study.worker", *map(str, self._cores)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env=os.environ | environment,
+                    start_new_session=True,  # Ctrl-C is for the coordinator to handle
+                )
+                self._threads = threads
+                self._messages = queue.SimpleQueue()
+                arguments = (self._process.stdout, self._messages)
+                threading.Thread(target=_relay, args=arguments, daemon=True).start()
+            return self._process
+
+    def _stop(self) -> None:
+        with self._lock:
+            process, self._process = self._process, None
+        if process is None:
+            return
+        if hasattr(os, "killpg"):  # with any processes that a library has started
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, _SIGKILL)
+        process.kill()
+        process.wait()
+        assert process.stdin
+        with suppress(OSError):
+            process.stdin.close()
+
+
+def _relay(pipe: IO[bytes], messages: queue.SimpleQueue[Any]) -> None:
+    """Pass on a worker's messages, and None once it has gone."""
+    with pipe, suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            messages.put(pickle.load(pipe))
+    messages.put(None)
+
+
+def _death(code: int) -> Measures:
+    if code == -_SIGKILL:
+        return Measures(
+            "crashed", "The worker was killed (SIGKILL), as happens when memory runs out."
+        )
+    cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+    return Measures("crashed", f"The worker died: {cause}.")

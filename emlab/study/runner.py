@@ -1,0 +1,130 @@
+"""Run the trials of a study that its folder does not hold yet, storing each as it finishes."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from emlab.study.errors import StudyError
+from emlab.study.executors import Finished, dask_client, run_locally, run_on_cluster
+from emlab.study.export import write_csv
+from emlab.study.plan import Config, Plan, make_plan
+from emlab.study.process import timeout_message
+from emlab.study.provenance import describe_run, usable_cores
+from emlab.study.record import BackendInfo, StudyInfo
+from emlab.study.results import load_results
+from emlab.study.store import open_store
+from emlab.study.trial import Trial
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_INTERRUPTED = ("timeout", "crashed", "out_of_memory")
+
+
+class Observer:
+    """Is told how a run goes. This one keeps it to itself."""
+
+    def begin(self, total: int, stored: int) -> None: ...
+
+    def advance(self, trial: Trial) -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+    def compiling(self) -> None: ...
+
+
+def run_study(
+    config: Config,
+    out: str | PathLike[str],
+    jobs: int = 1,
+    scheduler: str | None = None,
+    retry: bool = False,
+) -> "pd.DataFrame":
+    """Run or resume a study in the folder `out`, and return its results, a row per trial.
+
+    `config` is a TOML file's path, or the same tables as a dict. Trials run in `jobs` worker
+    processes, or on the Dask cluster at `scheduler`. With `retry`, the stored trials that timed
+    out, crashed or ran out of memory run again.
+    """
+    run_plan(make_plan(config), Path(out), jobs, scheduler, retry, Observer())
+    return load_results(out)
+
+
+def run_plan(
+    plan: Plan, out: Path, jobs: int, scheduler: str | None, retry: bool, observer: Observer
+) -> None:
+    cores = len(usable_cores())
+    if jobs < 1:
+        raise StudyError(f"jobs is {jobs}. Use 1 or more.")
+    if scheduler is None and (threads := plan.thread_counts()[-1]) > cores:
+        raise StudyError(f'threads is {threads}, but there are {cores} cores. Use fewer, or "all".')
+    if scheduler is None and jobs > cores:
+        observer.note(f"Using {cores} jobs, one for each core, so that timings stay fair.")
+        jobs = cores
+
+    with ExitStack() as stack:
+        client = stack.enter_context(dask_client(scheduler)) if scheduler else None
+        store = stack.enter_context(open_store(out))
+        info = _describe(plan, "dask" if client else "local", jobs)
+        store.begin(info, ((trial.key, trial.labels) for trial in plan.trials()))
+        done = {
+            key
+            for key, status, message in store.stored()
+            if not (retry and status in _INTERRUPTED)
+            and (status != "timeout" or message == timeout_message(plan.study.timeout))
+        }
+        if superseded := store.n_superseded():
+            observer.note(
+                f"{superseded:,} stored trials belong to another config or to other versions. "
+                "They stay in the folder and are left out of the report."
+            )
+        if client and not client.nthreads():
+            observer.note("The cluster has no workers yet; waiting for some.")
+
+        observer.begin(len(plan), len(done))
+        with closing(_run_pending(plan, done, jobs, client, observer)) as finished:
+            for trial, outcome in finished:
+                store.add(trial.key, trial.labels, outcome)
+                observer.advance(trial)
+        write_csv(out)
+
+
+def _run_pending(
+    plan: Plan, done: set[str], jobs: int, client: Any, observer: Observer
+) -> Finished:
+    # Pinning is left off where it is not needed: two pinned studies would share their cores.
+    pin = any(cell.timing for cell, _ in plan.cells) or any(
+        "jax" in contestant.versions for contestant in plan.contestants
+    )
+    for threads in plan.thread_counts():
+        pending: Iterator[Trial] = (t for t in plan.trials(threads) if t.key not in done)
+        if client:
+            yield from run_on_cluster(pending, client)
+        else:
+            yield from run_locally(pending, jobs, threads, pin, observer.compiling)
+
+
+def _describe(plan: Plan, executor: str, jobs: int) -> StudyInfo:
+    modes = sorted({cell.labels["mode"] for cell, _ in plan.cells}, reverse=True)
+    backends = [
+        BackendInfo(
+            name=c.variant.name,
+            library=c.backend.name,
+            version=c.backend.version(),
+            options=c.variant.options,
+            remedy="" if c.backend.installed() else c.backend.remedy(),
+            adjustments={mode: c.backend.adjustments(mode) for mode in modes},
+        )
+        for c in plan.contestants
+    ]
+    return StudyInfo(
+        title=plan.study.title,
+        description=plan.study.description,
+        config=plan.study.model_dump(),
+        config_text=plan.text,
+        backends=backends,
+        provenance=describe_run([c.backend for c in plan.contestants], executor, jobs),
+        n_planned=len(plan),
+    )

@@ -1,0 +1,28 @@
+"""One unit of a study's work: everything a worker needs, and nothing about other trials."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from emlab.study.config import Fit, Timing, Variant
+from emlab.study.data import Recording, Simulation
+from emlab.study.record import Labels
+
+
+@dataclass(frozen=True)
+class Trial:
+    key: str  # a digest of all that the outcome depends on
+    labels: Labels
+    source: Simulation | Recording
+    fit: Fit
+    fit_options: dict[str, Any]  # of the fitted family
+    well_specified: bool  # the truth has the fitted shape, so parameters can be compared
+    timing: Timing | None
+    seed: int  # of the start, or of the library's own initialisation
+    variant: Variant
+    versions: dict[str, str | None]  # as the coordinator has them
+    threads: int
+    timeout: float
+
+    @property
+    def measures_memory(self) -> bool:
+        return self.timing is not None and self.timing.memory

@@ -1,0 +1,107 @@
+"""Read a config, and put its first mistake into one message that names the key and the fix."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from emlab.study.config import Data, Fit, Random, Scenario, Study, Table, Timing, Variant
+from emlab.study.errors import StudyError
+
+MAX_CONFIG_BYTES = 20_000_000
+
+TableType = TypeVar("TableType", bound=Table)
+
+# Each table under the key that opens it, and where a user would look for it.
+_TABLES: dict[str, tuple[type[Table], str]] = {
+    "": (Study, "at the top of the file, above the first [table]"),
+    "fit": (Fit, "under [fit]"),
+    "scenario": (Scenario, "directly under [[scenario]]"),
+    "random": (Random, "under [scenario.random]"),
+    "data": (Data, "under [scenario.data]"),
+    "timing": (Timing, "under [timing]"),
+    "backends": (Variant, "in a backend's table"),
+}
+
+
+def read_config(path: Path) -> tuple[Study, str]:
+    """A TOML file's study and its text. Data files are found relative to the config."""
+    if not path.is_file():
+        raise StudyError(f"There is no config file {path}. `emlab init` writes some examples.")
+    if (size := path.stat().st_size) > MAX_CONFIG_BYTES:
+        raise StudyError(f"{path} has {size:,} bytes; a config may have {MAX_CONFIG_BYTES:,}.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        raw = tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise StudyError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise StudyError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, numbers a decimal "
+            "point with a digit on each side, and each scenario starts with [[scenario]]."
+        ) from None
+    with located(str(path)):
+        return validate(Study, {"title": path.stem, **raw}), text
+
+
+@contextmanager
+def located(place: str, separator: str = ": ") -> Iterator[None]:
+    """Prefix any ValueError with the place in the config that caused it."""
+    try:
+        yield
+    except ValueError as error:
+        raise StudyError(f"{place}{separator}{error}") from None
+
+
+def validate(table: type[TableType], raw: Mapping[str, Any], key: str = "") -> TableType:
+    """Build `table`, which stands under `key` in the config."""
+    try:
+        return table.model_validate(raw)
+    except ValidationError as invalid:
+        # A misspelt key also makes its right spelling missing, and is the more useful news.
+        error = min(invalid.errors(), key=lambda e: e["type"] != "extra_forbidden")
+        raise StudyError(_explain(error, raw, key)) from None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The likeliest meaning of a misspelt word, or else all the choices."""
+    choices = list(choices)
+    close = difflib.get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(choices)}."
+
+
+def _explain(error: Mapping[str, Any], raw: Mapping[str, Any], root: str) -> str:
+    location = error["loc"]
+    keys = [key for key in (root, *location) if key and isinstance(key, str)]
+    place = ".".join(keys)
+    if len(keys) > 1 and location[0] == "scenario":
+        scenario = raw["scenario"]
+        scenario = scenario if isinstance(scenario, Mapping) else scenario[location[1]]
+        name = repr(scenario["name"]) if "name" in scenario else f"number {location[1] + 1}"
+        place = f"scenario {name}: {'.'.join(keys[1:])}"
+
+    if error["type"] == "extra_forbidden":
+        return f"{place} is not a known key. {_home(keys[-1], keys[-2] if keys[1:] else '')}"
+    if error["type"] == "missing":
+        what = "a [[scenario]] table" if keys == ["scenario"] else f"`{keys[-1]} = ...`"
+        return f"{place} is missing. Add {what}."
+    if error["type"] == "value_error":
+        return f"{place}: {error['ctx']['error']}"
+    if error["type"] == "too_short":
+        return f"{place} is empty. List at least one value."
+    wanted = "Input should be a table" if error["type"] == "model_type" else error["msg"]
+    hint = " It cannot be an axis of the grid." if isinstance(error["input"], list) else ""
+    return f"{place} {wanted.partition(' ')[2]}, not {error['input']!r:.60}.{hint}"
+
+
+def _home(key: str, parent: str) -> str:
+    """Advice on a key that the table under `parent` does not have."""
+    if parent == "backends":
+        return f"A backend's own options go in a table: options = {{ {key} = ... }}."
+    advice = suggestion(key, _TABLES[parent][0].model_fields)
+    homes = [where for table, where in _TABLES.values() if key in table.model_fields]
+    return f"It belongs {' or '.join(homes)}." if homes else advice

@@ -1,0 +1,62 @@
+"""The program inside a worker process. Its arguments are the cores to which it is confined."""
+
+import ctypes
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import warnings
+from typing import IO, Any
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        # Dies with its parent even if a library hangs holding the interpreter's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if cores := [int(core) for core in sys.argv[1:]]:
+            for thread in os.listdir("/proc/self/task"):
+                os.sched_setaffinity(int(thread), cores)
+
+    # What a library prints must not end up among the messages.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    pipe = os.fdopen(os.dup(0), "rb")
+
+    import logging
+
+    from emlab.study.errors import StudyError
+    from emlab.study.execute import Session
+
+    threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
+    # The referee records what the libraries would warn about, once and in the same terms.
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+
+    def send(message: object) -> None:
+        pickle.dump(message, replies)
+        replies.flush()
+
+    session = Session(send)
+    while True:
+        try:
+            send(session.execute(requests.get()))
+        except StudyError as error:
+            send(error)
+
+
+def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
+    """Queue the trials. The pipe closes when the parent ends, however it ends."""
+    try:
+        while True:
+            requests.put(pickle.load(pipe))
+    finally:
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

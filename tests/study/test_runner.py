@@ -1,0 +1,182 @@
+"""Whole runs, with real worker processes."""
+
+import csv
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pandas as pd
+import psutil
+import pytest
+
+import emlab as em
+from emlab.study.errors import StudyError
+from emlab.study.plan import make_plan
+from emlab.study.record import Details, Measures, Outcome
+from emlab.study.results import load_estimates, load_info
+from emlab.study.store import DATABASE, open_store
+from tests.study.toys import config, toy, wait_for
+
+NUMBERS = ["cell", "backend", "replicate", "status", "log_likelihood", "parameter_error", "n_iter"]
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity and /proc")
+
+
+@pytest.fixture
+def held(tmp_path):
+    """A study whose second backend blocks until `hold` is removed, and the file `hold`."""
+    (tmp_path / "hold").touch()
+    backends = ["native", toy("Waits", folder=str(tmp_path))]
+    return config(replicates=3, backends=backends, fit={"max_iter": 5}), tmp_path / "hold"
+
+
+def held_process(folder):
+    """The ids of a blocked worker and of its parent."""
+    return map(int, wait_for(lambda: list(folder.glob("*.pid")))[0].stem.split("-"))
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_every_kind_of_failure_is_a_result_and_the_study_goes_on(tmp_path):
+    kinds = ("raises", "hangs", "dies", "allocates")
+    backends = [toy("Misbehaves", how=how) | {"name": how} for how in kinds]
+    backends += [toy("Absent"), toy("Swaps"), "native"]
+    results = em.run_study(config(backends=backends, timeout=3), tmp_path).set_index("backend")
+    assert results["status"].to_dict() == {
+        "raises": "failed",
+        "hangs": "timeout",
+        "dies": "crashed",
+        "allocates": "out_of_memory",
+        "Absent": "unavailable",
+        "Swaps": "unsupported",
+        "native": "ok",
+    }
+    assert "no luck" in results.loc["raises", "message"]
+    assert "pip install a_library" in results.loc["Absent", "message"]
+
+
+def test_a_study_grows_and_changes_without_losing_anything(tmp_path):
+    study = config({"name": "=1+1"})
+    first = em.run_study(study, tmp_path)
+    grown = em.run_study(study | {"replicates": 2}, tmp_path)
+    pd.testing.assert_frame_equal(grown[:1], first)  # its times too, so it was not run again
+    assert len(load_estimates(tmp_path)) == 2 * 8
+    with (tmp_path / "results.csv").open() as file:
+        assert [row["scenario"] for row in csv.DictReader(file)] == ["'=1+1"] * 2
+
+    changed = em.run_study(study | {"seed": 2}, tmp_path)
+    assert changed["log_likelihood"].item() not in set(grown["log_likelihood"])
+    assert set(em.load_results(tmp_path, superseded=True)["key"]) == set(grown["key"])
+    pd.testing.assert_frame_equal(em.run_study(study, tmp_path), first)
+    assert load_info(tmp_path).config["seed"] == 1
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_killed_run_leaves_no_worker_and_resumes(tmp_path, held, how):
+    study, hold = held
+    out = tmp_path / "out"
+    script = (
+        "import emlab, json, signal, sys; signal.signal(2, signal.default_int_handler); "
+        "emlab.run_study(json.loads(sys.argv[1]), sys.argv[2])"
+    )
+    command = [sys.executable, "-c", script, json.dumps(study), out]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
+        try:
+            worker, _ = held_process(tmp_path)
+            wait_for(lambda: len(em.load_results(out)))
+            with pytest.raises(StudyError, match="Another run"):
+                em.run_study(study, out)
+        finally:
+            run.send_signal(how)
+    wait_for(lambda: gone(worker))
+    before = em.load_results(out)
+    assert len(before) == 1
+
+    hold.unlink()
+    resumed = em.run_study(study, out)
+    pd.testing.assert_frame_equal(resumed[:1], before)
+    assert list(resumed["status"]) == ["ok"] * 6
+    if how == signal.SIGKILL:
+        unbroken = em.run_study(study, tmp_path / "unbroken", jobs=2)
+        pd.testing.assert_frame_equal(resumed[NUMBERS], unbroken[NUMBERS], check_exact=True)
+
+
+def test_a_cluster_gives_the_same_numbers_though_a_worker_is_killed(tmp_path, held):
+    distributed = pytest.importorskip("distributed")
+    from concurrent.futures import ThreadPoolExecutor
+
+    study, hold = held
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **loopback
+        ) as cluster,
+        ThreadPoolExecutor() as background,
+    ):
+        address = cluster.scheduler_address
+        running = background.submit(em.run_study, study, tmp_path / "dask", scheduler=address)
+        try:
+            child, dask_worker = held_process(tmp_path)
+            assert dask_worker in [nanny.pid for nanny in cluster.workers.values()]
+            os.kill(dask_worker, signal.SIGKILL)
+            wait_for(lambda: gone(child))
+        finally:
+            hold.unlink()
+        remote = running.result(120)
+    local = em.run_study(study, tmp_path / "local")
+    pd.testing.assert_frame_equal(remote[NUMBERS], local[NUMBERS], check_exact=True)
+
+
+@linux
+def test_a_timed_worker_is_held_to_its_threads(tmp_path):
+    study = config(
+        backends=[toy("Confined")], threads=[1, "all"], timing={"operations": "log_likelihood"}
+    )
+    cores = len(os.sched_getaffinity(0))
+    results = em.run_study(study, tmp_path)
+    assert list(results["threads"]) == [1, cores]
+    assert list(results["message"]) == ["RuntimeError: 1 1", f"RuntimeError: {cores} {cores}"]
+
+
+@linux
+def test_peak_memory_sees_an_array_that_is_freed_again(tmp_path):
+    timing = {"operations": "log_likelihood", "seconds": 0, "memory": True}
+    results = em.run_study(
+        config({"length": 6000}, backends=[toy("Hoards")], timing=timing), tmp_path
+    )
+    assert 95e6 < results["peak_memory"].item() < 115e6
+
+
+def test_a_full_disk_is_explained_and_corrupts_nothing(tmp_path):
+    from emlab.study.runner import _describe
+
+    plan = make_plan(config(replicates=2))
+    first, second = plan.trials()
+    with pytest.raises(StudyError, match="disk is full"), open_store(tmp_path) as store:
+        store.begin(_describe(plan, "local", 1), [(t.key, t.labels) for t in (first, second)])
+        store.add(first.key, first.labels, Outcome(Measures("ok")))
+        store._db.execute("PRAGMA max_page_count = 1")  # no page beyond those it has
+        large = Details(trace=[n**0.5 for n in range(20_000)])
+        store.add(second.key, second.labels, Outcome(Measures("ok"), large))
+    assert list(em.load_results(tmp_path)["key"]) == [first.key]
+
+
+def test_a_folder_that_is_no_study_of_this_version_is_refused_untouched(tmp_path):
+    with pytest.raises(StudyError, match=f"no {DATABASE}"):
+        em.load_results(tmp_path)
+    with closing(sqlite3.connect(tmp_path / DATABASE)) as db:
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(StudyError, match="format 2"):
+        em.run_study(config(), tmp_path)
+    (tmp_path / DATABASE).write_text("somebody's notes " * 100)
+    with pytest.raises(StudyError, match="not a study"):
+        em.run_study(config(), tmp_path)
+    assert (tmp_path / DATABASE).read_text() == "somebody's notes " * 100

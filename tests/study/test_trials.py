@@ -1,0 +1,122 @@
+"""What one trial records, checked in this process against independent calculations."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hmmlearn.hmm import PoissonHMM
+
+import emlab as em
+from emlab.backends import get_backend
+from emlab.study import recovery
+from emlab.study.fits import run_fit
+from emlab.study.plan import make_plan
+from emlab.study.problem import Problem
+from emlab.study.timing import run_timed
+from tests.study.toys import COUNTS, config, toy
+
+OPERATIONS = ["em", "log_likelihood", "posterior", "viterbi", "sample"]
+
+
+def run(study):
+    """(problem, outcome) for each trial."""
+    for trial in make_plan(study).trials():
+        backend, problem = get_backend(trial.variant.library, trial.variant.options), Problem(trial)
+        if trial.timing:
+            yield problem, run_timed(trial, backend, problem)
+        else:
+            yield problem, run_fit(trial, backend, problem, warm=True)
+
+
+def peer(parameters):
+    model = PoissonHMM(2, init_params="")
+    model.startprob_, model.transmat_, model.lambdas_ = (
+        np.array(parameters[name]) for name in ("start", "transition", "rates")
+    )
+    return model
+
+
+def test_the_scores_are_those_that_hmmlearn_computes():
+    ((problem, outcome),) = run(config())
+    found, data, heldout = outcome.measures, problem.data, problem.heldout
+    fitted, truth = peer(outcome.details.model), peer(COUNTS)
+    x, unseen = data.x.astype(int), heldout.x.astype(int)
+
+    assert found.log_likelihood == pytest.approx(fitted.score(x, data.lengths))
+    assert found.true_log_likelihood == pytest.approx(truth.score(x, data.lengths))
+    assert found.heldout_log_likelihood == pytest.approx(fitted.score(unseen, heldout.lengths))
+    assert found.true_heldout_log_likelihood == pytest.approx(truth.score(unseen, heldout.lengths))
+    assert found.accuracy == pytest.approx((fitted.predict(x, data.lengths) == data.states).mean())
+    by_state = np.array([x[data.states == k].mean() for k in (0, 1)])
+    expected = np.sqrt(np.mean((by_state - [2, 9]) ** 2))
+    assert found.supervised_block_errors["rates"] == pytest.approx(expected)
+
+
+def test_matched_backends_take_the_same_steps_and_stop_together():
+    (_, ours), (_, theirs) = run(config(backends=["native", "hmmlearn"], fit={"tol": 1e-3}))
+    np.testing.assert_allclose(ours.details.trace, theirs.details.trace, rtol=1e-10)
+    gains = np.diff(ours.details.trace)
+    assert gains[-1] < 1e-3 <= gains[:-1].min()
+    assert (ours.measures.n_iter, ours.measures.stop_reason) == (len(gains), "converged")
+    assert ours.measures.monotone
+    audit = ours.details.audit
+    np.testing.assert_allclose(np.add(audit["q_gain"], audit["kl"]), gains, atol=1e-9)
+
+
+def test_reaching_the_cap_is_not_convergence():
+    ((_, outcome),) = run(config(fit={"tol": False, "max_iter": 3}))
+    found = outcome.measures
+    assert (found.n_iter, found.stop_reason, found.converged) == (3, "max_iter", False)
+
+
+def test_a_faulty_step_and_a_faulty_score_are_exposed():
+    ((_, outcome),) = run(config(backends=[toy("Inflates")], fit={"start": "truth"}))
+    found, trace = outcome.measures, outcome.details.trace
+    assert (found.monotone, found.n_falls, found.stop_reason) == (False, 1, "decreased")
+    assert found.largest_fall == trace[0] - trace[1]
+    assert found.min_q_gain < 0 < found.max_q_shortfall
+    assert found.score_error == pytest.approx(7.0)
+
+
+def test_states_are_matched_before_errors_are_taken():
+    ((_, outcome),) = run(config(backends=[toy("Swaps")], fit={"mode": "default"}))
+    found = outcome.measures
+    rates = np.sqrt((0.3**2 + 0.4**2) / 2)
+    assert found.block_errors == pytest.approx({"start": 0, "transition": 0, "rates": rates})
+    assert found.parameter_error == pytest.approx(np.sqrt((0.3**2 + 0.4**2) / 6))
+    assert found.monotone is None  # it gave no trace
+
+
+def test_matching_is_optimal_where_the_nearest_pairs_are_not():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        truth, estimate = (
+            em.Mixture([0.25] * 4, em.Poisson(rng.uniform(1, 9, (4, 2)))) for _ in "ab"
+        )
+        best = min(
+            np.square(estimate.emission.rates[list(order)] - truth.emission.rates).sum()
+            for order in itertools.permutations(range(4))
+        )
+        matched = recovery.match_states(estimate, truth).emission.rates
+        assert np.square(matched - truth.emission.rates).sum() == pytest.approx(best)
+
+
+def test_a_misspecified_fit_has_likelihoods_and_no_parameter_error():
+    (_, one), (_, two) = run(config({"length": 200}, fit={"states": [1, 2]}))
+    assert one.measures.parameter_error is None
+    assert two.measures.parameter_error < 0.5
+    assert one.measures.heldout_log_likelihood < two.measures.heldout_log_likelihood
+
+
+def test_right_answers_are_timed():
+    timing = {"operations": OPERATIONS, "seconds": 0, "iterations": 2}
+    for _, outcome in run(config({"ragged": True}, backends=["native", "hmmlearn"], timing=timing)):
+        assert outcome.measures.status == "ok"
+        assert outcome.details.timings == [outcome.measures.seconds]
+
+
+def test_a_wrong_answer_does_not_count():
+    study = config(
+        {"length": 200}, backends=[toy("Inflates")], timing={"operations": OPERATIONS, "seconds": 0}
+    )
+    assert [outcome.measures.status for _, outcome in run(study)] == ["wrong"] * 5
