@@ -12,7 +12,7 @@ import importlib.util
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -64,13 +64,15 @@ class Call:
     run: Callable[[], Any]  # the library's work, finished when it returns
     read: Callable[[Any], Any] = lambda raw: raw  # the result of `run`, in emlab's terms
     reset: Callable[[], Any] = lambda: None  # called before every `run`, to restore its start
+    scope: Callable[[], AbstractContextManager[Any]] = nullcontext  # settings held around both
 
     def timed(self) -> tuple[float, Any]:
         """Run once. Returns the seconds taken and the raw result, which `read` converts."""
-        self.reset()
-        began = time.perf_counter()
-        raw = self.run()
-        return time.perf_counter() - began, raw
+        with self.scope():
+            self.reset()
+            began = time.perf_counter()
+            raw = self.run()
+            return time.perf_counter() - began, raw
 
     def answer(self) -> Any:
         """Run once, and return the result in emlab's terms."""
@@ -111,7 +113,7 @@ class Backend:
         if not self.installed():
             return None
         try:
-            return importlib.metadata.version(self.package or self.name)
+            return importlib.metadata.version(self.package) if self.package else "unversioned"
         except importlib.metadata.PackageNotFoundError:
             return "unversioned"
 
@@ -126,6 +128,10 @@ class Backend:
     def adjustments(self, mode: Mode = "matched") -> list[str]:
         """What the adapter changes from the library's defaults, a sentence each."""
         return []
+
+    def routes(self) -> dict[str, Backend]:
+        """Its separate code paths by label, each of which `emlab check` examines."""
+        return {self.name: self}
 
     @contextmanager
     def threads(self, n: int) -> Iterator[None]:
@@ -148,7 +154,7 @@ class Backend:
             what = "a default fit" if operation == "fit" else f"the operation {operation}"
             return f"{self.name} does not offer {what}"
         if kind_of(model) not in self.models:
-            return f"{self.name} has no {'HMMs' if kind_of(model) == 'hmm' else 'mixture models'}"
+            return f"{self.name} has no {'HMMs' if model.is_chain else 'mixture models'}"
         family = family_of(model.emission)
         if self.families is not None and not any(
             f"{family}/".startswith(f"{offered}/") for offered in self.families
@@ -205,8 +211,8 @@ class Backend:
 
 
 def kind_of(model: Model) -> str:
-    """ "hmm" or "mixture"."""
-    return "hmm" if hasattr(model, "transition") else "mixture"
+    """The hidden structure, as `Backend.models` names it."""
+    return "hmm" if model.is_chain else "mixture"
 
 
 def family_of(emission: Any) -> str:

@@ -1,0 +1,312 @@
+"""hmmlearn: its five EM classes, and conversion between them and emlab's HMMs."""
+
+import functools
+import inspect
+import itertools
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Ge
+
+from emlab.backends.base import METHODS, Backend, Call, Fitted, Mode, Step, family_of
+from emlab.backends.conversion import check_arguments, emission_named, listed
+from emlab.models import HMM, Model
+
+_CLASSES = {
+    "categorical": "CategoricalHMM",
+    "multinomial": "MultinomialHMM",
+    "poisson": "PoissonHMM",
+    "gaussian": "GaussianHMM",
+    "mixture": "GMMHMM",
+}
+# Constructor arguments that belong to the scenario or the adapter, not to a config's `arguments`.
+_RESERVED = {"n_components", "n_features", "n_mix", "n_trials", "covariance_type", "algorithm"}
+_RESERVED |= {"implementation", "random_state", "init_params", "verbose"}
+
+
+def to_hmmlearn(model: Model, **arguments: Any) -> Any:
+    """The hmmlearn object with this HMM's parameters, from which its `fit` would carry on.
+
+    `arguments` go to the constructor. Raises ValueError for a model that hmmlearn lacks.
+    """
+    if reason := Hmmlearn().declines("em", model):
+        raise ValueError(f"model cannot be converted: {reason}.")
+    with _quiet():
+        return _load(_construct(_class_for(model), model, init_params="", **arguments), model)
+
+
+def from_hmmlearn(fitted: Any) -> HMM:
+    """The emlab HMM with the parameters of an hmmlearn object, fitted or set by hand."""
+    if not hasattr(fitted, "transmat_"):
+        raise ValueError("fitted has no transmat_. Pass an hmmlearn model that has been fitted.")
+    return HMM(fitted.startprob_, fitted.transmat_, _read_emission(fitted))
+
+
+def _class_for(model: Model) -> Any:
+    from hmmlearn import hmm
+
+    return getattr(hmm, _CLASSES[model.emission.name])
+
+
+def _construct(cls: Any, shape: Model, **arguments: Any) -> Any:
+    emission: Any = shape.emission
+    if emission.name == "categorical":
+        arguments["n_features"] = emission.probabilities.shape[1]
+    elif emission.name == "multinomial":
+        arguments["n_trials"] = emission.n_trials
+    elif emission.name == "gaussian":
+        arguments["covariance_type"] = emission.covariance_type
+    elif emission.name == "mixture":
+        arguments["n_mix"] = emission.mixing.shape[1]
+        arguments["covariance_type"] = emission.components.covariance_type
+    return cls(n_components=shape.n_states, **arguments)
+
+
+def _load(target: Any, model: Any) -> Any:
+    emission = model.emission
+    target.startprob_, target.transmat_ = np.array(model.start), np.array(model.transition)
+    if emission.name != "categorical":
+        target.n_features = emission.n_features
+    if emission.name == "poisson":
+        target.lambdas_ = np.array(emission.rates)
+    elif emission.name == "gaussian":
+        target.means_, target.covars_ = np.array(emission.means), np.array(emission.covariances)
+    elif emission.name == "mixture":
+        target.weights_ = np.array(emission.mixing)
+        target.means_, target.covars_ = (
+            np.array(block).reshape(*emission.mixing.shape, *block.shape[1:])
+            for block in (emission.components.means, emission.components.covariances)
+        )
+    else:
+        target.emissionprob_ = np.array(emission.probabilities)
+    return target
+
+
+def _read_emission(source: Any) -> Any:
+    if hasattr(source, "lambdas_"):
+        return emission_named("poisson", source.lambdas_)
+    if hasattr(source, "n_trials"):
+        trials = np.unique(source.n_trials).tolist()
+        if len(trials) != 1 or trials[0] is None:
+            raise ValueError("fitted.n_trials must be one number, the same for every row.")
+        return emission_named("multinomial", source.emissionprob_, trials[0])
+    if hasattr(source, "emissionprob_"):
+        return emission_named("categorical", source.emissionprob_)
+    kind, means = source.covariance_type, np.asarray(source.means_)
+    if hasattr(source, "n_mix"):
+        covars = np.asarray(source.covars_)
+        if kind == "tied":  # within each state only, which emlab can hold as full
+            kind, covars = "full", np.repeat(covars[:, None], source.n_mix, axis=1)
+        flat = [block.reshape(-1, *block.shape[2:]) for block in (means, covars)]
+        return emission_named("mixture", source.weights_, emission_named("gaussian", *flat, kind))
+    # The public covars_ is always full, raises before a fit, and repeats spherical ones after it.
+    covars = np.asarray(source._covars_)
+    if kind == "spherical":
+        covars = covars.reshape(len(means), -1)[:, 0]
+    return emission_named("gaussian", means, covars, kind)
+
+
+@functools.cache
+def _exact_gmmhmm() -> Any:
+    from hmmlearn.hmm import GMMHMM
+
+    class ExactGMMHMM(GMMHMM):
+        def _init(self, X: np.ndarray, lengths: Any = None) -> None:
+            """Every parameter is given, so skip the k-means that GMMHMM would run and discard."""
+
+        def _do_mstep(self, stats: Any) -> None:
+            """GMMHMM takes the scatter about the previous means. Move it to the new ones."""
+            previous = self.means_.copy()
+            super()._do_mstep(stats)
+            shift = self.means_ - previous
+            if self.covariance_type == "full":
+                self.covars_ -= shift[..., :, None] * shift[..., None, :]
+            else:
+                diagonal = self.covariance_type == "diag"
+                self.covars_ -= shift**2 if diagonal else (shift**2).mean(axis=-1)
+
+    return ExactGMMHMM
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silence its complaints about convergence and NaN: the referee reports on both."""
+    loggers = [logging.getLogger(f"hmmlearn.{name}") for name in ("base", "hmm")]
+    disabled = [logger.disabled for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.disabled = True
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, was in zip(loggers, disabled, strict=True):
+            logger.disabled = was
+
+
+@dataclass(frozen=True)
+class Hmmlearn(Backend):
+    # Unset: scaled until that underflows in matched mode, and hmmlearn's choice in default mode.
+    implementation: Literal["scaling", "log"] | None = None
+    restarts: Annotated[int, Ge(1)] = 1  # default mode keeps the best of this many fits
+    arguments: dict[str, Any] = field(default_factory=dict)  # for the constructor
+
+    name = package = "hmmlearn"
+    modules = ("hmmlearn.hmm",)
+    operations = tuple(METHODS)
+    models = ("hmm",)
+    families = (
+        *("categorical", "multinomial", "poisson", "gaussian"),
+        *(f"mixture/gaussian/{kind}" for kind in ("full", "diag", "spherical")),
+    )
+
+    def __post_init__(self) -> None:
+        if self.arguments and self.installed():
+            from hmmlearn import hmm
+
+            signatures = [inspect.signature(getattr(hmm, name)) for name in _CLASSES.values()]
+            accepted = {key for signature in signatures for key in signature.parameters}
+            check_arguments(self.name, self.arguments, accepted - _RESERVED)
+
+    def adjustments(self, mode: Mode = "matched") -> list[str]:
+        chosen = [f'implementation="{self.implementation}".'] if self.implementation else []
+        if mode == "default":
+            best = [f"The best of {self.restarts} fits is kept."] if self.restarts > 1 else []
+            return chosen + best + listed(self.arguments)
+        return [
+            *(chosen or ['implementation="scaling", its faster one, or "log" if that underflows.']),
+            'init_params="" and tol=-inf: it starts where the others do, and runs as long.',
+            "The covariance priors are made flat; GaussianHMM's default adds 0.01 to the scatter.",
+            "GMMHMM's covariances are centred on the new means instead of the previous ones, and "
+            "the k-means that it would discard is skipped.",
+            *listed(self.arguments),
+        ]
+
+    def routes(self) -> dict[str, Backend]:
+        if self.implementation:
+            return {self.name: self}
+        return {self.name: self, f"{self.name} (log)": replace(self, implementation="log")}
+
+    def declines(
+        self,
+        operation: str,
+        model: Model,
+        x: np.ndarray | None = None,
+        lengths: np.ndarray | None = None,
+    ) -> str | None:
+        if lengths is not None and not np.all(lengths):
+            return "hmmlearn's kernels reach outside their arrays on a sequence of length 0"
+        return super().declines(operation, model, x, lengths)
+
+    def prepare(
+        self,
+        operation: str,
+        model: Model,
+        x: np.ndarray,
+        lengths: np.ndarray,
+        n_iter: int = 1,
+        seed: int = 0,
+    ) -> Call:
+        if operation == "sample":
+            source, state = self._matched(model, 1), np.random.RandomState()
+            return Call(
+                lambda: [source.sample(n, state)[0] for n in lengths],
+                lambda parts: np.concatenate(parts).reshape(-1, *x.shape[1:]),
+                lambda: state.seed(seed % 2**32),
+            )
+        data = _columns(model, x)
+        if operation == "fit":
+            return self._default_fit(model, data, lengths, seed)
+        target = self._matched(model, n_iter)
+        method, read = {
+            "log_likelihood": (target.score, float),
+            "posterior": (target.predict_proba, np.asarray),
+            "viterbi": (target.predict, np.asarray),
+            "em": (target.fit, from_hmmlearn),
+        }[operation]
+        return Call(
+            lambda: self._with_fallback(target, model, lambda: method(data, lengths)),
+            read,
+            lambda: _load(target, model),
+            _quiet,
+        )
+
+    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+        target, data = self._matched(model, 1), _columns(model, x)
+        while True:
+            with _quiet():
+                self._with_fallback(target, model, lambda: target.fit(data, lengths))
+            model = from_hmmlearn(target)
+            yield Step(model, float(target.monitor_.history[-1]))
+
+    def _own_arguments(self, model: Model) -> dict[str, Any]:
+        """Those of the config that this family's class takes."""
+        accepted = inspect.signature(_class_for(model)).parameters if self.arguments else ()
+        return {key: value for key, value in self.arguments.items() if key in accepted}
+
+    def _matched(self, model: Model, n_iter: int) -> Any:
+        settings: dict[str, Any] = {"implementation": self.implementation or "scaling"}
+        if model.emission.name == "gaussian":
+            settings["covars_prior"] = 0.0
+        elif family_of(model.emission) == "mixture/gaussian/spherical":
+            settings["covars_prior"] = -(model.emission.n_features + 2) / 2
+        settings |= self._own_arguments(model) | {"n_iter": n_iter, "tol": -np.inf}
+        cls = _exact_gmmhmm() if model.emission.name == "mixture" else _class_for(model)
+        with _quiet():
+            return _load(_construct(cls, model, init_params="", **settings), model)
+
+    def _with_fallback(self, target: Any, start: Model, work: Callable[[], Any]) -> Any:
+        """Do `work`. If scaling underflows, `target` goes over to logs for good and tries again."""
+        try:
+            return work()
+        except ValueError as error:
+            if self.implementation or "underflow" not in str(error):
+                raise
+        _load(target, start).implementation = "log"
+        return work()
+
+    def _default_fit(self, shape: Model, data: np.ndarray, lengths: np.ndarray, seed: int) -> Call:
+        settings = self._own_arguments(shape)
+        if self.implementation:
+            settings["implementation"] = self.implementation
+        seeds = np.random.SeedSequence(seed).generate_state(self.restarts).tolist()
+
+        def fit(seed: int, **more: Any) -> Any:
+            unfitted = _construct(_class_for(shape), shape, random_state=seed, **settings | more)
+            return unfitted.fit(data, lengths)
+
+        def best() -> Any:
+            if self.restarts == 1:
+                return fit(seeds[0])
+            scored, failure = [], ValueError("Every restart ended with a likelihood of NaN.")
+            for each in seeds:
+                try:
+                    fitted = fit(each)
+                    scored.append((fitted.score(data, lengths), fitted))
+                except ValueError as error:  # someone who restarts passes over a start that fails
+                    failure = error
+            if not (scored := [pair for pair in scored if not np.isnan(pair[0])]):
+                raise failure
+            return max(scored, key=lambda pair: pair[0])[1]
+
+        def traced(fitted: Any) -> Fitted:
+            final, history = from_hmmlearn(fitted), list(fitted.monitor_.history)
+            with _quiet():  # the same start again, then an iteration at a time
+                replay = fit(fitted.random_state, n_iter=0)
+                models = [from_hmmlearn(replay)]
+                replay.set_params(n_iter=1, init_params="")
+                models += [from_hmmlearn(replay.fit(data, lengths)) for _ in history[1:]]
+            # Its own flag is also true when the cap is reached.
+            converged = any(b - a < fitted.tol for a, b in itertools.pairwise(history[-2:]))
+            return Fitted(final, len(history), converged, [*models, final], history)
+
+        return Call(best, traced, scope=_quiet)
+
+
+def _columns(model: Model, x: np.ndarray) -> np.ndarray:
+    continuous = model.emission.name in ("gaussian", "mixture")
+    return np.array(x, dtype=np.float64 if continuous else np.int64).reshape(len(x), -1)

@@ -1,0 +1,86 @@
+"""emlab's own engine as a contestant, through its public functions, validation included."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import emlab as em
+from emlab.backends.base import METHODS, Backend, Call, Fitted, Mode, Step
+from emlab.models import Model
+
+
+@dataclass(frozen=True)
+class Native(Backend):
+    accelerate: bool = False  # in matched mode; the default fit always accelerates
+
+    name = "native"
+    package = "emlab"
+    operations = tuple(METHODS)
+    missing_values = True
+
+    def adjustments(self, mode: Mode = "matched") -> list[str]:
+        if mode == "matched" and self.accelerate:
+            return ["Accelerated: an iteration takes several E-steps and is not a plain EM update."]
+        return []
+
+    @contextmanager
+    def threads(self, n: int) -> Iterator[None]:
+        before = em.get_threads()
+        em.set_threads(n)
+        try:
+            with super().threads(n):
+                yield
+        finally:
+            em.set_threads(before)
+
+    def prepare(
+        self,
+        operation: str,
+        model: Model,
+        x: np.ndarray,
+        lengths: np.ndarray,
+        n_iter: int = 1,
+        seed: int = 0,
+    ) -> Call:
+        def traced(fit: Any) -> Fitted:
+            again = _default_fit(model, x, lengths, seed, keep_models=True)
+            return Fitted(
+                fit.model, fit.n_iter, fit.converged, list(again.models), list(again.history)
+            )
+
+        return {
+            "log_likelihood": Call(lambda: model.log_likelihood(x, lengths)),
+            "posterior": Call(lambda: model.posterior(x, lengths)),
+            "viterbi": Call(lambda: model.decode(x, lengths)),
+            "em": Call(lambda: self._run(model, x, lengths, n_iter), lambda fit: fit.model),
+            "sample": Call(lambda: model.sample(lengths, seed), lambda drawn: drawn[0]),
+            "fit": Call(lambda: _default_fit(model, x, lengths, seed), traced),
+        }[operation]
+
+    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+        # Acceleration carries state between iterations, so a longer trace is a longer run from
+        # the same start. Doubling keeps the repeated work in proportion.
+        done = 0
+        while True:
+            n_iter = max(16, 2 * done)
+            fit = self._run(model, x, lengths, n_iter, keep_models=True)
+            for k in range(done, n_iter):
+                yield Step(fit.models[k + 1], float(fit.history[k]))
+            done = n_iter
+
+    def _run(
+        self, model: Model, x: np.ndarray, lengths: np.ndarray, n_iter: int, **more: Any
+    ) -> Any:
+        return em.run_em(
+            model, x, lengths, max_iter=n_iter, tol=None, accelerate=self.accelerate, **more
+        )
+
+
+def _default_fit(shape: Model, x: np.ndarray, lengths: np.ndarray, seed: int, **more: Any) -> Any:
+    settings = {"emission": shape.emission.name, "seed": seed, **shape.emission.options, **more}
+    if shape.is_chain:
+        return em.fit_hmm(x, shape.n_states, lengths=lengths, **settings)
+    return em.fit_mixture(x, shape.n_states, **settings)

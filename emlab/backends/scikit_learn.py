@@ -1,0 +1,109 @@
+"""scikit-learn's GaussianMixture."""
+
+import warnings
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from emlab.backends.base import METHODS, Backend, Call, Fitted, Mode
+from emlab.backends.conversion import check_arguments, emission_named, listed
+from emlab.models import Mixture, Model
+
+_quiet = partial(warnings.catch_warnings, action="ignore")  # it warns whenever it reaches the cap
+
+
+def _construct(shape: Any, **arguments: Any) -> Any:
+    from sklearn.mixture import GaussianMixture
+
+    kind = shape.emission.covariance_type
+    return GaussianMixture(shape.n_states, covariance_type=kind, **arguments)
+
+
+def _build(model: Any, **arguments: Any) -> Any:
+    """An estimator that scores with `model`'s parameters, and whose `fit` starts from them."""
+    emission = model.emission
+    if emission.covariance_type in ("full", "tied"):
+        factor = np.linalg.inv(np.linalg.cholesky(emission.covariances)).swapaxes(-1, -2)
+        precisions = factor @ factor.swapaxes(-1, -2)
+    else:
+        factor, precisions = emission.covariances**-0.5, 1 / emission.covariances
+    weights, means = np.array(model.weights), np.array(emission.means)
+    target = _construct(
+        model, weights_init=weights, means_init=means, precisions_init=precisions, **arguments
+    )
+    target.weights_, target.means_, target.precisions_cholesky_ = weights, means, factor
+    target.covariances_ = np.array(emission.covariances)
+    return target
+
+
+def _read(fitted: Any) -> Mixture:
+    blocks = fitted.means_, fitted.covariances_, fitted.covariance_type
+    return Mixture(fitted.weights_, emission_named("gaussian", *blocks))
+
+
+@dataclass(frozen=True)
+class ScikitLearn(Backend):
+    arguments: dict[str, Any] = field(default_factory=dict)  # for the constructor
+
+    name = package = "scikit-learn"
+    modules = ("sklearn.mixture",)
+    operations = tuple(METHODS)
+    models = ("mixture",)
+    families = ("gaussian",)
+
+    def __post_init__(self) -> None:
+        allowed = ["tol", "reg_covar", "max_iter", "n_init", "init_params"]
+        check_arguments(self.name, self.arguments, allowed)
+
+    def adjustments(self, mode: Mode = "matched") -> list[str]:
+        matched = [
+            "reg_covar=0; the default adds 1e-6 to every variance.",
+            "Every starting value is given, so k-means is skipped; tol=0, so that it runs as long "
+            "as the others. Its time includes the extra E-step that ends each fit.",
+        ]
+        return (matched if mode == "matched" else []) + listed(self.arguments)
+
+    def prepare(
+        self,
+        operation: str,
+        model: Model,
+        x: np.ndarray,
+        lengths: np.ndarray,
+        n_iter: int = 1,
+        seed: int = 0,
+    ) -> Call:
+        seed %= 2**32
+        if operation == "fit":
+            return self._default_fit(model, np.array(x, dtype=np.float64), seed)
+        floor = self.arguments.get("reg_covar", 0.0)
+        target = _build(model, reg_covar=floor, tol=0.0, max_iter=n_iter, random_state=seed)
+        if operation == "sample":
+            return Call(lambda: target.sample(int(lengths.sum())), lambda drawn: drawn[0])
+        data = np.array(x, dtype=np.float64)
+        method, read = {
+            "log_likelihood": (target.score, lambda mean: mean * len(data)),
+            "posterior": (target.predict_proba, np.asarray),
+            "viterbi": (target.predict, np.asarray),
+            "em": (target.fit, _read),
+        }[operation]
+        return Call(lambda: method(data), read, scope=_quiet)
+
+    def _default_fit(self, shape: Model, data: np.ndarray, seed: int) -> Call:
+        def fit(**more: Any) -> Any:
+            return _construct(shape, random_state=seed, **self.arguments | more).fit(data)
+
+        def traced(fitted: Any) -> Fitted:
+            final = _read(fitted)
+            if fitted.n_init > 1:  # it does not say which start won
+                return Fitted(final, fitted.n_iter_, fitted.converged_)
+            with _quiet():  # the same start again, then an iteration at a time
+                replay = fit(max_iter=0, warm_start=True)
+                models = [_read(replay)]
+                replay.set_params(max_iter=1)
+                models += [_read(replay.fit(data)) for _ in range(1, fitted.n_iter_)]
+            reported = [mean * len(data) for mean in getattr(fitted, "lower_bounds_", [])]
+            return Fitted(final, fitted.n_iter_, fitted.converged_, [*models, final], reported)
+
+        return Call(fit, traced, scope=_quiet)
