@@ -9,8 +9,8 @@ Where a cut falls inside a sequence, the blocks on both sides overlap by a halo.
 the padding that fills the last lane, have weight zero.
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,26 +26,40 @@ MIN_HALO, MAX_HALO = 192, 1024
 WORTH_A_THREAD = 250_000  # Nanoseconds of work, roughly, that repay waking one.
 
 
-@dataclass(frozen=True)
-class Block:
+def _column(row: int, steps: int) -> int:
+    lane = row // steps
+    return LANES * (row - lane * steps) + lane
+
+
+_column_of = inline(_column)
+
+
+class Block(NamedTuple):
     """Rows low to high of the data, inside the window begin to end that adds the halos."""
 
     begin: int
     low: int
     high: int
     end: int
+    width: int  # The number of columns.
+    edges: tuple[int, int]  # The columns of rows low - 1 and high - 1; -1 where there is no halo.
 
-    @property
-    def width(self) -> int:
-        """The number of columns."""
-        steps = -(-(self.end - self.begin) // LANES)
+    @classmethod
+    def of(cls, begin: int, low: int, high: int, end: int) -> "Block":
+        """The block with these bounds."""
         # Rows an odd number of cache lines apart do not evict each other.
-        return LANES * (steps | 1)
+        steps = -(-(end - begin) // LANES) | 1
+        first = _column(low - 1 - begin, steps) if begin < low else -1
+        last = _column(high - 1 - begin, steps) if high < end else -1
+        return cls(begin, low, high, end, LANES * steps, (first, last))
 
-    def column(self, row: int) -> int:
-        """Where a row of the data lies."""
-        lane, step = divmod(row - self.begin, self.width // LANES)
-        return LANES * step + lane
+    def at_edges(self, columns: Floats) -> tuple[Floats | None, Floats | None]:
+        """Copies of the edges' columns of (K, width)."""
+        first, last = self.edges
+        return (
+            columns[:, first].copy() if first >= 0 else None,
+            columns[:, last].copy() if last >= 0 else None,
+        )
 
     def rows(self, columns: Ints) -> Ints:
         """The rows of the data that these columns hold."""
@@ -54,7 +68,7 @@ class Block:
     def pack(self, rows: Array, out: Floats) -> Floats:
         """Copy the window from (N, D) into (D, width). Padding repeats the last row."""
         window = rows[self.begin : self.end]
-        window.flags.writeable = False  # One compiled version, whoever owns the data.
+        window.setflags(write=False)  # One compiled version, whoever owns the data.
         _pack(window, out)
         return out
 
@@ -64,9 +78,8 @@ class Block:
 
     def mark(self, offsets: Ints, weights: Floats, marks: Array, weight: Floats) -> None:
         """Fill marks (2, width) and weight (1, width), given each sequence's weight or none."""
-        bounds = (self.begin, self.low, self.high, self.end)
-        sequence = int(offsets.searchsorted(self.begin, "right")) - 1
-        _mark(*bounds, sequence, offsets, weights, marks, weight)
+        sequence = int(offsets.searchsorted(self.begin, "right")) - 1 if self.begin else 0
+        _mark(*self[:4], sequence, offsets, weights, marks, weight)
 
 
 def cut(offsets: Ints, n_states: int, n_features: int, halos: bool) -> list[Block]:
@@ -75,18 +88,18 @@ def cut(offsets: Ints, n_states: int, n_features: int, halos: bool) -> list[Bloc
     rows = max(CACHED_NUMBERS // (3 * n_states + n_features), MIN_ROWS)
     nanoseconds = n_rows * (4 + n_states * (2.5 + 0.15 * n_states + 0.4 * n_features))
     if n_rows <= rows and (nanoseconds < WORTH_A_THREAD or n_rows < 4 * MIN_HALO):
-        return [Block(0, 0, n_rows, n_rows)] if n_rows else []
+        return [Block.of(0, 0, n_rows, n_rows)] if n_rows else []
     count = 2 * -(-n_rows // (2 * rows))
     cuts = np.arange(count + 1) * n_rows // count
     if not halos:
-        return [Block(low, low, high, high) for low, high in pairwise(cuts.tolist())]
+        return [Block.of(low, low, high, high) for low, high in pairwise(cuts.tolist())]
     halo = min(max(n_rows // count // 32, MIN_HALO), MAX_HALO)
     following = offsets[offsets.searchsorted(cuts)]
     cuts = np.where(following - cuts < halo, following, cuts)
     begins = np.maximum(offsets[offsets.searchsorted(cuts, "right") - 1], cuts - halo)
     ends = np.minimum(following, cuts + halo)
     bounds = np.stack([begins[:-1], cuts[:-1], cuts[1:], ends[1:]], axis=1)
-    return [Block(*four) for four in bounds.tolist()]
+    return [Block.of(*four) for four in bounds.tolist()]
 
 
 @kernel
@@ -130,25 +143,19 @@ def _mark(
     for column in range(width):
         weight[0, column] = 1.0
     for row in range(begin, low):
-        weight[0, _column(row - begin, steps)] = 0.0
+        weight[0, _column_of(row - begin, steps)] = 0.0
     for row in range(high, begin + width):
-        weight[0, _column(row - begin, steps)] = 0.0
+        weight[0, _column_of(row - begin, steps)] = 0.0
     for row in range(end, begin + width):
-        marks[FIRST, _column(row - begin, steps)] = 1
-    marks[LAST, _column(end - 1 - begin, steps)] = 1
+        marks[FIRST, _column_of(row - begin, steps)] = 1
+    marks[LAST, _column_of(end - 1 - begin, steps)] = 1
     while offsets[sequence] < end:
         first, stop = offsets[sequence], offsets[sequence + 1]
         if begin <= first < stop:
-            marks[FIRST, _column(first - begin, steps)] = 1
+            marks[FIRST, _column_of(first - begin, steps)] = 1
         if first < stop <= end:
-            marks[LAST, _column(stop - 1 - begin, steps)] = 1
+            marks[LAST, _column_of(stop - 1 - begin, steps)] = 1
         if len(weights):
             for row in range(max(first, low), min(stop, high)):
-                weight[0, _column(row - begin, steps)] = weights[sequence]
+                weight[0, _column_of(row - begin, steps)] = weights[sequence]
         sequence += 1
-
-
-@inline
-def _column(row: int, steps: int) -> int:
-    lane = np.uint64(row) // np.uint64(steps)
-    return LANES * (row - np.int64(lane) * steps) + np.int64(lane)

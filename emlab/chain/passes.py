@@ -1,5 +1,6 @@
 """Whole passes over blocks: likelihood, filtering, smoothing and Viterbi."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -7,11 +8,10 @@ import numpy as np
 
 from emlab.chain import scaled, viterbi
 from emlab.chain.blocks import FIRST, LAST, Block
-from emlab.chain.logspace import log
-from emlab.chain.stitch import Edge, Solved, edges, stitch
+from emlab.chain.stitch import Solved, stitch
 from emlab.compute.arrays import Array, Floats, Ints, scratch
-from emlab.compute.lanes import LANES
-from emlab.compute.products import bands_of, inner
+from emlab.compute.jit import kernel
+from emlab.compute.products import GROUP, find_bands
 
 
 class Loaded(NamedTuple):
@@ -27,64 +27,81 @@ class Smoothed(NamedTuple):
     """One block's share of an E-step."""
 
     log_likelihood: float
-    starts: Floats  # (K,)
-    transitions: Floats  # (K, K), still to be multiplied by the transition matrix
+    counts: Floats  # (K + 1, K): Σξ, still to be multiplied by the transitions, and then Σγ_1
     used: Any  # What the caller made of the posterior.
     lost: Ints | None  # Rows whose sequences scaled probabilities cannot hold.
 
+
+_BUFFERS = ("alpha", "scale", "forward work"), ("beta", "z", "backward work")
 
 Load = Callable[[int], Loaded]
 Use = Callable[[Block, Loaded, Floats], Any]
 
 
+@kernel
+def _lay_out(start: Floats, transition: Floats, logs: bool, out: Floats, bands: Ints) -> float:
+    """Stack the transposed transitions, the transitions and the start; give the smallest a_ij."""
+    size, smallest = len(start), 1.0
+    for i in range(size):
+        out[2 * size, i] = start[i]
+        for j in range(size):
+            out[j, i] = out[size + i, j] = transition[i, j]
+            smallest = min(smallest, transition[i, j])
+    for side in range(2):
+        find_bands(out[side * size : (side + 1) * size], bands[side])
+    for j in range(size if logs else 0):
+        out[2 * size, j] = math.log(start[j])
+        for i in range(size):
+            out[j, i] = math.log(out[j, i]) if out[j, i] else -math.inf
+    return smallest
+
+
+@kernel
 def _same_probabilities(a: Floats, b: Floats) -> bool:
-    return bool((abs(a - b) <= scaled.SETTLED * a).all())
+    same = True
+    for k in range(len(a)):
+        same &= abs(a[k] - b[k]) <= scaled.SETTLED * a[k]
+    return same
 
 
-def _same_logs(a: Array, b: Array) -> bool:
-    return bool(((a <= b + scaled.SETTLED) & (b <= a + scaled.SETTLED)).all())
+@kernel
+def _same_logs(a: Floats, b: Floats) -> bool:
+    same = True
+    for k in range(len(a)):
+        same &= not abs(a[k] - b[k]) > scaled.SETTLED * (1.0 + min(abs(a[k]), abs(b[k])))
+    return same
 
 
 class Chain:
-    """A start vector and a transition matrix, laid out for the kernels."""
+    """A start vector and a transition matrix, laid out for the kernels; as logs for Viterbi."""
 
-    def __init__(self, start: Floats, transition: Floats) -> None:
-        self.start, self.transition, self.into = (
-            start.copy(),
-            transition.copy(),
-            transition.T.copy(),
-        )
-        self.smallest = float(transition.min())
-        self.bands = bands_of(self.transition, dense=self.smallest > 0)
-        self.bands_into = bands_of(self.into, dense=self.smallest > 0)
+    def __init__(self, start: Floats, transition: Floats, logs: bool = False) -> None:
+        size = len(start)
+        stack, bands = np.empty((2 * size + 1, size)), np.empty((2, -(-size // GROUP), 2), np.int64)
+        self.smallest = _lay_out(start, transition, logs, stack, bands)
+        self.start = stack[-1]
+        self.sides = (stack[:size], bands[FIRST]), (stack[size:-1], bands[LAST])
 
     def _sweep(
         self, side: int, block: Block, loaded: Loaded, pinned: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
-        """The recursion's vectors, their scales, and the vectors that enter the lanes."""
-        n_states, width = loaded.log_density.shape
-        if side == FIRST:
-            name, row, chain = "alpha", block.low - 1, (self.start, self.into, self.bands_into)
-        else:
-            name, row = "beta", block.high - 1
-            chain = (np.ones(n_states), self.transition, self.bands)
-        pin = (-1, self.start) if pinned is None else (block.column(row), pinned)
-        out = (
-            scratch(name, n_states, width),
-            scratch(name + " scale", 1, width),
-            scratch(name + " entering", n_states, LANES),
-        )
-        work = scratch("work", n_states, 3 * LANES)
-        scaled.sweep(side, *chain, loaded.log_density, loaded.marks, *pin, *out, work)
-        return out
+        """The recursion's vectors, their scales, and its work array."""
+        b, marks, _, _ = loaded
+        n_states, width = b.shape
+        vectors, scales, works = _BUFFERS[side]
+        out, scale = scratch(vectors, n_states, width), scratch(scales, 1, width)
+        work, (matrix, bands) = scratch(works, n_states, scaled.WORK), self.sides[side]
+        pin, vector = (-1, self.start) if pinned is None else (block.edges[side], pinned)
+        scaled.sweep(side, self.start, matrix, bands, b, marks, pin, vector, out, scale, work)
+        return out, scale, work
 
     def _forward(
         self, block: Block, loaded: Loaded, pinned: Floats | None
     ) -> tuple[Floats, Floats, Floats, float, float]:
-        shift = scratch("shift", *loaded.weight.shape)
+        shift = scratch("shift", 1, block.width)
         scaled.exponentiate(loaded.log_density, shift)
-        predicted, scale, entering = self._sweep(FIRST, block, loaded, pinned)
-        return predicted, scale, entering, *scaled.score(scale, shift, loaded.weight)
+        predicted, scale, work = self._sweep(FIRST, block, loaded, pinned)
+        return predicted, scale, work, *scaled.score(scale, shift, loaded.weight)
 
     def forward(
         self, blocks: Sequence[Block], load: Load, filtered: Floats | None = None
@@ -96,65 +113,53 @@ class Chain:
         if self.smallest < scaled.TRUSTED:
             return None
 
-        def solve(index: int, past: Floats | None, _: object) -> Solved[tuple[float, float]]:
+        def solve(index: int, past: Floats | None, _: object) -> Solved[float | None]:
             block, loaded = blocks[index], load(index)
             predicted, scale, _, log_likelihood, smallest = self._forward(block, loaded, past)
             if filtered is not None:
-                block.unpack(predicted * loaded.log_density / scale, filtered)
-            ends = edges(block, lambda row: Edge(predicted[:, block.column(row)].copy(), None))
-            return Solved((log_likelihood, smallest), *ends)
+                joint = np.multiply(loaded.log_density, predicted, out=loaded.log_density)
+                block.unpack(np.divide(joint, scale, out=joint), filtered)
+            trusted = smallest * self.smallest >= scaled.TRUSTED
+            return Solved(log_likelihood if trusted else None, block.at_edges(predicted))
 
         parts = stitch(blocks, solve, _same_probabilities)
-        if any(smallest * self.smallest < scaled.TRUSTED for _, smallest in parts):
-            return None
-        return sum((log_likelihood for log_likelihood, _ in parts), 0.0)
+        return None if None in parts else sum(parts, 0.0)  # type: ignore[arg-type]
 
     def smooth(self, blocks: Sequence[Block], load: Load, use: Use, count: bool) -> list[Smoothed]:
-        """Forward-backward. `use` gets each block's weighted γ; `count` asks for Σγ_1 and Σξ."""
+        """Forward-backward. `use` gets each block's weighted γ; `count` asks for Σξ and Σγ_1."""
         n_states = len(self.start)
 
         def solve(index: int, past: Floats | None, future: Floats | None) -> Solved[Smoothed]:
             block, loaded = blocks[index], load(index)
             b, marks, weight, _ = loaded
-            alpha, scale, entering, log_likelihood, _ = self._forward(block, loaded, past)
+            alpha, scale, work, log_likelihood, _ = self._forward(block, loaded, past)
             beta, z, _ = self._sweep(LAST, block, loaded, future)
-            ends = edges(
-                block, lambda row: Edge(*(v[:, block.column(row)].copy() for v in (alpha, beta)))
-            )
-            trusted = scaled.combine(alpha, b, beta, scale, marks, weight, z)
-            lost = None if trusted else block.rows(np.flatnonzero(z < scaled.TRUSTED))
-            starts, transitions = np.zeros(n_states), np.zeros((n_states, n_states))
+            edges, lost = (block.at_edges(alpha), block.at_edges(beta)), None
+            if not scaled.combine(alpha, b, beta, scale, marks, weight, z):
+                lost = block.rows(np.flatnonzero((z == 0) & (weight > 0)))
+            counts = np.zeros((n_states + 1, n_states))
             if count:
-                scaled.first_states(beta, marks, starts)
-                inner(entering, b, LANES, 0, self.bands, transitions)
-                inner(alpha, b, b.shape[1] - LANES, LANES, self.bands, transitions)
-            used = use(block, loaded, beta)
-            return Solved(Smoothed(log_likelihood, starts, transitions, used, lost), *ends)
+                scaled.count(work, alpha, b, beta, marks, self.sides[LAST][1], counts)
+            return Solved(Smoothed(log_likelihood, counts, use(block, loaded, beta), lost), *edges)
 
         return stitch(blocks, solve, _same_probabilities)
 
     def best_path(self, blocks: Sequence[Block], load: Load, path: Ints) -> bool:
         """Fill `path` (N,) with Viterbi's; False if a sequence is impossible."""
-        n_states = len(self.start)
-        chain = (log(self.start), log(self.into), self.bands_into)
 
-        def solve(index: int, past: Floats | None, future: Ints | None) -> Solved[bool]:
+        def solve(index: int, past: Floats | None, future: Floats | None) -> Solved[bool]:
             block = blocks[index]
             log_b, marks, _, _ = load(index)
             delta, psi = scratch("alpha", *log_b.shape), scratch("beta", *log_b.shape, np.uint16)
-            work = scratch("alpha entering", n_states, LANES), scratch("work", n_states, 3 * LANES)
-            pin = (-1, self.start) if past is None else (block.column(block.low - 1), past)
-            viterbi.sweep(*chain, log_b, marks, *pin, delta, psi, *work)
-            through = (-1, 0) if future is None else (block.column(block.high - 1), future[0])
+            work = scratch("forward work", len(log_b), scaled.WORK)
+            pin = (-1, self.start) if past is None else (block.edges[FIRST], past)
+            viterbi.sweep(self.start, *self.sides[FIRST], log_b, marks, *pin, delta, psi, work)
+            through = (-1, 0) if future is None else (block.edges[LAST], int(future[0]))
             window = scratch("shift", 1, block.end - block.begin, np.int64)[0]
             possible = viterbi.backtrack(delta, psi, marks, *through, window)
-            path[block.low : block.high] = window[
-                block.low - block.begin : block.high - block.begin
-            ]
-
-            def read(row: int) -> Edge:
-                return Edge(delta[:, block.column(row)].copy(), window[[row - block.begin]])
-
-            return Solved(possible, *edges(block, read))
+            low, high = block.low - block.begin, block.high - block.begin
+            path[block.low : block.high] = window[low:high]
+            states = np.array([[window[low - 1]], [window[high - 1]]], np.float64)
+            return Solved(possible, block.at_edges(delta), states)
 
         return all(stitch(blocks, solve, _same_logs))

@@ -20,31 +20,48 @@ from emlab.chain.blocks import FIRST
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.compute.elementary import exp, log
 from emlab.compute.jit import inline, kernel
-from emlab.compute.lanes import LANES, anywhere, load, maximum, minimum, splat, store, total, where
-from emlab.compute.products import multiply
+from emlab.compute.lanes import (
+    LANES,
+    anywhere,
+    load,
+    maximum,
+    minimum,
+    splat,
+    split_exponent,
+    store,
+    total,
+    where,
+)
+from emlab.compute.products import inner, multiply
 
 FLOOR = 1e-150
 TRUSTED = 1e-128
 SETTLED = 1e-12  # Relative difference, in every entry, at which two vectors are the same.
 
 _LOG_FLOOR = math.log(FLOOR)
-_TINY = 1e-300  # Stands in for a sum of zero, so that an impossible step makes no NaN.
+_TINY = 1e-290  # Added to sums, so that an impossible step makes no NaN and nothing is subnormal.
 _LOWEST = -np.finfo(np.float64).max
+
+# Groups of eight columns in the `work` array.
+PREDICTED, CARRIED, ENDED, ENTERING = range(0, 4 * LANES, LANES)
+WORK = 4 * LANES
 
 
 @kernel
 def exponentiate(b: Floats, shift: Floats) -> None:
     """Turn log-densities (K, n) into densities relative to each column's largest, kept in shift."""
-    for c in range(0, b.shape[1], LANES):
-        peak = splat(_LOWEST)
+    for begin in range(0, b.shape[1], 16 * LANES):
+        end = min(begin + 16 * LANES, b.shape[1])
+        for c in range(begin, end, LANES):
+            peak = splat(_LOWEST)
+            for k in range(len(b)):
+                peak = maximum(load(b, k, c), peak)
+            store(shift, 0, c, peak)
         for k in range(len(b)):
-            peak = maximum(load(b, k, c), peak)
-        store(shift, 0, c, peak)
-    for k in range(len(b)):
-        for c in range(0, b.shape[1], LANES):
-            log_b = load(b, k, c)
-            relative = exp(maximum(log_b - load(shift, 0, c), _LOG_FLOOR))
-            store(b, k, c, where(log_b > -np.inf, relative, 0.0))
+            for c in range(begin, end, LANES):
+                log_b = load(b, k, c)
+                relative = exp(maximum(log_b - load(shift, 0, c), _LOG_FLOOR))
+                store(b, k, c, where(log_b > -np.inf, relative, 0.0))
 
 
 @kernel
@@ -59,65 +76,63 @@ def sweep(
     pinned: Floats,
     out: Floats,
     scale: Floats,
-    entering: Floats,
     work: Floats,
 ) -> None:
     """The recursion out_t = matrix @ normalised(out * b at the step before), from either side.
 
-    From FIRST, with the start and the transposed transitions, out is P(state t | data before t)
-    and scale is P(observation t | data before t). From LAST, with ones and the transitions, out
-    is beta. Column `pin`, unless negative, is set to the vector `pinned`. `entering` (K, 8) is
-    left with the normalised vector that precedes each lane; `work` (K, 24) is scratch.
+    From FIRST, with the transposed transitions, out is P(state t | data before t) and scale is
+    P(observation t | data before t). From LAST, with the transitions, out is beta. Column `pin`,
+    unless negative, is set to the vector `pinned`. `work` (K, WORK) is left with, under ENTERING,
+    the normalised vector that precedes each lane.
     """
     n_states, width = b.shape
-    predicted, carried, ended = 0, LANES, 2 * LANES
     origin, stride = (0, LANES) if side == FIRST else (width - LANES, -LANES)
     for k in range(n_states):
-        store(work, k, ended, 1.0 / n_states)
+        store(work, k, ENDED, 1.0 / n_states)
     for attempt in range(LANES):
-        hand_over(work, ended, 1 if side == FIRST else -1, 1.0 / n_states, entering)
-        for k in range(n_states):
-            store(work, k, carried, load(entering, k, 0))
+        hand_over(work, 1 if side == FIRST else -1, 1.0 / n_states)
+        inverse = splat(1.0)
         for step in range(width // LANES):
             c = origin + stride * step
-            multiply(matrix, bands, work, carried, work, predicted, FLOOR)
-            restart = load(marks, side, c) > 0.0
-            if anywhere(restart):
+            # Normalising after the product lets the division run alongside it.
+            multiply(matrix, bands, work, CARRIED, work, PREDICTED, _TINY)
+            restart, floor = load(marks, side, c) > 0.0, splat(FLOOR)
+            if attempt or anywhere(restart) or c <= pin < c + LANES:
                 for k in range(n_states):
-                    store(work, k, predicted, where(restart, start[k], load(work, k, predicted)))
-            if c <= pin < c + LANES:
-                for k in range(n_states):
-                    work[k, predicted + pin - c] = pinned[k]
-            if attempt and _same(work, predicted, out, c):
-                return
+                    prediction = load(work, k, PREDICTED) * inverse + floor
+                    fresh = start[k] if side == FIRST else 1.0
+                    store(work, k, PREDICTED, where(restart, fresh, prediction))
+                    if c <= pin < c + LANES:
+                        work[k, PREDICTED + pin - c] = pinned[k]
+                if attempt and _same(work, out, c):
+                    return
+                inverse, floor = splat(1.0), splat(0.0)
             mass = splat(_TINY)
             for k in range(n_states):
-                prediction = load(work, k, predicted)
-                store(out, k, c, prediction)
+                prediction = load(work, k, PREDICTED) * inverse + floor
                 joint = prediction * load(b, k, c)
-                store(work, k, carried, joint)
+                store(out, k, c, prediction)
+                store(work, k, CARRIED, joint)
                 mass += joint
             store(scale, 0, c, mass)
             inverse = 1.0 / mass
-            for k in range(n_states):
-                store(work, k, carried, load(work, k, carried) * inverse)
         for k in range(n_states):
-            store(work, k, ended, load(work, k, carried))
+            store(work, k, ENDED, load(work, k, CARRIED) * inverse)
 
 
 @inline
-def hand_over(work: Floats, ended: int, direction: int, guess: float, entering: Floats) -> None:
+def hand_over(work: Floats, direction: int, guess: float) -> None:
     """Give each lane the vector on which its neighbour ended, and the outermost a guess."""
-    for k in range(len(entering)):
-        for lane in range(LANES):
-            neighbour = lane - direction
-            entering[k, lane] = work[k, ended + neighbour] if 0 <= neighbour < LANES else guess
+    for k in range(len(work)):
+        store(work, k, ENTERING, load(work, k, ENDED - direction))
+        work[k, ENTERING + (0 if direction > 0 else LANES - 1)] = guess
+        store(work, k, CARRIED, load(work, k, ENTERING))
 
 
 @inline
-def _same(new: Floats, new_at: int, old: Floats, old_at: int) -> bool:
+def _same(work: Floats, old: Floats, c: int) -> bool:
     for k in range(len(old)):
-        a, b = load(new, k, new_at), load(old, k, old_at)
+        a, b = load(work, k, PREDICTED), load(old, k, c)
         if anywhere(maximum(a - b, b - a) > SETTLED * a):
             return False
     return True
@@ -126,12 +141,19 @@ def _same(new: Floats, new_at: int, old: Floats, old_at: int) -> bool:
 @kernel
 def score(scale: Floats, shift: Floats, weight: Floats) -> tuple[float, float]:
     """The log-likelihood, and a lower bound on the smallest scale, over columns that count."""
-    sums, inverses = splat(0.0), splat(0.0)
+    sums, smallest = splat(0.0), splat(1.0)
+    product, exponents = splat(1.0), splat(0.0)  # One logarithm serves all columns of weight one.
     for c in range(0, scale.shape[1], LANES):
-        w, mass = load(weight, 0, c), load(scale, 0, c)
-        sums += where(w > 0.0, w * (log(mass) + load(shift, 0, c)), 0.0)
-        inverses = maximum(where(w > 0.0, 1.0 / mass, 0.0), inverses)
-    return total(sums), 1.0 / (total(inverses) + 1.0)
+        w = load(weight, 0, c)
+        mass = where(w > 0.0, load(scale, 0, c), 1.0)
+        smallest = minimum(mass, smallest)
+        sums += where(w > 0.0, w * load(shift, 0, c), 0.0)
+        if anywhere(where(w == 1.0, 0.0, w) > 0.0):
+            sums += w * log(mass)
+        else:
+            product, exponent = split_exponent(product * mass)
+            exponents += exponent - (2.0**52 + 1023)
+    return total(sums + exponents * math.log(2) + log(product)), 1.0 / total(1.0 / smallest)
 
 
 @kernel
@@ -142,34 +164,45 @@ def combine(
 
     `alpha` comes as the predictions and leaves as the filtered probabilities; `beta` leaves as
     weight * gamma; `b` leaves such that weight * xi_t(i, j) = alpha_t(i) a_ij b_(t+1)(j).
+    `z` is left with weight / z, or zero where z cannot be trusted.
     """
     smallest = splat(1.0)
-    for c in range(0, b.shape[1], LANES):
-        overlap, inverse_scale = splat(_TINY), 1.0 / load(scale, 0, c)
-        for k in range(len(b)):
-            overlap += load(alpha, k, c) * load(b, k, c) * load(beta, k, c)
-        w = load(weight, 0, c)
-        counted = where(w > 0.0, overlap, 1.0)
-        store(z, 0, c, counted)
-        smallest = minimum(counted, smallest)
-        factor = w / maximum(overlap, TRUSTED)
-        arrival = where(load(marks, FIRST, c) > 0.0, 0.0, factor)
-        for k in range(len(b)):
-            prediction, density = load(alpha, k, c), load(b, k, c)
-            future = density * load(beta, k, c)
-            joint = prediction * future
-            store(alpha, k, c, prediction * density * inverse_scale)
-            store(b, k, c, future * arrival)
-            # What is no larger than the floor may be nothing but the floor.
-            store(beta, k, c, where(joint > 2 * FLOOR, joint * factor, 0.0))
+    for begin in range(0, b.shape[1], 8 * LANES):
+        end = min(begin + 8 * LANES, b.shape[1])
+        for c in range(begin, end, LANES):  # A loop of their own keeps the divisions in flight.
+            overlap, w = splat(_TINY), load(weight, 0, c)
+            for k in range(len(b)):
+                overlap += load(alpha, k, c) * (load(b, k, c) * load(beta, k, c))
+            smallest = minimum(where(w > 0.0, overlap, 1.0), smallest)
+            store(z, 0, c, where(overlap < TRUSTED, 0.0, w / overlap))
+            store(scale, 0, c, 1.0 / load(scale, 0, c))
+        for c in range(begin, end, LANES):
+            factor, inverse_scale = load(z, 0, c), load(scale, 0, c)
+            arrival = where(load(marks, FIRST, c) > 0.0, 0.0, factor)
+            for k in range(len(b)):
+                prediction, density = load(alpha, k, c), load(b, k, c)
+                future = density * load(beta, k, c)
+                joint = prediction * future
+                store(alpha, k, c, prediction * density * inverse_scale)
+                store(b, k, c, future * arrival)
+                # What is no larger than the floor may be nothing but the floor.
+                store(beta, k, c, where(joint > 2 * FLOOR, joint * factor, 0.0))
     return not anywhere(smallest < TRUSTED)
 
 
 @kernel
-def first_states(gamma: Floats, marks: Array, out: Floats) -> None:
-    """Add up gamma over the columns that begin a sequence."""
-    for c in range(0, gamma.shape[1], LANES):
+def count(
+    work: Floats, alpha: Floats, b: Floats, gamma: Floats, marks: Array, bands: Ints, out: Floats
+) -> None:
+    """After `combine`, add to out (K + 1, K) the sum of xi / a, and in its last row of gamma_1."""
+    n_states, width = b.shape
+    for k in range(n_states):
+        store(work, k, 0, load(work, k, ENTERING))
+    for shift in range(0, 2 * LANES, LANES):  # Into each lane's first step, and then the others.
+        past, columns = (alpha, width - LANES) if shift else (work, LANES)
+        inner(past, b, columns, shift, bands, out[:n_states])
+    for c in range(0, width, LANES):
         first = load(marks, FIRST, c)
         if anywhere(first > 0.0):
-            for k in range(len(gamma)):
-                out[k] += total(first * load(gamma, k, c))
+            for k in range(n_states):
+                out[n_states, k] += total(first * load(gamma, k, c))

@@ -6,65 +6,46 @@ that guessed wrong is solved again with its neighbour's value pinned.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from emlab.chain.blocks import Block
-from emlab.compute.arrays import Array
+from emlab.chain.blocks import FIRST, LAST, Block
+from emlab.compute.arrays import Floats
 from emlab.compute.threads import each
 
 Result = TypeVar("Result")
 
 
-class Edge(NamedTuple):
-    """What a block makes of the last row before a cut, from the past and from the future."""
-
-    forward: Array
-    backward: Array | None
-
-
 class Solved(NamedTuple, Generic[Result]):
-    """A block's result, and its view of the cuts that fall inside a sequence."""
+    """A block's result, and its messages at its two edges: from the past and from the future."""
 
     result: Result
-    low: Edge | None
-    high: Edge | None
-
-
-Solver = Callable[[int, Array | None, Array | None], Solved[Result]]
-
-
-def edges(block: Block, read: Callable[[int], Edge]) -> tuple[Edge | None, Edge | None]:
-    """The block's low and high edge, given a function of the row."""
-    return (
-        read(block.low - 1) if block.begin < block.low else None,
-        read(block.high - 1) if block.high < block.end else None,
-    )
+    forward: Any
+    backward: Any = None
 
 
 def stitch(
-    blocks: Sequence[Block], solve: Solver[Result], same: Callable[[Array, Array], bool]
+    blocks: Sequence[Block],
+    solve: Callable[[int, Floats | None, Floats | None], Solved[Result]],
+    same: Callable[[Floats, Floats], bool],
 ) -> list[Result]:
     """Each block's result, from solve(index, pinned at its low edge, pinned at its high edge)."""
+    if len(blocks) == 1:
+        return [solve(0, None, None).result]
     indices = range(len(blocks))
     solved = each(lambda i: solve(i, None, None), indices)
 
-    def from_past(i: int) -> Array | None:
-        edge = solved[i - 1].high if i else None
-        return edge and edge.forward
+    def from_past(i: int) -> Floats | None:
+        return solved[i - 1].forward[LAST] if blocks[i].edges[FIRST] >= 0 else None
 
-    def from_future(i: int) -> Array | None:
-        edge = solved[i + 1].low if i + 1 < len(solved) else None
-        return edge and edge.backward
+    def from_future(i: int) -> Floats | None:
+        joined = blocks[i].edges[LAST] >= 0 and solved[i].backward is not None
+        return solved[i + 1].backward[FIRST] if joined else None
 
     def wrong_past(i: int) -> bool:
-        own, given = solved[i].low, from_past(i)
-        return own is not None and given is not None and not same(own.forward, given)
+        return (given := from_past(i)) is not None and not same(solved[i].forward[FIRST], given)
 
     def wrong_future(i: int) -> bool:
-        own, given = solved[i].high, from_future(i)
-        if own is None or own.backward is None or given is None:
-            return False
-        return not same(own.backward, given)
+        return (given := from_future(i)) is not None and not same(solved[i].backward[LAST], given)
 
     def again(i: int) -> Solved[Result]:
         return solve(i, from_past(i), from_future(i))

@@ -11,11 +11,13 @@ Ints = NDArray[np.int64]
 Array = NDArray[Any]
 
 _LINE = 64
+_MAX_VIEWS = 4096
 
 
 class _Buffers(threading.local):
     def __init__(self) -> None:
         self.memory: dict[str, Array] = {}
+        self.views: dict[tuple[Any, ...], Array] = {}
 
 
 _buffers = _Buffers()
@@ -36,7 +38,24 @@ def scratch(name: str, rows: int, columns: int, dtype: Any = np.float64) -> Arra
 
     Fresh memory costs a page fault for every 512 numbers, which is more than the arithmetic.
     """
+    views = _buffers.views
+    if (view := views.get(key := (name, rows, columns, dtype))) is not None:
+        return view
     memory = _buffers.memory.get(name)
     if memory is None or memory.size < 8 * rows * columns:
-        memory = _buffers.memory[name] = _aligned_bytes(8 * rows * columns)
-    return np.ndarray((rows, columns), dtype, memory)
+        memory = _buffers.memory[name] = _aligned_bytes(9 * rows * columns)
+        views.clear()
+    if len(views) > _MAX_VIEWS:
+        views.clear()
+    view = views[key] = np.ndarray((rows, columns), dtype, memory)
+    return view
+
+
+def smallest(values: Array) -> Any:
+    """values.min(), at a quarter of the fixed cost, which is what counts for parameters."""
+    return values.item(values.argmin())
+
+
+def largest(values: Array) -> Any:
+    """values.max(), likewise."""
+    return values.item(values.argmax())

@@ -1,4 +1,4 @@
-"""exp and log of a vector, to about two units in the last place. Numba's own are scalar."""
+"""exp and log of a vector. Numba's own are scalar."""
 
 import math
 
@@ -8,20 +8,34 @@ from emlab.compute.lanes import Vector, scale_by_exponent, split_exponent, where
 _ROUND = 1.5 * 2.0**52  # Adding this rounds to a whole number.
 _LN2_HEAD = 0.6931471803691238  # So few bits that its product with an exponent is exact.
 _LN2_TAIL = 1.9082149292705877e-10
-_E = tuple(1 / math.factorial(n) for n in range(14))
+
+# The polynomial of degree 9 that meets (2**r - 1) / r at the Chebyshev points of |r| <= 1/2.
+_E = (
+    0.6931471805599462,
+    0.24022650695910075,
+    0.05550410866465167,
+    0.009618129107618665,
+    0.0013333558200794592,
+    0.00015403530424776529,
+    1.5252672924850737e-05,
+    1.3215451633221434e-06,
+    1.0205905413765595e-07,
+    7.070977866508138e-09,
+)
 
 
 @inline
 def exp(x: Vector) -> Vector:
-    """e**x for -708 <= x <= 709: 2**n times the series at the remainder, |r| <= log(2) / 2."""
-    rounded = x * (1 / math.log(2)) + _ROUND
-    n = rounded - _ROUND
-    r = x - n * _LN2_HEAD - n * _LN2_TAIL
+    """e**x for -708 <= x <= 709, as 2**n * 2**r. Its relative error is about that of x itself."""
+    power = x * (1 / math.log(2))
+    rounded = power + _ROUND
+    r = power - (rounded - _ROUND)
     r2 = r * r
-    # Odd and even terms apart: two short chains of dependent operations instead of a long one.
-    even = _E[2] + r2 * (_E[4] + r2 * (_E[6] + r2 * (_E[8] + r2 * (_E[10] + r2 * _E[12]))))
-    odd = _E[3] + r2 * (_E[5] + r2 * (_E[7] + r2 * (_E[9] + r2 * _E[11])))
-    return scale_by_exponent(1.0 + (r + r2 * (even + r * odd)), rounded)
+    r4 = r2 * r2
+    # Estrin's scheme: short chains of dependent operations instead of one long one.
+    low = (_E[0] + r * _E[1]) + r2 * (_E[2] + r * _E[3])
+    middle = (_E[4] + r * _E[5]) + r2 * (_E[6] + r * _E[7])
+    return scale_by_exponent(1.0 + r * (low + r4 * (middle + r4 * (_E[8] + r * _E[9]))), rounded)
 
 
 @inline

@@ -31,23 +31,19 @@ def lower_bands(size: int) -> Ints:
     return np.array([(0, min(row + GROUP, size)) for row in range(0, size, GROUP)])
 
 
-def bands_of(matrix: Floats, dense: bool) -> Ints:
-    """The bands of a matrix, which need no search if it is known to be dense."""
-    bands = full_bands(*matrix.shape)
-    if not dense and len(bands) > 1:
-        _find_bands(matrix, bands := bands.copy())
-    return bands
-
-
-@kernel
-def _find_bands(matrix: Floats, bands: Ints) -> None:
+@inline
+def find_bands(matrix: Floats, bands: Ints) -> None:
+    """Fill in the bands of a matrix."""
     rows, columns = matrix.shape
     for group in range(len(bands)):
         low, high = columns, 0
         for i in range(GROUP * group, min(GROUP * group + GROUP, rows)):
-            for j in range(columns):
-                if matrix[i, j] != 0.0:
-                    low, high = min(low, j), max(high, j + 1)
+            first, stop = 0, columns
+            while first < low and matrix[i, first] == 0.0:
+                first += 1
+            while stop > high and matrix[i, stop - 1] == 0.0:
+                stop -= 1
+            low, high = first, stop
         bands[group, 0], bands[group, 1] = low, high
 
 
@@ -80,7 +76,7 @@ def product(matrix: Floats, bands: Ints, x: Floats, out: Floats) -> None:
         multiply(matrix, bands, x, column, out, column, 0.0)
 
 
-@kernel
+@inline
 def inner(a: Floats, b: Floats, count: int, shift: int, bands: Ints, out: Floats) -> None:
     """out[i, j] += sum of a[i, c] * b[j, c + shift] over c < count, at least within the bands."""
     rows, columns = out.shape
@@ -107,8 +103,13 @@ def inner(a: Floats, b: Floats, count: int, shift: int, bands: Ints, out: Floats
                 )
 
 
+@kernel
+def _weighted_sums(weights: Floats, x: Floats, bands: Ints, out: Floats) -> None:
+    inner(weights, x, x.shape[1], 0, bands, out)
+
+
 def weighted_sums(weights: Floats, x: Floats) -> Floats:
     """weights (K, n) @ x (F, n).T, as (K, F)."""
     sums = np.zeros((len(weights), len(x)))
-    inner(weights, x, x.shape[1], 0, full_bands(*sums.shape), sums)
+    _weighted_sums(weights, x, full_bands(*sums.shape), sums)
     return sums

@@ -41,13 +41,13 @@ class Emission(Parameterised, ABC):
 
     @property
     def n_states(self) -> int:
-        """K."""
-        return len(getattr(self, next(iter(self.own_kinds()))))
+        """K, by default the first axis of the first field."""
+        return len(self.__dict__[field_names(type(self))[0]])  # type: ignore[arg-type]
 
     @property
     def n_features(self) -> int:
-        """D, the number of columns of the data."""
-        return self.fixed_features or int(getattr(self, next(iter(self.own_kinds()))).shape[1])
+        """D, the number of columns of the data, by default the first field's second axis."""
+        return self.fixed_features or self.__dict__[field_names(type(self))[0]].shape[1]  # type: ignore[arg-type]
 
     @property
     def priors(self) -> tuple[str, ...]:

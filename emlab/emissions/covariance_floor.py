@@ -7,22 +7,13 @@ applying it cannot lower the likelihood.
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats
+from emlab.compute.arrays import Array, Floats, largest
 from emlab.emissions.setting import Setting
-
-VARIANCE_FLOOR = 1e-12  # Times the square of the column's spread.
 
 # A column with less than this share of its variance unexplained by the others is collinear. The
 # likelihood of such a matrix is mostly rounding error, so it is held at a higher floor.
 COLLINEAR = 1e-7
 COLLINEAR_FLOOR = 1e-6
-
-_SMALLEST = 1e-300
-
-
-def variance_floor(setting: Setting) -> Floats:
-    """The smallest variance of each column, (D,)."""
-    return np.maximum(VARIANCE_FLOOR * setting.spread**2, _SMALLEST)
 
 
 def floor_variances(
@@ -30,7 +21,7 @@ def floor_variances(
 ) -> tuple[Floats, tuple[int, ...]]:
     """Variances (K, ...) held at the floor, and the states that needed it."""
     low = variances < floor
-    if not low.any():
+    if not largest(low):
         return variances, ()
     states = np.flatnonzero(low.reshape(len(low), -1).any(axis=1))
     return np.maximum(variances, np.minimum(floor, previous)), tuple(states.tolist())
@@ -44,7 +35,7 @@ def regular(covariances: Floats, whiteners: Floats, floor: Floats | float) -> Ar
 
 def floor_covariance(covariance: Floats, previous: Floats, setting: Setting) -> Floats:
     """A matrix (D, D) that is not `regular`, held at the lowest floor that makes it usable."""
-    raised = _clip(covariance, previous, variance_floor(setting))
+    raised = _clip(covariance, previous, setting.variance_floor)
     sd = np.sqrt(abs(raised.diagonal()))
     if np.linalg.eigvalsh(raised / np.outer(sd, sd))[0] > COLLINEAR:
         return raised

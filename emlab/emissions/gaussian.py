@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats, Ints, scratch
+from emlab.compute.arrays import Array, Floats, Ints, largest, scratch
 from emlab.compute.lanes import LANES
 from emlab.compute.products import lower_bands
 from emlab.emissions import normal_kernels as kernels
@@ -16,7 +16,6 @@ from emlab.emissions.covariance_floor import (
     floor_covariance,
     floor_variances,
     regular,
-    variance_floor,
 )
 from emlab.emissions.parameters import Kind, ratio
 from emlab.emissions.setting import Setting
@@ -134,8 +133,10 @@ class Gaussian(Emission):
 
     @cached_property
     def _diagonal_terms(self) -> Floats:
-        variances = self._variances
-        return np.array([self.means, -0.5 / variances, -0.5 * np.log(2 * np.pi * variances)])
+        terms = np.empty((3, *self.means.shape))
+        terms[0], terms[1] = self.means, self._variances
+        kernels.diagonal_terms(terms)
+        return terms
 
     @cached_property
     def _full_terms(self) -> tuple[Floats, Floats, Floats]:
@@ -191,11 +192,11 @@ class Gaussian(Emission):
 
     def maximize(self, statistics: Floats, setting: Setting) -> Self:
         if self._diagonal:
-            weight, first, scatter = statistics
+            weight, first, scatter = statistics[0], statistics[1], statistics[2]
         else:
             weight, first = statistics[:, -1, -1:], statistics[:, -1, :-1]
             lower = statistics[:, :-1, :-1]
-            scatter = np.where(np.tri(self.n_features, dtype=bool), lower, lower.swapaxes(1, 2))
+            scatter = np.where(_lower(self.n_features), lower, lower.swapaxes(1, 2))
         mass = weight
         if "means" in setting.prior:
             centre, pull = setting.prior["means"]
@@ -213,7 +214,7 @@ class Gaussian(Emission):
     def _with_covariances(
         self, means: Floats, scatter: Floats, weight: Floats, setting: Setting
     ) -> Self:
-        previous, floor = self.covariances, variance_floor(setting)
+        previous, floor = self.covariances, setting.variance_floor
         if self.covariance_type == "spherical":
             scatter, weight, floor = scatter.sum(axis=1), weight.sum(axis=1), floor.mean()
         elif self._has_matrices:
@@ -242,7 +243,7 @@ class Gaussian(Emission):
         return self.evolve(means=means, covariances=covariances, floored=floored)
 
     def moved_far(self, previous: Self) -> bool:
-        return bool(((self.means - previous.means) ** 2 > 1e4 * self._variances).any())
+        return bool(largest(np.square(self.means - previous.means) / self._variances) > 1e4)
 
     def log_prior(self, setting: Setting) -> float:
         _, whiteners, constants = self._full_terms
@@ -276,6 +277,11 @@ class Gaussian(Emission):
         from scipy import stats
 
         return stats.norm(self.means[:, column], np.sqrt(self._variances[:, column]))
+
+
+@cache
+def _lower(size: int) -> Array:
+    return np.tri(size, dtype=bool)
 
 
 def _checked_type(covariance_type: str) -> str:

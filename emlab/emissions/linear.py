@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emlab.compute.arrays import Floats, aligned
+from emlab.compute.arrays import Floats, aligned, smallest
 from emlab.compute.products import full_bands, product, weighted_sums
 from emlab.emissions.base import Emission
 from emlab.emissions.values import Encoded
@@ -56,7 +56,7 @@ class LinearFamily(Emission):
     def _coefficients(self) -> tuple[Floats, Floats, bool]:
         etas, normaliser = self.natural()
         eta = np.concatenate(etas, axis=1)
-        if zeros := bool(eta.min() == -np.inf):
+        if zeros := bool(smallest(eta) == -np.inf):
             eta = np.maximum(eta, _NEVER)
         return eta, -normaliser, zeros
 
@@ -82,7 +82,7 @@ class LinearFamily(Emission):
 
 def log_or_never(values: Floats) -> Floats:
     """The logarithm, with -inf for zero and no warning."""
-    if values.min() > 0:
+    if smallest(values) > 0:
         return np.log(values)
     with np.errstate(divide="ignore"):
         return np.log(values)

@@ -12,8 +12,17 @@ LOG_2PI = math.log(2 * math.pi)
 
 
 @kernel
+def diagonal_terms(terms: Floats) -> None:
+    """Turn the means and σ² in terms (3, K, D) into means, −1 / (2 σ²) and −log(2 π σ²) / 2."""
+    for k in range(terms.shape[1]):
+        for d in range(terms.shape[2]):
+            terms[2, k, d] = -0.5 * (LOG_2PI + math.log(terms[1, k, d]))
+            terms[1, k, d] = -0.5 / terms[1, k, d]
+
+
+@kernel
 def diagonal_log_density(x: Floats, missing: bool, terms: Floats, out: Floats) -> None:
-    """terms (3, K, D) holds the means, −1 / (2 σ²) and −log(2 π σ²) / 2."""
+    """Fill out (K, n), given the `diagonal_terms`."""
     for begin in range(0, x.shape[1], CHUNK):
         for k in range(len(out)):
             constant = 0.0

@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats
+from emlab.compute.arrays import Array, Floats, smallest
+from emlab.compute.jit import kernel
 
+NO_WEIGHT = 1e-100  # A state with less has no say in an M-step.
 SUM_TOLERANCE = 1e-5  # Six typed decimals, or float32, are close enough to be renormalised.
 
 
@@ -100,15 +102,26 @@ def _positive_definite(name: str, array: Floats) -> Floats:
 
 def normalised(counts: Floats, fallback: Floats) -> Floats:
     """Each row divided by its sum. A row with no counts keeps its value in `fallback`."""
-    sums = np.add.reduce(counts, -1, keepdims=True)
-    return ratio(counts, sums, fallback)
+    out = fallback.copy()
+    _normalise_rows(counts.ravel(), counts.shape[-1], out.ravel())
+    return out
+
+
+@kernel
+def _normalise_rows(counts: Floats, size: int, out: Floats) -> None:
+    for begin in range(0, len(counts), size):
+        total = 0.0
+        for i in range(begin, begin + size):
+            total += counts[i]
+        for i in range(begin, begin + size * (total > NO_WEIGHT)):
+            out[i] = counts[i] / total
 
 
 def ratio(total: Floats, weight: Floats, fallback: Floats | float) -> Floats:
     """total / weight, or `fallback` where there is no weight to speak of."""
-    if weight.min() > 1e-100:
+    if smallest(weight) > NO_WEIGHT:
         return total / weight
-    return np.where(weight > 1e-100, total / np.maximum(weight, 1e-100), fallback)
+    return np.where(weight > NO_WEIGHT, total / np.maximum(weight, NO_WEIGHT), fallback)
 
 
 @cache
@@ -171,12 +184,13 @@ class Parameterised:
     def evolve(self, **changes: Any) -> Self:
         """A copy with fields replaced and nothing checked, for values that an M-step has made."""
         new = object.__new__(type(self))
+        own, entries = self.__dict__, new.__dict__
         for name in field_names(type(self)):  # type: ignore[arg-type]
-            new.__dict__[name] = self.__dict__[name]
-        for value in changes.values():
+            entries[name] = own[name]
+        for name, value in changes.items():
             if type(value) is np.ndarray:
-                value.setflags(write=False)
-        new.__dict__.update(changes)
+                value.setflags(False)
+            entries[name] = value
         return new
 
     def _check(self, name: str, *shape: int | str) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.arrays import Array, Floats, Ints, largest
 from emlab.compute.jit import kernel
 from emlab.emissions.base import spaced_points
 from emlab.emissions.factorials import log_factorial_rest, minus_log_factorials
@@ -59,7 +59,7 @@ class Poisson(LinearFamily):
         return [log_or_never(self.rates)], self.rates
 
     def log_density(self, features: Terms, out: Floats) -> None:
-        if self.rates.max() < _LARGE:
+        if largest(self.rates) < _LARGE:
             super().log_density(features, out)
         else:
             _deviance_form(features.rows, features.missing, self.rates.copy(), out)

@@ -9,6 +9,8 @@ import numpy as np
 from emlab.compute.arrays import Array, Floats
 from emlab.emissions.parameters import normalised
 
+VARIANCE_FLOOR = 1e-12  # Times the square of the column's spread.
+
 _SAMPLE = 1024
 
 
@@ -65,6 +67,11 @@ class Setting:
         """Each column's standard deviation as its quartiles show it, which outliers cannot move."""
         spread = (self._quartiles[2] - self._quartiles[0]) / 1.349
         return spread if spread.min() > 0 else np.where(spread > 0, spread, self.extent / 4)
+
+    @cached_property
+    def variance_floor(self) -> Floats:
+        """The smallest variance of each column, (D,)."""
+        return np.maximum(VARIANCE_FLOOR * self.spread**2, 1e-300)
 
     @cached_property
     def extent(self) -> Floats:

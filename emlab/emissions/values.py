@@ -6,8 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emlab.compute.arrays import Array
+from emlab.compute.jit import inline, kernel
+from emlab.compute.threads import each
 
 LARGEST = 1e150  # Squares must fit in a double.
+
+_SHARE = 2**18  # Values that one thread checks at a time.
+_INFINITY, _MAGNITUDE = 0x7FF << 52, 2**63 - 1
 
 Raw = Any  # An (N, D) array of float64 or int64, or a DataFrame if any column is not numeric.
 
@@ -63,19 +68,55 @@ def encode_numbers(
     values = numbers(raw)
     if not values.size:
         return Encoded(values, False, 0.0)
-    low, high = values.min(), values.max()
-    if missing := bool(low != low):
-        low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
-        if low != low:
-            return Encoded(values, True, 0.0)
+    low, high, missing, fractional = _survey(values, whole)
+    if low > high:
+        return Encoded(values, True, 0.0)
     if low < -LARGEST or high > LARGEST:
         limit = f"values must be finite and within ±{LARGEST:g}; write NaN for a missing one"
         refuse(values, abs(values) > LARGEST, limit)
-    fractional = whole and values.dtype.kind == "f" and (np.floor(values) < values).any()
     if fractional or not (allowed(low) and allowed(high)):
         outside = np.logical_not(allowed(values)) & (values == values)
         refuse(values, outside | (whole & (np.floor(values) < values)), remedy)
     return Encoded(values, missing, float(high))
+
+
+def _survey(values: Array, whole: bool) -> tuple[float, float, bool, bool]:
+    """The least and the greatest value, whether any is NaN, and if asked whether any is fractional."""
+    flat = values.ravel()[:]
+    flat.setflags(False)  # One compiled version, whoever owns the data.
+    survey = _survey_floats if flat.dtype.kind == "f" else _survey_integers
+    if len(flat) <= _SHARE:
+        return survey(flat, whole)
+    parts = each(lambda at: survey(flat[at : at + _SHARE], whole), range(0, len(flat), _SHARE))
+    lows, highs, missing, fractional = zip(*parts, strict=True)
+    return min(lows), max(highs), any(missing), any(fractional)
+
+
+@kernel
+def _survey_integers(values: Array, whole: bool) -> tuple[float, float, bool, bool]:
+    low = high = values[0]
+    for i in range(len(values)):
+        low, high = min(low, values[i]), max(high, values[i])
+    return float(low), float(high), False, False
+
+
+@kernel
+def _survey_floats(values: Array, whole: bool) -> tuple[float, float, bool, bool]:
+    """Compares the bits as integers, which keeps the order of magnitudes and can be vectorised."""
+    low, high, missing, fractional = _INFINITY, -_INFINITY, False, False
+    for i in range(len(values)):
+        bits, absent = np.float64(values[i]).view(np.int64), values[i] != values[i]
+        key = bits if bits >= 0 else -(bits & _MAGNITUDE)
+        low, high = min(low, _INFINITY if absent else key), max(high, -_INFINITY if absent else key)
+        missing |= absent
+        fractional |= np.floor(values[i]) < values[i]
+    return _from_key(low), _from_key(high), missing, whole and fractional
+
+
+@inline
+def _from_key(key: int) -> float:
+    magnitude = np.int64(abs(key)).view(np.float64)
+    return -magnitude if key < 0 else magnitude
 
 
 def encode_counts(raw: Raw) -> Encoded:

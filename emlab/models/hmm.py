@@ -80,8 +80,10 @@ class HMM(Model):
             data, lambda _, loaded, gamma: emission.statistics(loaded.features, gamma), count=True
         )
         if lost is None:
-            log_likelihood, starts, counts, statistics = _add([part[:4] for part in parts])
-            return Expectations(log_likelihood, starts, counts * self.transition, statistics)
+            log_likelihood, counts, statistics = _add([part[:3] for part in parts])
+            return Expectations(
+                log_likelihood, counts[-1], counts[:-1] * self.transition, statistics
+            )
         subset, lattice = self._rescue(data, lost)
         exact = expectations(lattice, subset, emission)
         rest = data.select(~lost)
@@ -103,7 +105,7 @@ class HMM(Model):
 
     def _best_path(self, data: Observations) -> Ints:
         path, load = np.empty(len(data), np.int64), partial(data.load, self.emission)
-        if Chain(self.start, self.transition).best_path(data.blocks, load, path):
+        if Chain(self.start, self.transition, logs=True).best_path(data.blocks, load, path):
             return path
         return self.possible_lattice(data).viterbi
 
