@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.transforms import offset_copy
 
 from emlab.report.document import Picture
 from emlab.report.figures import Panel, small_multiples
@@ -109,21 +111,24 @@ def _log_ticks(low: float, high: float) -> list[float]:
     return [t for t in ticks if round(math.log10(t)) % stride == 0]
 
 
-def marker_style(look: Look, rank: int, of: int) -> dict[str, Any]:
-    """Hollow markers that shrink from one backend to the next, so that equal results all show."""
-    size = 3.4 if of == 1 else 5.6 - 3.2 * rank / (of - 1)
-    return {"color": look.colour, "marker": look.marker, "markersize": size, "fillstyle": "none"}
-
-
-def draw_bars(
-    axes: Axes, at: Sequence[float], points: Sequence[Point], colour: str, along: str
+def draw_points(
+    axes: Axes,
+    at: Sequence[float],
+    points: Sequence[Point],
+    look: Look,
+    across: bool = False,
+    shift: float = 0.0,
+    **style: Any,
 ) -> None:
-    """All of a series' bars as one broken line, which is much smaller on disk than one each."""
+    """Values upwards, or `across`, moved `shift` points to the right so that equal ones show."""
+    place = offset_copy(axes.transData, cast(Figure, axes.figure), x=shift, units="points")
+    step = -1 if across else 1
+    # All the bars are one broken line, which is much smaller on disk than a line each.
     ends = [v for p in points for v in (p.lower, p.upper, math.nan)]
-    places = np.repeat(at, 3)
     if np.isfinite(ends).any():
-        x, y = (ends, places) if along == "x" else (places, ends)
-        axes.plot(x, y, color=colour, linewidth=0.7)
+        axes.plot(*[np.repeat(at, 3), ends][::step], color=look.colour, lw=0.7, transform=place)
+    style = {"color": look.colour, "marker": look.marker, "linestyle": look.line} | style
+    axes.plot(*[at, [p.value for p in points]][::step], transform=place, **style)
 
 
 def draw_curves(
@@ -134,16 +139,26 @@ def draw_curves(
     y: Scale,
 ) -> None:
     """Series without a marker are reference lines."""
-    x.apply(axes, "x", [Point(at) for curve in curves.values() for at, _ in curve])
+    places = sorted({at for curve in curves.values() for at, _ in curve})
+    x.apply(axes, "x", map(Point, places))
     y.apply(axes, "y", [point for curve in curves.values() for _, point in curve])
+    if _room_for_ticks(axes, places):
+        axes.set_xticks(places)
     marked = [name for name in curves if looks[name].marker]
+    gap = min(2.8, 11 / len(marked))
     for name, curve in curves.items():
-        look, places, points = looks[name], [at for at, _ in curve], [p for _, p in curve]
-        style = marker_style(look, marked.index(name), len(marked)) if look.marker else {}
-        axes.plot(
-            places, [p.value for p in points], **{"color": look.colour, **style}, ls=look.line
-        )
-        draw_bars(axes, places, points, look.colour, "y")
+        at, points = [at for at, _ in curve], [point for _, point in curve]
+        if name in marked:
+            shift = gap * (marked.index(name) - (len(marked) - 1) / 2)
+            draw_points(axes, at, points, looks[name], shift=shift)
+        else:
+            draw_points(axes, at, points, looks[name], linewidth=0.8, zorder=1.8)
+
+
+def _room_for_ticks(axes: Axes, places: list[float]) -> bool:
+    """Whether the grid's own values are far enough apart to serve as the ticks."""
+    shares = (axes.transScale + axes.transLimits).transform([(at, 1) for at in places])[:, 0]
+    return bool(np.diff(shares).min(initial=1) > 0.035 * max(len(tick(at)) for at in places))
 
 
 def dot_chart(
@@ -169,6 +184,8 @@ def dot_chart(
         scale.apply(axes, "x", everything)
         axes.set(ylim=(per_panel * row_height, 0), yticks=[])
         axes.spines["left"].set_visible(False)
+        for i in range(0, len(shown), 2):
+            axes.axhspan(i * row_height, (i + 1) * row_height, color="#f3f5f8", lw=0, zorder=0)
         for i, label in enumerate(shown):
             text = shorten(one_line(label), 46 * label_lines)
             text = "\n".join(filter(None, [text[:46], text[46:]]))
@@ -180,8 +197,7 @@ def dot_chart(
             found = [(i, rows[r][series]) for i, r in enumerate(shown) if series in rows[r]]
             heights = [i * row_height + label_height + 3.5 + 4.5 * rank for i, _ in found]
             points = [point for _, point in found]
-            draw_bars(axes, heights, points, look.colour, "x")
-            axes.plot([p.value for p in points], heights, ls="", marker=look.marker, c=look.colour)
+            draw_points(axes, heights, points, look, across=True, linestyle="")
 
     panels = [
         Panel("", partial(draw, labels[i : i + per_panel]))

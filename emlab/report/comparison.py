@@ -74,7 +74,9 @@ def _curves(analysis: Analysis, quantity: Quantity, axis: str, sweeps: list[Swee
     along = "data size" if axis == SIZE else axis
     name = f"{quantity.name}-by-{re.sub('[^a-z]+', '-', along)}"
     title = f"{quantity.title} against {along}"
-    return small_multiples(name, title, quantity.caption, panels, looks, _MAX_PANELS)
+    shifted = any(len(sweep.curves) > 1 for sweep in sweeps)
+    caption = quantity.caption + " Backends are shifted sideways a little." * shifted
+    return small_multiples(name, title, caption, panels, looks, _MAX_PANELS)
 
 
 def _dots(analysis: Analysis, quantity: Quantity, performances: list[Performance]) -> Picture:

@@ -103,7 +103,7 @@ def small_multiples(
     titles = [_wrap(panel.title) for panel in panels]
     top, bottom, right = 6 + 9 * max(map(len, titles)), 26, 10
     panel_height = top + height + bottom
-    columns = min(_COLUMNS, len(panels))
+    columns = 2 if len(panels) == 4 else min(_COLUMNS, len(panels))
     labels = [shorten(one_line(label), _TITLE_CHARACTERS) for label in legend]
     width = columns * PANEL_WIDTH
     per_row = max(1, int(width / (36 + 3.8 * max(map(len, labels), default=0))))
@@ -131,7 +131,7 @@ def small_multiples(
             ]
             figure.legend(keys, labels, loc="upper left", ncols=per_row, borderaxespad=0.2)
     root, pdf = _save(name, figure)
-    inline = svg.as_panels(root, boxes, title)
+    inline = svg.as_panels(root, boxes, [" ".join([title, *lines]) for lines in titles])
     return Picture(name, title, caption, svg.as_file(root), pdf, inline, legend)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Literal
 
-Line = Literal["-", "--", ":", "-.", ""]
+Line = Literal["-", "--", ":", ""]
 
 INK = "#1c2430"
 GREY = "#6b7380"
@@ -17,7 +17,7 @@ COLOURS = (
 )
 # Matplotlib's name for each marker, and the character that looks like it.
 _GLYPHS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼", "P": "✚", "X": "✖", "*": "★"}
-_GUIDE_GLYPHS = {"|": "❘", "x": "×", "-": "───", "--": "╌╌╌", ":": "┈┈┈", "-.": "─·─"}
+_GUIDE_GLYPHS = {"|": "❘", "x": "×"}
 _LIBRARIES = ("native", "hmmlearn", "pomegranate", "dynamax", "scikit-learn")
 
 
@@ -31,8 +31,8 @@ class Look:
 
     @property
     def glyph(self) -> str:
-        """Stands for the series in running text."""
-        return _GLYPHS.get(self.marker) or _GUIDE_GLYPHS[self.marker or self.line]
+        """Stands for the marker in running text; empty for a bare line."""
+        return _GLYPHS.get(self.marker) or _GUIDE_GLYPHS.get(self.marker, "")
 
 
 def assign_looks(backends: Iterable[tuple[str, str]]) -> dict[str, Look]:

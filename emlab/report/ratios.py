@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emlab.report.data import Study, cell_without
+from emlab.report.data import NOT_ATTEMPTED, Study, cell_without
 from emlab.report.performance import Spread, spread
 from emlab.study.statistics import geometric_mean
 
@@ -70,9 +70,21 @@ def read_timings(study: Study) -> list[Timing]:
 @dataclass(frozen=True)
 class Ratio:
     ours: Timing
-    peer: Timing
-    group: str  # HMMS, MIXTURES or SMALL_INPUTS
-    against: str  # "the fastest peer", or "hmmlearn"
+    rivals: list[Timing]  # fastest first
+
+    @property
+    def peer(self) -> Timing:
+        return self.rivals[0]
+
+    @property
+    def group(self) -> str:
+        if self.ours.model == "mixture":
+            return MIXTURES
+        return SMALL_INPUTS if self.ours.n_observations < SMALL else HMMS
+
+    def against(self, library: str) -> "Ratio | None":
+        rivals = [timing for timing in self.rivals if timing.library == library]
+        return Ratio(self.ours, rivals) if rivals else None
 
     @property
     def value(self) -> float:
@@ -98,19 +110,14 @@ def speed_ratios(timings: list[Timing]) -> list[Ratio]:
         if timing.library != "native" and timing.status == "ok":
             peers.setdefault((timing.shape, timing.operation), []).append(timing)
     ratios = []
-    for ours in (t for t in timings if t.library == "native" and t.status != "unsupported"):
+    for ours in (t for t in timings if t.library == "native" and t.status not in NOT_ATTEMPTED):
         rivals = peers.get((ours.shape, ours.operation), [])
         if ours.status == "ok":
             rivals = [
                 t for t in rivals if t.machine == ours.machine and not t.n_threads > ours.n_threads
             ]
-        group, against = MIXTURES if ours.model == "mixture" else HMMS, "the fastest peer"
-        if group == HMMS and ours.n_observations < SMALL:
-            group = SMALL_INPUTS
-            if hmmlearn := [t for t in rivals if t.library == "hmmlearn"]:
-                rivals, against = hmmlearn, "hmmlearn"
         if rivals:
-            ratios.append(Ratio(ours, min(rivals, key=lambda t: t.seconds.median), group, against))
+            ratios.append(Ratio(ours, sorted(rivals, key=lambda t: t.seconds.median)))
     return ratios
 
 

@@ -1,6 +1,8 @@
 """A benchmark's scorecard and findings."""
 
 from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
 
 from emlab.report.document import Cell, Finding, Table
 from emlab.report.ratios import (
@@ -17,7 +19,13 @@ from emlab.report.ratios import (
 from emlab.report.tables import Columns, tabulate
 from emlab.report.text import MISSING, count, duration, listing, size, times
 
-_Row = tuple[str, str]  # a group of shapes, and an operation
+_FASTEST = "the fastest peer"
+
+
+class _Row(NamedTuple):
+    group: str
+    against: str
+    operation: str
 
 
 def by_native_backend(ratios: list[Ratio]) -> dict[str, list[Ratio]]:
@@ -32,19 +40,27 @@ def ratio_cell(ratio: Ratio, note: str = "") -> Cell:
 
 
 def _headlines(ratios: list[Ratio]) -> dict[_Row, dict[str, Headline]]:
-    """By group and operation, then by thread setting."""
-    found: dict[_Row, dict[str, list[Ratio]]] = {
-        (group, operation): {}
-        for group in (HMMS, MIXTURES, SMALL_INPUTS)
-        for operation in OPERATIONS
-    }
+    """By row, then by thread setting.
+
+    Small inputs and sampling are also set against hmmlearn, the library that most people would
+    otherwise call. Where it is the fastest peer throughout, one row says both.
+    """
+    order = product((HMMS, MIXTURES, SMALL_INPUTS), ("hmmlearn", _FASTEST), OPERATIONS)
+    found: dict[_Row, list[Ratio]] = {_Row(*row): [] for row in order}
     for ratio in ratios:
-        found[ratio.group, ratio.ours.operation].setdefault(ratio.ours.threads, []).append(ratio)
-    return {
-        row: {threads: headline(shapes) for threads, shapes in settings.items()}
-        for row, settings in found.items()
-        if settings
-    }
+        group, operation = ratio.group, ratio.ours.operation
+        found[_Row(group, _FASTEST, operation)].append(ratio)
+        if (group == SMALL_INPUTS or operation == "sample") and (
+            known := ratio.against("hmmlearn")
+        ):
+            found[_Row(group, "hmmlearn", operation)].append(known)
+    rows = {}
+    for row, shapes in found.items():
+        twin = found[row._replace(against="hmmlearn")] if row.against == _FASTEST else []
+        if [ratio.peer for ratio in shapes] != [ratio.peer for ratio in twin]:
+            settings = dict.fromkeys(ratio.ours.threads for ratio in shapes)
+            rows[row] = {s: headline(r for r in shapes if r.ours.threads == s) for s in settings}
+    return rows
 
 
 def speed_scorecard(ours: str, ratios: list[Ratio]) -> Table:
@@ -64,11 +80,10 @@ def speed_scorecard(ours: str, ratios: list[Ratio]) -> Table:
         label = threads_label(threads)
         return {f"Geometric mean, {label}": mean, f"Worst shape, {label}": worst}
 
-    def group(row: _Row) -> Cell:
-        against = dict.fromkeys(r.against for line in rows[row].values() for r in line.ratios)
-        return Cell(row[0], f"against {' or '.join(against)}")
-
-    columns: Columns[_Row] = {"Shapes": group, "Operation": lambda row: OPERATIONS[row[1]]}
+    columns: Columns[_Row] = {
+        "Shapes": lambda row: Cell(row.group, f"against {row.against}"),
+        "Operation": lambda row: OPERATIONS[row.operation],
+    }
     for threads in dict.fromkeys(ratio.ours.threads for ratio in ratios):
         columns = {**columns, **thread_columns(threads)}
     note = (
@@ -81,7 +96,7 @@ def speed_scorecard(ours: str, ratios: list[Ratio]) -> Table:
 
 def speed_findings(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:
     rows = _headlines(ratios)
-    for row in [row for row in rows if row[1] == "em"] or list(rows)[:1]:
+    for row in [row for row in rows if row.operation == "em"] or list(rows)[:1]:
         threads, line = list(rows[row].items())[-1]
         if not line.mean > 0:
             continue
@@ -89,22 +104,30 @@ def speed_findings(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:
         level = all(ratio.level for ratio in line.ratios)
         pace = "is level with" if level else f"runs at {times(line.mean)} the speed of"
         yield Finding(
-            f"{row[0]}, {OPERATIONS[row[1]]}: {ours} {pace} {worst.against}.",
+            f"{row.group}, {OPERATIONS[row.operation]}: {ours} {pace} {row.against}.",
             f"Geometric mean of {count(sum(r.value > 0 for r in line.ratios), 'shape')} on "
             f"{threads_label(threads)}. The worst is “{worst.ours.shape}”: "
             f"{ratio_cell(worst).text} against {worst.peer.backend}.",
         )
     yield _losses(ours, ratios)
+    yield from _memory(ours, ratios)
+
+
+def _memory(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:
     measured = [r for r in ratios if r.ours.peak_memory >= 0 and r.peer.peak_memory >= 0]
-    if measured:
-        top = max(measured, key=lambda r: max(r.ours.peak_memory, r.peer.peak_memory))
-        yield Finding(
-            f"Peak memory: {ours} adds {size(top.ours.peak_memory)} where {top.peer.backend} "
-            f"adds {size(top.peer.peak_memory)}.",
-            f"That is at the most demanding shape measured, “{top.ours.shape}” "
-            f"({OPERATIONS[top.ours.operation]}, {threads_label(top.ours.threads)}).",
-            warning=top.ours.peak_memory > top.peer.peak_memory,
-        )
+    if not measured:
+        return
+    top = max(measured, key=lambda r: (r.ours.n_observations, r.ours.peak_memory))
+    # Each peer's leanest run is written last.
+    runs = sorted((t for t in top.rivals if t.peak_memory >= 0), key=lambda t: -t.peak_memory)
+    peers = {timing.backend: timing.peak_memory for timing in runs}
+    yield Finding(
+        f"Peak memory: {ours} adds {size(top.ours.peak_memory)} on the largest shape measured.",
+        f"That is “{top.ours.shape}” ({OPERATIONS[top.ours.operation]}, "
+        f"{threads_label(top.ours.threads)}), where "
+        f"{listing(f'{peer} adds {size(added)}' for peer, added in peers.items())}.",
+        warning=top.ours.peak_memory > min(peers.values()),
+    )
 
 
 def _losses(ours: str, ratios: list[Ratio]) -> Finding:

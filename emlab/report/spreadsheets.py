@@ -68,4 +68,5 @@ def _speed(analysis: Analysis) -> Iterator[dict[str, Any]]:
             "peer_seconds": peer.seconds,
             "ratio": ratio.value,
             "within_noise": ratio.level,
+            "ratio_to_hmmlearn": known.value if (known := ratio.against("hmmlearn")) else None,
         }

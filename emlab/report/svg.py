@@ -1,42 +1,47 @@
 """Matplotlib's SVG made small, and cut into panels that a page can rearrange."""
 
 import re
+import zlib
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 Box = tuple[float, float, float, float]  # left, top, width, height, in points
 
-_FONTS = "'Helvetica Neue',Arial,'Liberation Sans','DejaVu Sans',sans-serif"
-_ROOT_STYLE = f"font-family:{_FONTS};stroke-linejoin:round"
+_ROOT_STYLE = "font-family:Arial,'Liberation Sans',sans-serif;stroke-linejoin:round"
 _GEOMETRY = ("d", "x", "y", "width", "height", "transform")
-_LONG_NUMBER = re.compile(r"-?\d+\.\d{3,}")
+_LONG_NUMBER = re.compile(r"-?\d+\.\d{2,}")
 
 
 def compact(svg: str) -> Element:
-    """Parse, and drop what a viewer does not need: about two thirds of the bytes."""
+    """Parse, and drop what a viewer does not need, which is most of the bytes."""
     root = ElementTree.fromstring(svg)
+    classes: dict[str, str] = {}
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
         element.attrib = {
-            name.rpartition("}")[2]: _compact_attribute(name, value)
+            name.rpartition("}")[2]: _rounded(value) if name in _GEOMETRY else value
             for name, value in element.attrib.items()
         }
+        if style := element.attrib.pop("style", ""):
+            style = re.sub(r"([:;]) +", r"\1", re.sub(r"font-family:[^;]*;?", "", style))
+            # Named for its content, so that the figures of one page agree on what a class means.
+            element.set("class", classes.setdefault(style, f"s{zlib.crc32(style.encode()):x}"))
         element.tail = None
         if element.tag not in ("text", "tspan"):
             element.text = None
     _flatten(root)
+    sheet = ElementTree.SubElement(ElementTree.SubElement(root, "defs"), "style")
+    sheet.text = "".join(f".{name}{{{style}}}" for style, name in classes.items())
     root.set("style", _ROOT_STYLE)
     return root
 
 
-def _compact_attribute(name: str, value: str) -> str:
-    if name in _GEOMETRY and "scale" not in value and "matrix" not in value:
-        value = _LONG_NUMBER.sub(lambda match: f"{round(float(match[0]), 2):g}", value)
-        return re.sub(r"\s*([A-Zz])\s*", r"\1", value)
-    if name == "style":
-        value = re.sub(r"font-family:[^;]*;?", "", value)
-        return re.sub(r"([:;]) +", r"\1", value).strip()
-    return value
+def _rounded(geometry: str) -> str:
+    """A tenth of a point is finer than print. A factor has to keep its digits."""
+    if "scale" in geometry or "matrix" in geometry:
+        return geometry
+    geometry = _LONG_NUMBER.sub(lambda match: f"{round(float(match[0]), 1):g}", geometry)
+    return re.sub(r"\s*([A-Zz])\s*", r"\1", geometry).strip()
 
 
 def _flatten(parent: Element) -> None:
@@ -44,9 +49,13 @@ def _flatten(parent: Element) -> None:
     children: list[Element] = []
     for child in parent:
         _flatten(child)
+        name = child.get("id", "")
         if child.get("transform", "").startswith("rotate(-0 "):
             del child.attrib["transform"]
-        if child.tag == "g" and not child.get("id", "").startswith("panel-"):
+        if name.startswith(("xtick", "ytick")):  # a grid line never leaves its axes
+            for part in child:
+                part.attrib.pop("clip-path", None)
+        if child.tag == "g" and not name.startswith("panel-"):
             child.attrib.pop("id", None)
         if child.tag == "g" and not child.attrib:
             children.extend(child)
@@ -61,17 +70,16 @@ def as_file(root: Element) -> str:
     return ElementTree.tostring(whole, encoding="unicode") + "\n"
 
 
-def as_panels(root: Element, boxes: list[Box], label: str) -> list[str]:
+def as_panels(root: Element, boxes: list[Box], labels: list[str]) -> list[str]:
     """An inline <svg> for each group named panel-N, showing that group's box.
 
-    Clip paths and markers are defined once and found from any panel of the same page.
+    Styles, clip paths and markers are defined once and found from any panel of the same page.
     """
-    groups = [child for child in root if child.get("id", "").startswith("panel-")]
-    contents = [list(group) for group in groups]
+    contents = [list(child) for child in root if child.get("id", "").startswith("panel-")]
     contents[0].extend(root.findall("defs"))
     return [
         _inline(content, " ".join(f"{side:g}" for side in box), label)
-        for content, box in zip(contents, boxes, strict=True)
+        for content, box, label in zip(contents, boxes, labels, strict=True)
     ]
 
 

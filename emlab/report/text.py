@@ -30,7 +30,7 @@ def one_line(text: str) -> str:
 def markdown(text: str) -> str:
     """Escape `text` so that Markdown shows it as it is, in a paragraph or a table cell."""
     escaped = _MARKDOWN.sub(r"\\\g<0>", one_line(text).strip())
-    escaped = re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
+    escaped = re.sub(r"^(\d+)([.)](?: |$))", r"\1\\\2", escaped)
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

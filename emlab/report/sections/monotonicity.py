@@ -17,7 +17,7 @@ from emlab.report.performance import Performance
 from emlab.report.tables import scenario_table
 from emlab.report.text import MISSING, number
 
-_MAX_CELLS, _MAX_AUDITS, _REPLICATES, _MAX_STEPS = 9, 6, 3, 60
+_MAX_CELLS, _MAX_AUDITS, _REPLICATES, _MAX_STEPS = 6, 6, 3, 40
 _FLOOR = 1e-6  # nats; the axes are linear below this, so that zero and falls have a place
 _FALL = Look(INK, "x", "")
 _TERMS: dict[str, tuple[str, Line]] = {
@@ -89,23 +89,33 @@ def _traces(study: Study, worst_first: pd.DataFrame) -> list[Picture]:
         rows, gaps = shown[shown.cell == cell], []
         backends = study.backends(rows)
         for rank, backend in enumerate(backends):
-            # Lines thin from one backend to the next, so that equal traces all show.
-            width = 0.7 + 1.7 * (len(backends) - 1 - rank) / max(1, len(backends) - 1)
+            look = looks[backend]
             for row in rows[rows.backend == backend].itertuples():
                 gap = traces[row.Index] - row.best
                 falls = np.flatnonzero(np.diff(gap) < -row.fall_tolerance)[:_MAX_STEPS] + 1
                 steps = np.union1d(_thinned(len(gap)), [*falls, *falls - 1]).astype(int)
-                axes.plot(steps, gap[steps], color=looks[backend].colour, linewidth=width)
+                # Backends take turns with the markers, so that equal traces all show.
+                stride = max(1, len(steps) // (3 * len(backends)))
+                turn = slice(rank * stride, None, stride * len(backends))
+                axes.plot(
+                    steps,
+                    gap[steps],
+                    c=look.colour,
+                    lw=0.7,
+                    marker=look.marker,
+                    ms=2.4,
+                    markevery=turn,
+                )
                 if falls.size:
-                    axes.plot(falls, gap[falls], ls="", marker="x", color=INK, ms=2.5, zorder=3)
+                    axes.plot(falls, gap[falls], ls="", marker="x", color=INK, ms=3, zorder=3)
                 gaps.append(gap)
         _signed_log_axis(axes, np.concatenate(gaps), "nats from the best known", 1e-3)
 
     legend = looks | ({"a fall": _FALL} if shown.n_falls.any() else {})
     caption = (
         f"Up to {_REPLICATES} fits a backend at {len(cells)} of {worst_first.cell.nunique()} grid "
-        "points, those with the largest falls first. Lines lie inside one another where backends "
-        "take the same steps."
+        "points, those with the largest falls first. Markers alternate along one line where "
+        "backends take the same steps."
     )
     panels = [Panel(cell, partial(draw, cell)) for cell in cells]
     return [small_multiples("traces", "Likelihood traces", caption, panels, legend, left=40)]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from emlab.report.analysis import Analysis
 from emlab.report.arrays import Parameters
-from emlab.report.charts import Point, Scale, draw_bars, marker_style, with_error
+from emlab.report.charts import Point, Scale, draw_points, with_error
 from emlab.report.comparison import Curve, Guide, Quantity, compare, guide
 from emlab.report.document import Block, Cell, Paragraph, Picture, Section, Table
 from emlab.report.figures import Panel, small_multiples
@@ -40,7 +40,7 @@ _ERROR = Quantity(
     lambda p: with_error(p.rmse),
     {
         "supervised estimate": guide(Look(GREY, line="--"), lambda p: p.supervised_rmse.value),
-        "Cramér–Rao bound": guide(Look(INK, line="-."), lambda p: p.cramer_rao),
+        "Cramér–Rao bound": guide(Look(INK), lambda p: p.cramer_rao),
         "slope −1/2": Guide(Look(GREY, line=":"), _expected_slope),
     },
 )
@@ -166,8 +166,8 @@ def _draw_block(
         truth, estimates = parameters.truth[0, columns], parameters.estimates[:, columns]
         means, ends = estimates.mean(axis=0), np.quantile(estimates, [0.05, 0.95], axis=0)
         points = [Point(*values) for values in zip(means, *ends, strict=True)]
-        draw_bars(axes, truth, points, looks[backend].colour, "y")
-        axes.plot(truth, means, ls="", **marker_style(looks[backend], rank, len(series)))
+        size = 2.8 + 3.6 * (len(series) - 1 - rank) / max(1, len(series) - 1)
+        draw_points(axes, truth, points, looks[backend], linestyle="", ms=size, fillstyle="none")
         everything += [*points, *map(Point, truth)]
     Scale("truth").apply(axes, "x", everything)
     Scale("estimate").apply(axes, "y", everything)
