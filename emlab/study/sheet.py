@@ -1,0 +1,219 @@
+"""A delimited text file as a header and a grid of text, each row with its line number."""
+
+import csv
+import difflib
+import io
+import itertools
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+MAX_BYTES = 500_000_000
+HEADER_LINES = 100  # The header is looked for among this many lines.
+_SEPARATORS = ",;\t|"
+
+
+class TableError(ValueError):
+    """A data file that cannot be read safely, with the place, the cause and the remedy."""
+
+
+@dataclass(frozen=True)
+class Style:
+    """What a user can say about a file, where the file itself leaves room for doubt."""
+
+    encoding: str = "utf-8-sig"
+    separator: str | None = None
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()  # more ways to write a missing value
+    blank_rows: Literal["skip", "missing"] | None = None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    style: Style
+    separator: str
+    header: tuple[str, ...]
+    cells: np.ndarray  # (rows, columns) of str, as written
+    lines: np.ndarray  # (rows,): where each row starts in the file, from 1
+    notes: tuple[str, ...]  # what was passed over
+
+    def position(self, name: str) -> int:
+        """The column of that name. Letter case counts only where it tells two columns apart."""
+        found = [i for i, own in enumerate(self.header) if folded(own) == folded(name)]
+        found = [i for i in found if self.header[i] == name] or found
+        if len(found) > 1:
+            raise TableError(
+                f"{self.path}: columns {found[0] + 1} and {found[1] + 1} are both called "
+                f"{name!r}; rename one"
+            )
+        return found[0]
+
+    def error(self, row: int, column: int, problem: str) -> TableError:
+        """`problem` continues the sentence that names the cell."""
+        cell = self.cells[row, column].strip()
+        what = f"{_cut(cell)!r}" if cell else "the empty cell"
+        place = f"{self.path}, line {self.lines[row]}, column {self.header[column]!r}"
+        return TableError(f"{place}: {what} {problem}")
+
+
+def folded(text: str) -> str:
+    """What is left of a name when its letter case, spacing and Unicode form are set aside."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def read_sheet(path: Path, names: Sequence[str], observed: Sequence[str], style: Style) -> Sheet:
+    """The table under the line that holds `names`, of which `observed` are the observations."""
+    text = io.StringIO(_read_text(path, style.encoding))
+    head = list(itertools.islice(text, HEADER_LINES + 20))
+    top, separator, header = _find_header(path, head, names, style.separator)
+    text.seek(0)
+    below = list(itertools.islice(text, top + 1, None))
+    rows, lines = _split(path, below, separator, top + 2, len(header))
+    notes = []
+    if title := [i + 1 for i in range(top) if head[i].strip(f" \n{separator}")]:
+        notes.append(f"The header is on line {top + 1}; {_lines(title)} above it: skipped.")
+
+    blank = np.array([not "".join(row).strip() for row in rows], bool)
+    if blank.all():
+        raise TableError(f"{path} has a header on line {top + 1} but no rows below it")
+    sizes = np.fromiter(map(len, rows), int, len(rows))
+    inside = np.logical_or.accumulate(~blank) & np.logical_or.accumulate(~blank[::-1])[::-1]
+    gaps = np.full(len(rows), style.blank_rows == "missing") & blank & inside
+    if style.blank_rows is None and sum(map(bool, header)) == len(observed):
+        # With no other column to show that a step took place, a gap looks like a blank row.
+        gaps = np.array([line.strip() == '""' for line in below])[lines - top - 2]
+        if (doubtful := blank & inside & ~gaps & (np.maximum(sizes, 1) >= len(observed))).any():
+            raise TableError(
+                f"{path}, line {lines[doubtful.argmax()]}: this empty row could be a missing "
+                "observation or mere spacing; give --blank-rows missing or --blank-rows skip, "
+                "or write NA in it"
+            )
+    if (skipped := blank & inside & ~gaps).any():
+        notes.append(f"Blank {_lines(lines[skipped].tolist())}: skipped.")
+
+    width, named = len(header), max(i for i, name in enumerate(header) if name) + 1
+    for i in np.flatnonzero(sizes != width):
+        if not blank[i] and (sizes[i] < named or "".join(rows[i][width:]).strip()):
+            raise _ragged(path, lines[i], rows[i], named, separator)
+        rows[i] = (rows[i] + ("",) * width)[:width]
+    kept = ~blank | gaps
+    cells = np.array(rows, dtype=object)[kept]
+    while not header[-1] and not "".join(cells[:, -1]).strip():
+        header, cells = header[:-1], cells[:, :-1]
+    return Sheet(path, style, separator, header, cells, lines[kept], tuple(notes))
+
+
+def _read_text(path: Path, encoding: str) -> str:
+    if not path.exists():
+        raise TableError(f"{path} does not exist")
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise TableError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}")
+    try:
+        return path.read_text(encoding=encoding)
+    except LookupError:
+        raise TableError(f"--encoding is {encoding!r}; give a name such as cp1252") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TableError(
+            f"{path}, line {line}: this is not {error.encoding.upper()} text; save the file as "
+            '"CSV UTF-8", or name its encoding, as in --encoding cp1252'
+        ) from None
+
+
+def _find_header(
+    path: Path, head: list[str], names: Sequence[str], separator: str | None
+) -> tuple[int, str, tuple[str, ...]]:
+    """The header's index, the separator and the column names."""
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise TableError(f"--separator is {separator!r}; give one character, or the word tab")
+    readings = []
+    for i, line in enumerate(head[:HEADER_LINES]):
+        own = separator or _separator(head[i : i + 20])
+        try:
+            cells = next(csv.reader([line], delimiter=own, skipinitialspace=True))
+        except csv.Error:
+            continue
+        readings.append((i, own, tuple(cell.strip() for cell in cells)))
+    wanted = set(map(folded, names))
+
+    def merit(reading: tuple[int, str, tuple[str, ...]]) -> tuple[int, int]:
+        """A title may hold a column's name too, but has fewer cells than the header."""
+        return len(wanted & set(map(folded, reading[2]))), sum(map(bool, reading[2]))
+
+    best = max(readings, key=merit, default=(0, ",", ()))
+    if not any(best[2]):
+        raise TableError(f"{path} is empty; it needs a header line and rows below it")
+    known = list(map(folded, best[2]))
+    if absent := [name for name in names if folded(name) not in known]:
+        close = difflib.get_close_matches(folded(absent[0]), known, 1)
+        remedy = (
+            f"did you mean {best[2][known.index(close[0])]!r}?"
+            if close
+            else "the file needs a header line, and an unusual separator needs --separator"
+        )
+        shown = ", ".join(repr(_cut(name)) for name in best[2][:20])
+        raise TableError(
+            f"{path} has no column {absent[0]!r}. Line {best[0] + 1} has {shown}; {remedy}"
+        )
+    return best
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that the csv module finds, if the first of these lines is the header."""
+    candidates = "".join(mark for mark in _SEPARATORS if mark in lines[0])
+    for sample in ("".join(lines), lines[0]) if candidates else ():
+        try:
+            return csv.Sniffer().sniff(sample[:5000], candidates).delimiter
+        except csv.Error:
+            continue
+    return candidates[:1] or "\t"  # One column, in which a comma is a decimal mark.
+
+
+def _split(
+    path: Path, below: list[str], separator: str, first: int, width: int
+) -> tuple[list[tuple[str, ...]], np.ndarray]:
+    """The rows, and the line on which each starts."""
+    reader = csv.reader(below, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, ends = [], [0]
+    try:
+        for row in reader:
+            rows.append(tuple(row))
+            ends.append(reader.line_num)
+    except csv.Error as error:
+        raise TableError(
+            f"{path}, line {first + ends[-1]}: {error}; check the quotation marks in this row"
+        ) from None
+    for i in np.flatnonzero(np.diff(ends) > 1):
+        if all(line.count(separator) == width - 1 for line in below[ends[i] : ends[i + 1]]):
+            raise TableError(
+                f"{path}, line {first + ends[i]}: a quotation mark joins the rows from here to "
+                f"line {first + ends[i + 1] - 1} into one; remove it"
+            )
+    return rows, first + np.array(ends[:-1], int)
+
+
+def _ragged(path: Path, line: int, row: tuple[str, ...], width: int, separator: str) -> TableError:
+    remedy = "complete the row, or delete it if it is not data"
+    if len(row) > width:
+        remedy = f"put quotation marks round a cell that holds {separator!r}"
+        if separator == "," and re.search(r"\d,\d", ",".join(row)):
+            remedy += ", such as a number with a decimal comma"
+    return TableError(
+        f"{path}, line {line}: {_cut(separator.join(row))!r} has {len(row)} "
+        f"cell{'s' * (len(row) != 1)} but the header has {width}; {remedy}"
+    )
+
+
+def _lines(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
+    return f"line{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{more}"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= 60 else f"{text[:57]}..."

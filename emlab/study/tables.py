@@ -1,0 +1,156 @@
+"""A user's data file as observations. Studies and the fit commands all read through here."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emlab.study import cells
+from emlab.study.sheet import Sheet, Style, TableError, folded, read_sheet
+
+# How a column is read: as numbers (False), as symbols (True), or as exactly these symbols.
+Symbols = bool | tuple[Any, ...]
+
+_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|average|mean)( \w+)?:?")
+
+
+@dataclass(frozen=True)
+class DataTable:
+    """Every array here has the sequences end to end, each with its rows in the file's order."""
+
+    sheet: Sheet
+    columns: tuple[int, ...]  # the observations' places in the sheet
+    x: np.ndarray  # (N, D) float64, NaN where missing; a symbol is its index in its alphabet
+    alphabets: tuple[tuple[Any, ...] | None, ...]  # for each column; None for numbers
+    lengths: np.ndarray
+    rows: np.ndarray  # (N,): each observation's row of the sheet
+    times: np.ndarray | None  # (N,) numbers or datetime64, if the file leaves no doubt
+    notes: tuple[str, ...]  # what a user should know about how the file was read
+
+    @property
+    def names(self) -> list[str]:
+        """The observed columns, as the file spells them."""
+        return [self.sheet.header[column] for column in self.columns]
+
+
+def read_table(
+    path: str | PathLike[str],
+    columns: Sequence[str],
+    sequence: str | None = None,
+    symbols: bool | Sequence[Symbols] = False,
+    *,
+    time: str | None = None,
+    others: Sequence[str] = (),
+    style: Style | None = None,
+) -> DataTable:
+    """Read `columns` of a delimited text file, or raise a TableError naming the line and cause.
+
+    Rows with the same value in the `sequence` column form a sequence. Within one, the `time`
+    column must not run backwards. `symbols` is one answer for all columns, or one for each.
+    `others` are further columns that the header must have.
+    """
+    names = [*columns, *filter(None, [sequence, time]), *others]
+    if not columns or not all(name.strip() for name in names):
+        raise TableError("a column's name is empty; give each as it stands in the header")
+    sheet = read_sheet(Path(path), names, columns, style or Style())
+    places = [sheet.position(name) for name in names]
+    if twice := [name for i, name in enumerate(names) if places[i] in places[:i]]:
+        raise TableError(f"column {twice[0]!r} is named twice; give each column one role")
+    observed = tuple(places[: len(columns)])
+    _refuse_other_rows(sheet, observed[0])
+    kinds = [symbols] * len(columns) if isinstance(symbols, bool) else symbols
+    read = [_observations(sheet, *pair) for pair in zip(observed, kinds, strict=True)]
+    x = np.column_stack([values for values, _ in read])
+
+    notes = list(sheet.notes)
+    if gaps := int(np.isnan(x).sum()):
+        line = sheet.lines[np.isnan(x).any(axis=1).argmax()]
+        notes.append(f"Missing values: {gaps:,} of {x.size:,}, the first on line {line}.")
+    rows, lengths, times = np.arange(len(x)), np.array([len(x)]), None
+    if sequence:
+        rows, lengths = _sequences(sheet, sheet.position(sequence))
+        if (moved := np.diff(rows) != 1).any():
+            notes.append(
+                f"The rows of a sequence are not all adjacent, from line "
+                f"{sheet.lines[rows[moved.argmax()]]} on; each sequence takes its own in file order."
+            )
+    if time:
+        times, remarks = _times(sheet, sheet.position(time), rows, lengths)
+        notes += remarks
+    alphabets = tuple(alphabet for _, alphabet in read)
+    return DataTable(sheet, observed, x[rows], alphabets, lengths, rows, times, tuple(notes))
+
+
+def _observations(
+    sheet: Sheet, column: int, symbols: Symbols
+) -> tuple[np.ndarray, tuple[Any, ...] | None]:
+    if symbols:
+        codes, alphabet = cells.symbols(sheet, column, None if symbols is True else symbols)
+        return np.where(codes < 0, np.nan, codes), alphabet
+    values = cells.numbers(sheet, column)
+    above, last = np.nan_to_num(values[:-1]), values[-1]
+    far = np.count_nonzero(above) >= 5 and abs(last) > 3 * abs(above).max()
+    if far and np.isclose(last, above.sum(), rtol=1e-4, atol=0):
+        raise sheet.error(-1, column, "is the sum of the rows above; delete the row of totals")
+    return values, None
+
+
+def _refuse_other_rows(sheet: Sheet, observed: int) -> None:
+    """A repeated header, or a summary under the data, would otherwise pass for an observation."""
+    header = list(map(folded, sheet.header))
+    for row in np.flatnonzero(sheet.cells[:, observed] == sheet.header[observed]):
+        if len(header) > 1 and list(map(folded, sheet.cells[row])) == header:
+            raise sheet.error(row, observed, "repeats the header; delete this row")
+    for row in range(max(len(sheet.cells) - 3, 1), len(sheet.cells)):
+        # Only a row's first filled cell can be its caption; later ones are free text.
+        column = next((i for i, cell in enumerate(sheet.cells[row]) if cell.strip()), 0)
+        cell = sheet.cells[row, column]
+        if _SUMMARY.fullmatch(folded(cell)) and (sheet.cells[:, column] == cell).sum() == 1:
+            raise sheet.error(row, column, "marks a summary, not an observation; delete this row")
+
+
+def _sequences(sheet: Sheet, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows sequence by sequence, in order of first appearance, and the sequences' lengths."""
+    codes, _ = cells.labels(sheet, column, gaps=False)
+    if codes.min() < 0:
+        problem = "should name the row's sequence; fill in the name on every row"
+        raise sheet.error(int(codes.argmin()), column, problem)
+    codes = pd.factorize(codes)[0]
+    return codes.argsort(kind="stable"), np.bincount(codes)
+
+
+def _times(
+    sheet: Sheet, column: int, rows: np.ndarray, lengths: np.ndarray
+) -> tuple[np.ndarray | None, list[str]]:
+    """The times, unless two readings are both in order; and remarks on their spacing."""
+    follows = np.ones(len(rows), bool)
+    follows[np.cumsum(lengths) - lengths] = False
+    later = np.flatnonzero(follows)
+    readings = [reading[rows] for reading in cells.times(sheet, column)]
+    backwards = [later[times[later] < times[later - 1]] for times in readings]
+    ordered = [times for times, bad in zip(readings, backwards, strict=True) if not len(bad)]
+    if not ordered:
+        at = max(bad[0] for bad in backwards)
+        raise sheet.error(
+            rows[at],
+            column,
+            f"is earlier than {sheet.cells[rows[at - 1], column].strip()!r} on line "
+            f"{sheet.lines[rows[at - 1]]}; sort the rows by time, or if a new sequence starts "
+            "here, name the column that says so with --sequence",
+        )
+    if any((times != ordered[0]).any() for times in ordered):
+        return None, ["The dates are in order with the day or the month first; plots count rows."]
+    steps = (ordered[0][later] - ordered[0][later - 1]).astype(np.float64)
+    usual = np.median(steps) if len(steps) else 0.0
+    if not (odd := later[(abs(steps - usual) > usual / 2) | (steps == 0)]).size:
+        return ordered[0], []
+    return ordered[0], [
+        f"Unevenly spaced or repeated times: {len(odd):,}, the first on line "
+        f"{sheet.lines[rows[odd[0]]]}. Every row counts as one step; to mark a gap, add rows "
+        "with empty cells."
+    ]
