@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from emlab.compute.arrays import Array, Floats, Ints
+from emlab.emissions.display import Described, Description, counted
 from emlab.emissions.parameters import Parameterised, field_names
 from emlab.emissions.setting import Setting
 from emlab.emissions.values import Encoded, Raw
@@ -21,7 +22,7 @@ class Bundle(tuple[Any, ...]):
         return Bundle(a + b for a, b in zip(self, other, strict=True))
 
 
-class Emission(Parameterised, ABC):
+class Emission(Parameterised, Described, ABC):
     """The distribution of an observation in each of K states: a frozen dataclass with a `name`.
 
     `features`, `log_density` and `statistics` see one block of data at a time, from any thread,
@@ -36,6 +37,7 @@ class Emission(Parameterised, ABC):
     floored: tuple[int, ...] = ()
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "name" in vars(cls):
             _FAMILIES[cls.name] = cls
 
@@ -103,6 +105,33 @@ class Emission(Parameterised, ABC):
     def log_prior(self, setting: Setting) -> float:
         """The log-density of the setting's priors, up to a constant."""
         return 0.0
+
+    def score(self, statistics: Any, setting: Setting) -> dict[str, Floats]:
+        """The gradient of Q plus the log-prior in each entry, from this emission's statistics.
+
+        By Fisher's identity it is the log-likelihood's too. Only standard errors need it.
+        """
+        raise NotImplementedError(f"standard errors need {type(self).__name__}.score")
+
+    def at_limits(self, setting: Setting) -> dict[str, Array]:
+        """Which entries of a block a floor or a cap holds, so that they can have no interval."""
+        floored = np.isin(np.arange(self.n_states), self.floored)
+        own = (name for name in self.own_kinds() if name not in self.shared())
+        return {name: np.broadcast_to(floored, getattr(self, name).T.shape).T for name in own}
+
+    def describe(self) -> Description:
+        """The family, its size and options, and its blocks."""
+        sizes = [counted(self.n_states, "state"), counted(self.n_features, "column")]
+        options = [f"{k}={v!r}" for k, v in self.options.items() if isinstance(v, str | int)]
+        labels = {
+            prefix + name: columns
+            for prefix, part in self.parts_by_prefix().items()
+            for name, columns in part.describe().labels.items()  # type: ignore[attr-defined]
+        }
+        if symbols := getattr(self, "labels", None):
+            labels["probabilities"] = symbols
+        title = f"{type(self).__name__} ({', '.join(sizes + options)})"
+        return Description(title, self.parameters(), labels=labels)
 
     @abstractmethod
     def sample(self, states: Ints, rng: np.random.Generator) -> Array:

@@ -124,6 +124,10 @@ class Categorical(Emission):
         updated = setting.probabilities("probabilities", statistics, self.probabilities)
         return self.evolve(probabilities=updated)
 
+    def score(self, statistics: Floats, setting: Setting) -> dict[str, Floats]:
+        gradient = setting.probability_score("probabilities", statistics, self.probabilities)
+        return {"probabilities": gradient}
+
     def log_prior(self, setting: Setting) -> float:
         return setting.log_dirichlet("probabilities", self.probabilities)
 

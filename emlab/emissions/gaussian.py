@@ -15,6 +15,7 @@ from emlab.emissions.base import Emission, spaced_points
 from emlab.emissions.covariance_floor import (
     floor_covariance,
     floor_variances,
+    floored_columns,
     regular,
 )
 from emlab.emissions.parameters import Kind, ratio
@@ -190,7 +191,8 @@ class Gaussian(Emission):
     def _square(self, a: Floats, b: Floats) -> Floats:
         return a * b if self._diagonal else a[:, :, None] * b[:, None, :]
 
-    def maximize(self, statistics: Floats, setting: Setting) -> Self:
+    def _moments(self, statistics: Floats, setting: Setting) -> tuple[Floats, ...]:
+        """The weight; then the weight, the first moment and the scatter with the means' prior."""
         if self._diagonal:
             weight, first, scatter = statistics[0], statistics[1], statistics[2]
         else:
@@ -203,6 +205,10 @@ class Gaussian(Emission):
             offset = centre - self.means
             mass, first = weight + pull, first + pull * offset
             scatter = scatter + self._square(pull * offset, offset)
+        return weight, mass, first, scatter
+
+    def maximize(self, statistics: Floats, setting: Setting) -> Self:
+        weight, mass, first, scatter = self._moments(statistics, setting)
         means = self.means
         if "means" not in setting.frozen:
             shift = ratio(first, mass, 0.0)
@@ -211,21 +217,29 @@ class Gaussian(Emission):
             return self.evolve(means=means)
         return self._with_covariances(means, scatter, weight, setting)
 
-    def _with_covariances(
-        self, means: Floats, scatter: Floats, weight: Floats, setting: Setting
-    ) -> Self:
-        previous, floor = self.covariances, setting.variance_floor
+    def _pooled(self, scatter: Floats, weight: Floats, setting: Setting) -> tuple[Floats, Floats]:
+        """The scatter and the weight behind each covariance, with its prior."""
         if self.covariance_type == "spherical":
-            scatter, weight, floor = scatter.sum(axis=1), weight.sum(axis=1), floor.mean()
+            scatter, weight = scatter.sum(axis=1), weight.sum(axis=1)
         elif self._has_matrices:
-            scatter, weight = scatter.reshape(len(means), *previous.shape[-2:]), weight[:, :, None]
+            scatter, weight = scatter.reshape(-1, *self.covariances.shape[-2:]), weight[:, :, None]
             if self.shared():
                 scatter, weight = scatter.sum(axis=0), weight.sum(axis=0)
         if "covariances" in setting.prior:
             repeats = self.n_features if self.covariance_type == "spherical" else 1
             extra, count = (repeats * part for part in setting.prior["covariances"])
             scatter, weight = scatter + extra, weight + count
-        covariances = ratio(scatter, weight, previous)
+        return scatter, weight
+
+    def _floor(self, setting: Setting) -> Any:
+        floor = setting.variance_floor
+        return floor.mean() if self.covariance_type == "spherical" else floor
+
+    def _with_covariances(
+        self, means: Floats, scatter: Floats, weight: Floats, setting: Setting
+    ) -> Self:
+        previous, floor = self.covariances, self._floor(setting)
+        covariances = ratio(*self._pooled(scatter, weight, setting), previous)
         if self._diagonal:
             covariances, floored = floor_variances(covariances, previous, floor)
         else:
@@ -241,6 +255,27 @@ class Gaussian(Emission):
         if floored and self.shared():
             floored = tuple(range(len(means)))
         return self.evolve(means=means, covariances=covariances, floored=floored)
+
+    def score(self, statistics: Floats, setting: Setting) -> dict[str, Floats]:
+        weight, _, first, scatter = self._moments(statistics, setting)
+        scatter, weight = self._pooled(scatter, weight, setting)
+        excess = (scatter - weight * self.covariances) / 2
+        if not self._has_matrices:
+            excess = excess / self.covariances / self.covariances
+            return {"means": first / self._variances, "covariances": excess}
+        whiteners = self._full_terms[1]
+        precisions = whiteners.swapaxes(1, 2) @ whiteners
+        own = precisions[0] if self.shared() else precisions
+        return {
+            "means": np.einsum("kij,kj->ki", precisions, first),
+            "covariances": own @ excess @ own,
+        }
+
+    def at_limits(self, setting: Setting) -> dict[str, Array]:
+        low = floored_columns(self.matrices(), self._floor(setting), self.floored)
+        pairs = low[:, :, None] | low[:, None, :]
+        forms = (pairs, low, low.any(axis=1), pairs[0])
+        return {"means": low, "covariances": forms[COVARIANCE_TYPES.index(self.covariance_type)]}
 
     def moved_far(self, previous: Self) -> bool:
         return bool(largest(np.square(self.means - previous.means) / self._variances) > 1e4)

@@ -72,6 +72,10 @@ class Poisson(LinearFamily):
             total, weight = total + setting.prior["rates"][0], weight + setting.prior["rates"][1]
         return self.evolve(rates=ratio(total, weight, self.rates))
 
+    def score(self, statistics: Floats, setting: Setting) -> dict[str, Floats]:
+        total, weight = map(np.add, statistics, setting.prior.get("rates", (0.0, 0.0)))
+        return {"rates": total / np.maximum(self.rates, 1e-250) - weight}
+
     def log_prior(self, setting: Setting) -> float:
         total, weight = setting.prior.get("rates", (0.0, 0.0))
         return float((total * np.log(np.maximum(self.rates, 1e-300)) - weight * self.rates).sum())

@@ -44,6 +44,10 @@ class Setting:
             counts = counts + self.prior[name] * (current > 0)
         return normalised(counts, current)
 
+    def probability_score(self, name: str, counts: Floats, current: Floats) -> Floats:
+        """The gradient of what `probabilities` maximises, entry by entry."""
+        return (counts + self.prior.get(name, 0.0)) / np.maximum(current, 1e-250)
+
     def log_dirichlet(self, name: str, current: Floats) -> float:
         """The log-prior, up to a constant, that `probabilities` maximises with the likelihood."""
         if name not in self.prior:

@@ -10,6 +10,7 @@ import numpy as np
 from emlab.chain.logspace import Lattice
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.emissions import Emission, Setting
+from emlab.emissions.display import Described, Description
 from emlab.emissions.parameters import Parameterised
 from emlab.models.observations import Observations
 from emlab.models.table import offsets_of, read
@@ -37,7 +38,7 @@ class Expectations(NamedTuple):
         return self.starts + self.transitions.sum(axis=0)
 
 
-class Model(Parameterised, ABC):
+class Model(Parameterised, Described, ABC):
     """A hidden structure plus an emission. Immutable.
 
     `x` is an array (N,) or (N, D), a Series or a DataFrame, split by `lengths`; or a list of
@@ -67,6 +68,24 @@ class Model(Parameterised, ABC):
     def n_states(self) -> int:
         """K."""
         return self.emission.n_states
+
+    def describe(self) -> Description:
+        """The kind of model, its emission, and every block."""
+        emission = self.emission.describe()
+        title = f"{type(self).__name__} of {emission.title}"
+        return Description(title, self.parameters(), labels=emission.labels)
+
+    @property
+    @abstractmethod
+    def stationary_distribution(self) -> Floats:
+        """Each state's share of the steps in the long run, (K,); an error if that is not unique."""
+
+    @property
+    def mean_dwell_times(self) -> Floats:
+        """The mean number of steps in a visit to each state, (K,); inf if it is never left."""
+        leaving = np.exp(self._log_chain()[1]).sum(axis=1, where=~np.eye(self.n_states, dtype=bool))
+        with np.errstate(divide="ignore", over="ignore"):
+            return 1 / leaving
 
     def observe(
         self,

@@ -15,6 +15,7 @@ from emlab.emissions import Emission, Setting
 from emlab.emissions.parameters import Kind
 from emlab.models.base import Expectations, Model
 from emlab.models.observations import Observations
+from emlab.models.stationary import stationary_distribution
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,10 @@ class HMM(Model):
 
     def own_kinds(self) -> dict[str, Kind]:
         return {"start": Kind.SIMPLEX, "transition": Kind.SIMPLEX}
+
+    @property
+    def stationary_distribution(self) -> Floats:
+        return stationary_distribution(self.transition)
 
     def permute(self, order: Any) -> Self:
         order = self._checked_order(order)

@@ -34,6 +34,10 @@ class Mixture(Model):
     def own_kinds(self) -> dict[str, Kind]:
         return {"weights": Kind.SIMPLEX}
 
+    @property
+    def stationary_distribution(self) -> Floats:
+        return self.weights
+
     def permute(self, order: Any) -> Self:
         order = self._checked_order(order)
         return self.evolve(weights=self.weights[order], emission=self.emission.take(order))
