@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from emlab.report import terminal_summary, write_report
+from emlab.report import WITHIN, terminal_summary, write_report
 
 
 def report(
@@ -20,9 +20,13 @@ def report(
             help="Where to write. By default the folder itself, or ./comparison for several.",
         ),
     ] = None,
+    within: Annotated[
+        float,
+        typer.Option(metavar="NATS", help="How near the best known likelihood counts as reached."),
+    ] = WITHIN,
 ) -> None:
     """Rebuild a report from stored results, without fitting. Several are merged or compared."""
     several = len({folder.resolve() for folder in folders}) > 1
-    page = write_report(folders, out or (Path("comparison") if several else folders[0]))
-    Console().print(terminal_summary(folders))
+    page = write_report(folders, out or (Path("comparison") if several else folders[0]), within)
+    Console().print(terminal_summary(folders, within))
     typer.echo(f"\nReport: {page}")

@@ -11,8 +11,10 @@ from rich.console import RenderableType
 
 Folder = str | PathLike[str]
 
+WITHIN = 1.0  # nats from the best known log-likelihood at which a fit has reached it
 
-def write_report(folders: Folder | Iterable[Folder], out: Folder) -> Path:
+
+def write_report(folders: Folder | Iterable[Folder], out: Folder, within: float = WITHIN) -> Path:
     """Write report.html, report.md, figures/ and tables/ into `out`, and return the page's path.
 
     Several folders are merged, or set side by side where they hold the same trials.
@@ -21,14 +23,14 @@ def write_report(folders: Folder | Iterable[Folder], out: Folder) -> Path:
     from emlab.report.build import write
     from emlab.report.data import load_study
 
-    return write(Analysis(load_study(folders)), Path(out))
+    return write(Analysis(load_study(folders, within)), Path(out))
 
 
-def terminal_summary(folders: Folder | Iterable[Folder]) -> RenderableType:
+def terminal_summary(folders: Folder | Iterable[Folder], within: float = WITHIN) -> RenderableType:
     """The report's scorecard and findings, for a Rich console to print."""
     from emlab.report.analysis import Analysis
     from emlab.report.data import load_study
     from emlab.report.overview import overview
     from emlab.report.terminal import render_terminal
 
-    return render_terminal(overview(Analysis(load_study(folders))).blocks)
+    return render_terminal(overview(Analysis(load_study(folders, within))).blocks)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from emlab.report.data import NEAR, Study
+from emlab.report.data import Study
 from emlab.study import statistics
 from emlab.study.statistics import Estimate
 
@@ -56,7 +56,8 @@ def read_arrays(study: Study) -> Arrays:
     for index, details in study.details(finished):
         row, table = rows[index], details.estimates
         if row.reached:
-            seconds[index] = row.seconds * _share_needed(details.trace, row.best, row.mode)
+            target = row.best - study.within
+            seconds[index] = row.seconds * _share_needed(details.trace, target, row.mode)
         if table:
             group = row.cell, row.backend
             names.setdefault(group, (table["parameter"], np.array(table["block"])))
@@ -67,7 +68,7 @@ def read_arrays(study: Study) -> Arrays:
     return Arrays(pd.Series(seconds, dtype=float), parameters)
 
 
-def _share_needed(trace: list[float], best: float, mode: str) -> float:
+def _share_needed(trace: list[float], target: float, mode: str) -> float:
     """The share of a successful fit's time that passed before it came near the best.
 
     A default fit also spends time on its starts, which its trace does not show, so all of its
@@ -75,4 +76,4 @@ def _share_needed(trace: list[float], best: float, mode: str) -> float:
     """
     if mode != "matched" or len(trace) < 2:
         return 1.0
-    return min(1.0, statistics.steps_to_reach(trace, best - NEAR) / (len(trace) - 1))
+    return min(1.0, statistics.steps_to_reach(trace, target) / (len(trace) - 1))

@@ -25,7 +25,7 @@ def incomplete(study: Study) -> Iterator[Finding]:
             yield Finding(
                 f"The run{f' “{run.name}”' * (len(study.runs) > 1)} is incomplete.",
                 f"It holds {run.n_stored:,} of {count(run.info.n_planned, 'planned trial')}. "
-                "The same `emlab run` command resumes it.",
+                "Repeat its command to resume it.",
                 warning=True,
             )
 

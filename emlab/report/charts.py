@@ -20,6 +20,7 @@ from emlab.report.text import one_line, shorten
 from emlab.study.statistics import Estimate
 
 _MAX_DOT_PANELS = 24
+_PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,12 @@ def with_error(estimate: Estimate) -> Point:
 def tick(value: float) -> str:
     """As in 1e−6, 0.02, 400, 25k and 3M."""
     if abs(value) >= 1e12 or 0 < abs(value) < 1e-3:
-        mantissa, _, exponent = f"{value:.1e}".partition("e")
+        mantissa, _, exponent = f"{value:.3e}".partition("e")
         return f"{float(mantissa):g}e{int(exponent)}".replace("-", "−")
     scale, suffix = next(
-        ((s, name) for s, name in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if abs(value) >= s), (1, "")
+        ((s, name) for s, name in _PREFIXES if abs(value) >= s and value % (s / 10) == 0), (1, "")
     )
-    return f"{value / scale:.4g}{suffix}".replace("-", "−")
+    return f"{value / scale:.7g}{suffix}".replace("-", "−")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Scale:
         if self.log:
             axes.set(**{f"{which}scale": "log"})
         axes.set(**{f"{which}lim": (low, high), f"{which}label": self.label})
-        linear = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10])
+        linear = MaxNLocator(5, steps=[1, 2, 5, 10])
         axis.set_major_locator(FixedLocator(_log_ticks(low, high)) if self.log else linear)
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(lambda value, _: self.format(value)))

@@ -1,5 +1,6 @@
 """One table of trials from one or more results folders."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,13 +10,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from emlab.report import WITHIN
 from emlab.report.palette import Look, assign_looks
 from emlab.report.text import one_line
 from emlab.study.errors import StudyError
 from emlab.study.record import BackendInfo, Details, StudyInfo
 from emlab.study.results import Folder, load_details, load_info, load_results
 
-NEAR = 1.0  # nats: a fit this close to the best known likelihood has reached it
 NOT_ATTEMPTED = ("unsupported", "unavailable")
 MODES = {
     "matched": "the same start, update and stopping rule for all",
@@ -51,6 +52,11 @@ class Study:
     runs: Sequence[Run]
     entrants: Mapping[str, Entrant]
     trials: pd.DataFrame
+    within: float  # nats: a fit this close to the best known likelihood has reached it
+
+    @property
+    def nearness(self) -> str:
+        return f"within {self.within:g} nat{'s' * (self.within != 1)}"
 
     @cached_property
     def fits(self) -> pd.DataFrame:
@@ -94,8 +100,10 @@ def cell_without(scenario: str, cell: str, *axes: str) -> str:
     return ", ".join([scenario, *kept])
 
 
-def load_study(folders: Folder | Iterable[Folder]) -> Study:
+def load_study(folders: Folder | Iterable[Folder], within: float = WITHIN) -> Study:
     """Merge the folders, keeping apart whatever shares a name but is not the same thing."""
+    if not 0 < within < math.inf:
+        raise StudyError(f"within is {within}; give a positive number of nats, such as 0.1.")
     given = [folders] if isinstance(folders, str | PathLike) else folders
     paths = list({Path(folder).resolve(): Path(folder) for folder in given}.values())
     if not paths:
@@ -110,7 +118,7 @@ def load_study(folders: Folder | Iterable[Folder]) -> Study:
         trials = _separate_scenarios(trials)
     labels, entrants = _name_backends(runs, trials)
     trials["backend"] = [labels[pair] for pair in zip(trials.run, trials.backend, strict=True)]
-    return Study(runs, entrants, _judge(trials))
+    return Study(runs, entrants, _judge(trials, within), within)
 
 
 def _run_names(paths: Sequence[Path]) -> list[str]:
@@ -158,7 +166,7 @@ def _name_backends(
     return labels, entrants
 
 
-def _judge(trials: pd.DataFrame) -> pd.DataFrame:
+def _judge(trials: pd.DataFrame, within: float) -> pd.DataFrame:
     """Add attempted, ok, best, reached and heldout (nats per held-out observation)."""
     ok = trials.status == "ok"
     fitted = trials.log_likelihood.where(ok & (trials.operation == "fit"))
@@ -170,6 +178,6 @@ def _judge(trials: pd.DataFrame) -> pd.DataFrame:
         attempted=~trials.status.isin(NOT_ATTEMPTED),
         ok=ok,
         best=best,
-        reached=fitted >= best - NEAR,
+        reached=fitted >= best - within,
         heldout=trials.heldout_log_likelihood / trials.heldout_observations,
     )

@@ -55,7 +55,7 @@ def fit_findings(analysis: Analysis) -> list[Finding]:
             *(_verdict(contest, m) for m in ([TIME] if agreement else [*quality, TIME])),
             *_losses(analysis.study, contest),
             *_falls(contest),
-            _yardstick(contest),
+            _yardstick(contest, [contest.baseline] if agreement else contest.backends),
             _slopes(analysis, contest.mode),
             _coverage(contest),
             _capped(contest),
@@ -151,30 +151,23 @@ def _explain_falls(rows: pd.DataFrame) -> str:
     if not lowered:
         return ""
     return (
-        f"In {lowered:,} of them the audit finds a step that lowers Q, which a maximum-likelihood "
-        "EM step cannot do; a prior, a floor or low precision can."
+        f"In {lowered:,} of them the audit finds a step that lowers Q, by up to "
+        f"{number(-rows.min_q_gain.min())} nats, and so was not an EM step."
     )
 
 
-def _yardstick(contest: Contest) -> Finding | None:
-    fits = contest.fits
+def _yardstick(contest: Contest, backends: list[str]) -> Finding | None:
+    fits = contest.fits[contest.fits.backend.isin(backends)]
     rows = fits[fits.ok & (fits.parameter_error > 0) & (fits.supervised_error > 0)]
     if rows.empty:
         return None
-    ratios = {
-        backend: times(statistics.geometric_mean(group.parameter_error / group.supervised_error))
-        for backend, group in rows.groupby("backend", sort=False)
-    }
-    evidence = "the error of the supervised estimate, which is told the true states"
-    if len(set(ratios.values())) == 1:
-        (ratio,) = set(ratios.values())
-        return Finding(
-            f"Not knowing the states leaves {ratio} the error.",
-            f"That is the geometric mean, over {count(len(rows), 'fit')}, relative to {evidence}.",
-        )
+    ratios = (rows.parameter_error / rows.supervised_error).groupby(rows.backend, sort=False)
+    means = ratios.agg(statistics.geometric_mean)
+    span = " to ".join(dict.fromkeys(map(times, (means.min(), means.max()))))
+    figures = [f"{b} {times(means[b])} ({count(n, 'fit')})" for b, n in ratios.size().items()]
     return Finding(
-        "The price of not knowing the states.",
-        f"Geometric mean relative to {evidence}: {listing(f'{b} {r}' for b, r in ratios.items())}.",
+        f"Errors are {span} those of an estimate that is told the true states.",
+        f"Geometric mean relative to that supervised estimate: {listing(figures)}.",
     )
 
 

@@ -4,7 +4,7 @@ from emlab.report import caveats
 from emlab.report.analysis import Analysis
 from emlab.report.document import Block, Findings, Section
 from emlab.report.findings import fit_findings
-from emlab.report.scorecard import NOTE, scorecard
+from emlab.report.scorecard import scorecard, scorecard_note
 from emlab.report.speed_summary import by_native_backend, speed_findings, speed_scorecard
 
 
@@ -18,7 +18,9 @@ def overview(analysis: Analysis) -> Section:
         *(finding for ours, ratios in benchmarks for finding in speed_findings(ours, ratios)),
         *caveats.gaps(study),
     ]
-    fits = [scorecard(study, c, NOTE if c is contests[-1] else "") for c in contests]
+    fits = [
+        scorecard(study, c, scorecard_note(study) if c is contests[-1] else "") for c in contests
+    ]
     speeds = [speed_scorecard(ours, ratios) for ours, ratios in benchmarks]
     blocks: list[Block] = [*fits, Findings(findings), *speeds]
     return Section("Findings", blocks)

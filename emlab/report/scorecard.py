@@ -4,17 +4,21 @@ import pandas as pd
 
 from emlab.report.analysis import Contest
 from emlab.report.contrasts import ERROR, HELDOUT, REACHED, TIME, Measure, leader
-from emlab.report.data import MODES, NEAR, Study
+from emlab.report.data import MODES, Study
 from emlab.report.document import Cell, Table
 from emlab.report.tables import Columns, backend_cell, tabulate
 from emlab.report.text import MISSING, duration, number, percent, percent_plus_minus
 from emlab.study.statistics import rate
 
-NOTE = (
-    f"The best is the best known log-likelihood, reached within {NEAR:g} nat. Failed fits count "
-    "against every rate. Ratios are paired on the same data, ± is one Monte Carlo standard error, "
-    "and bold marks a lead over all others that is beyond noise."
-)
+
+def scorecard_note(study: Study) -> str:
+    cells = study.fits.groupby(["mode", "backend"]).cell.agg(frozenset)
+    uneven = bool((cells.groupby("mode").nunique() > 1).any())
+    return (
+        f"“The best” is the best known log-likelihood, {study.nearness}. Failed fits count against "
+        "every rate. Ratios are paired on the same data, ± is one Monte Carlo standard error, and "
+        "bold marks a lead over all others that is beyond noise."
+    ) + " The backends ran different scenarios, so only the ratios compare like with like." * uneven
 
 
 def scorecard(study: Study, contest: Contest, note: str = "") -> Table:

@@ -85,6 +85,14 @@ def test_fits_stuck_below_the_truth_have_not_reached_the_best(tmp_path):
     assert list(analyse(store(tmp_path, rows)).study.fits.reached) == [False, True]
 
 
+def test_the_distance_that_counts_as_reached_can_be_chosen(tmp_path):
+    folder = store(tmp_path, [fit("native"), fit("hmmlearn", log_likelihood=-100.5)])
+    assert list(load_study(folder).fits.reached) == [True, True]
+    assert list(load_study(folder, within=0.1).fits.reached) == [True, False]
+    with pytest.raises(ValueError, match="positive number of nats"):
+        load_study(folder, within=0)
+
+
 def test_time_to_the_best_is_pro_rata_and_infinite_for_a_miss(tmp_path):
     rows = [fit("native"), fit("a", log_likelihood=-102.0), trial("b", status="timeout")]
     seconds = analyse(store(tmp_path, rows)).arrays.seconds_to_best

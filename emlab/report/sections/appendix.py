@@ -62,7 +62,7 @@ def reproduction(analysis: Analysis) -> Section:
     runs = analysis.study.runs
     blocks: list[Block] = [
         Paragraph(
-            "Save the config and give it to `emlab run`. With the same versions, every figure but "
+            "Save the config and give it to emlab run. With the same versions, every figure but "
             "the times comes out the same. The data depend on the seed and the scenario alone."
         )
     ]

@@ -1,9 +1,10 @@
 """How often the fits reach the best known likelihood, and how they do on held-out data."""
 
+import math
+
 from emlab.report.analysis import Analysis
 from emlab.report.charts import Point, Scale, percent_tick, with_error
 from emlab.report.comparison import Quantity, compare
-from emlab.report.data import NEAR
 from emlab.report.document import Block, Paragraph, Section
 from emlab.report.tables import scenario_table
 from emlab.report.text import MISSING, percent_plus_minus, plus_minus
@@ -16,13 +17,20 @@ _REACHED = Quantity(
     Scale("reached the best", format=percent_tick, share=True),
     lambda p: Point(p.reached.value, *wilson_interval(p.reached.value, p.attempted)),
 )
+_EXCESS = Quantity(
+    "heldout-excess",
+    "Held-out likelihood",
+    "The fit's log-likelihood on fresh data less the true model's: 0 is as good as the truth. "
+    "Mean ± one Monte Carlo standard error.",
+    Scale("nats per observation", reference=0),
+    lambda p: with_error(p.heldout_excess),
+)
 _HELDOUT = Quantity(
     "heldout",
-    "Held-out log-likelihood",
-    "Where the fitted model has no true parameters to recover. Mean ± one Monte Carlo standard "
-    "error; higher is better.",
+    "Held-out likelihood of a data file",
+    "Mean ± one Monte Carlo standard error; higher is better.",
     Scale("nats per observation"),
-    lambda p: Point(float("nan")) if p.rmse.draws else with_error(p.heldout),
+    lambda p: Point(math.nan) if p.heldout_excess.draws else with_error(p.heldout),
 )
 
 
@@ -31,13 +39,16 @@ def likelihood(analysis: Analysis) -> Section:
     if not performances:
         return Section("Likelihood", [])
     everywhere = all(p.reached.value == 1 for p in performances)
+    # Where every fit has the true shape, parameter error has already told this story.
+    misspecified = any(p.finished and not p.rmse.draws for p in performances)
     blocks: list[Block] = [
         Paragraph(
             "The best known log-likelihood of a data set is the highest that any fit of the same "
-            "model reached in any mode, or the truth's if that is higher. A fit within "
-            f"{NEAR:g} nat of it has reached it." + " Here every fit did." * everywhere
+            "model reached in any mode, or the truth's if that is higher. A fit "
+            f"{analysis.study.nearness} of it has reached it." + " Here every fit did." * everywhere
         ),
         *([] if everywhere else compare(analysis, _REACHED)),
+        *(compare(analysis, _EXCESS) if misspecified else []),
         *compare(analysis, _HELDOUT),
         scenario_table(
             analysis.study,
@@ -48,7 +59,7 @@ def likelihood(analysis: Analysis) -> Section:
                 "Reached the best": lambda p: percent_plus_minus(p.reached),
                 "Training, less the truth's": lambda p: plus_minus(p.training_excess),
                 "Held-out, less the truth's": lambda p: plus_minus(p.heldout_excess),
-                "Held-out": lambda p: MISSING if p.rmse.draws else plus_minus(p.heldout),
+                "Held-out": lambda p: MISSING if p.heldout_excess.draws else plus_minus(p.heldout),
             },
             "Log-likelihoods are means over the finished fits, in nats per observation. A good fit "
             "is a little above the truth on its training data and a little below it on fresh data.",

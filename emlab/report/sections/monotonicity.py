@@ -46,7 +46,8 @@ def monotonicity(analysis: Analysis) -> Section:
         Paragraph(
             "An EM step cannot lower the likelihood: its gain is the gain in Q plus the KL "
             "divergence between the old and the new posterior, and neither can be negative. The "
-            "referee rescores the parameters of every iteration and computes both terms itself."
+            "referee rescores the parameters of every iteration and computes both terms itself. "
+            "A prior, a floor on a variance or low precision can each make a step that is not EM."
         ),
         *_traces(study, worst_first),
         *_audits(study, worst_first),
@@ -64,7 +65,7 @@ def monotonicity(analysis: Analysis) -> Section:
                 "Precision": lambda p: ", ".join(rows(p).precision.dropna().unique()) or MISSING,
             },
             "In nats; figures within the tolerance are rounding. A negative Q gain is a step that "
-            "is not EM. A shortfall is a step that stops short of Q's maximum. A score error is a "
+            "is not plain EM. A shortfall is a step that misses Q's maximum. A score error is a "
             "likelihood that the library reports and the referee does not confirm.",
         ),
     ]
@@ -107,7 +108,9 @@ def _traces(study: Study, worst_first: pd.DataFrame) -> list[Picture]:
                     markevery=turn,
                 )
                 if falls.size:
-                    axes.plot(falls, gap[falls], ls="", marker="x", color=INK, ms=3, zorder=3)
+                    axes.plot(
+                        falls, gap[falls], ls="", marker="x", c=INK, ms=2.2, mew=0.5, zorder=3
+                    )
                 gaps.append(gap)
         _signed_log_axis(axes, np.concatenate(gaps), "nats from the best known", 1e-3)
 
@@ -153,8 +156,9 @@ def _audits(study: Study, worst_first: pd.DataFrame) -> list[Picture]:
         label: Look(GREY if line == "-" else INK, line=line) for label, line in _TERMS.values()
     }
     caption = (
-        "The gain, in the backend's colour, is the sum of the other two. Anything under the zero "
-        "line is a step that EM would not take. Fits with the largest falls come first."
+        "The gain, in the backend's colour, is the sum of the other two. A negative Q gain is "
+        "a step that plain EM would not take; an accelerated one has it too, while still gaining. "
+        "Fits with the largest falls come first."
     )
     title = "Each step's gain, split into Q gain and KL"
     return [small_multiples("audit", title, caption, panels, legend, left=40)] if panels else []
@@ -177,5 +181,5 @@ def _signed_log_axis(axes: Axes, values: np.ndarray, label: str, floor: float) -
     axes.set(ylim=(low, high), yticks=ticks, ylabel=label, xlabel="iteration")
     axes.yaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: tick(value)))
-    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.axhline(0, color=GREY, linewidth=0.5, zorder=1)

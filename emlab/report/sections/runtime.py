@@ -8,11 +8,11 @@ import numpy as np
 from emlab.report.analysis import Analysis
 from emlab.report.charts import Point, Scale, seconds_tick
 from emlab.report.comparison import Quantity, compare
-from emlab.report.data import NEAR, Study
+from emlab.report.data import Study
 from emlab.report.document import Block, Cell, Paragraph, Section, Table
 from emlab.report.performance import Performance, Spread
 from emlab.report.tables import backend_cell, scenario_table, tabulate
-from emlab.report.text import MISSING, duration, listing, number
+from emlab.report.text import MISSING, duration, listing
 
 _TIME = Quantity(
     "time",
@@ -43,7 +43,7 @@ def runtime(analysis: Analysis) -> Section:
                 "Per iteration": lambda p: _with_quartiles(p.seconds_per_iteration),
                 "Iterations": lambda p: _iterations(p.iterations.median),
                 "Converged": lambda p: f"{p.converged} of {p.attempted}",
-                f"To within {NEAR:g} nat of the best": partial(_time_to_best, analysis),
+                f"To {study.nearness} of the best": partial(_time_to_best, analysis),
             },
             "Medians, with quartiles. The time to the best is over all attempted fits, so it is "
             "“never” if half of them do not get there. In default mode it is the whole fit's time.",
@@ -67,7 +67,7 @@ def _time_to_best(analysis: Analysis, p: Performance) -> Cell:
     seconds = analysis.arrays.seconds_to_best[p.index].to_numpy()
     median = float(np.median(seconds))
     text = "never" if math.isinf(median) else duration(median) if median else "at the start"
-    return Cell(text, f"{number(np.isfinite(seconds).sum(), 1)} of {p.attempted} get there")
+    return Cell(text, f"{np.isfinite(seconds).sum()} of {p.attempted} get there")
 
 
 def start_up(study: Study) -> Table:
@@ -79,10 +79,14 @@ def start_up(study: Study) -> Table:
         rows,
         {
             "Backend": partial(backend_cell, study),
-            "Import": lambda b: duration(rows[b].import_seconds.max()),
+            "Import": lambda b: _import_time(rows[b].import_seconds.max()),
             "Median warm-up call": lambda b: duration(rows[b].warmup_seconds.dropna().median()),
             "Longest warm-up call": lambda b: duration(rows[b].warmup_seconds.max()),
         },
-        "The longest warm-up includes any compilation. An import is quicker after another library "
-        "has loaded what the two share.",
+        "An import is quicker after another library has loaded what the two share.",
     )
+
+
+def _import_time(seconds: float) -> str:
+    """A worker has emlab's own engine loaded before any clock starts."""
+    return "already loaded" if seconds < 1e-3 else duration(seconds)
