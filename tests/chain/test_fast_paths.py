@@ -1,0 +1,205 @@
+"""The tuned kernels against the log-space route, to 1e-10."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import emlab as em
+from emlab.fitting import referee
+from tests import oracle
+from tests.examples import FAMILIES, STRUCTURES, random_model, with_gaps
+
+
+def close(actual, expected):
+    assert_allclose(actual, expected, rtol=1e-10, atol=1e-10, equal_nan=False)
+
+
+def assert_exact(model, x, lengths=None, weights=None, states=None):
+    """Likelihood, filter, posterior, best path and the E-step's counts."""
+    data = model.observe(x, lengths, weights, states)
+    plain, fast = model.lattice(data), model.expect(data)
+    close(model.score(data), plain.log_likelihood)
+    close(fast.log_likelihood, plain.log_likelihood)
+    close(fast.starts, plain.expected_starts)
+    close(fast.visits, plain.expected_visits)
+    if model.is_chain:
+        close(fast.transitions, plain.expected_transitions)
+    close(model.posterior(x, lengths, states=states), plain.gamma)
+    if states is None:
+        close(model.filter(x, lengths), np.exp(plain.log_filtered))
+    path = model.decode(x, lengths, states=states)
+    assert_allclose(plain.path_score(path), plain.path_score(plain.viterbi), 1e-13, 1e-10)
+
+
+def n_blocks(model, x, lengths=None):
+    return len(model.observe(x, lengths).blocks)
+
+
+@settings(max_examples=250)
+@given(
+    seed=st.integers(0, 2**32),
+    family=st.sampled_from(FAMILIES),
+    structure=st.sampled_from([*STRUCTURES, "mixture"]),
+    k=st.integers(1, 11),
+    d=st.integers(1, 5),
+    lengths=st.lists(st.integers(0, 9) | st.integers(0, 400), min_size=1, max_size=9).filter(any),
+    twists=st.sets(st.sampled_from(["gaps", "outliers", "foreign", "weights", "states"])),
+)
+def test_any_small_problem(seed, family, structure, k, d, lengths, twists):
+    model, rng = random_model(seed, family, k, d, structure), np.random.default_rng(seed)
+    x, path = model.sample(lengths, seed)
+    if "foreign" in twists:  # Data that the chain could not have made without a struggle.
+        x = rng.permutation(model.emission.sample(rng.integers(k, size=len(x)), rng))
+    if "outliers" in twists and family != "categorical":
+        x[rng.integers(len(x), size=2)] *= rng.choice([10, 30, 100])
+    x = with_gaps(x, 0.3, seed) if "gaps" in twists else x
+    units = len(lengths) if model.is_chain else len(x)
+    weights = rng.choice([0.0, 0.3, 1.0, 7.0], units) if "weights" in twists else None
+    states = np.where(rng.random(len(x)) < 0.1, path, -1) if "states" in twists else None
+    assert_exact(model, x, lengths, weights, states)
+
+
+@pytest.mark.parametrize(("k", "d"), [(2, 33), (13, 7), (17, 1), (33, 3), (67, 2), (257, 1)])
+@pytest.mark.parametrize("structure", ["sticky", "banded", "mixture"])
+def test_odd_sizes(k, d, structure):
+    model = random_model(k, "full", k, d, structure)
+    lengths = [61, 1, 2 + 9000 // k**2]
+    assert_exact(model, model.sample(lengths)[0], lengths)
+
+
+def test_every_short_length():
+    model = random_model(0, structure="slow")
+    x, _ = model.sample(73)
+    for length in range(1, len(x)):
+        assert_exact(model, x[:length])
+
+
+def faint(structure, k=5, strength=0.02):
+    """States so alike that the data take thousands of steps to tell them apart."""
+    means = strength * np.arange(k)[:, None]
+    chain = random_model(2, k=k, structure=structure)
+    return em.HMM(chain.start, chain.transition, em.Gaussian(means, np.ones(k), "spherical"))
+
+
+@pytest.mark.parametrize("strength", [0.003, 0.1, 3.0])
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_one_sequence_over_several_blocks(structure, strength):
+    model = faint(structure, strength=strength)
+    x, _ = model.sample(36_001, seed=1)
+    assert n_blocks(model, x) >= 4
+    assert_exact(model, x)
+
+
+@pytest.mark.parametrize("structure", ["slow", "identity", "periodic", "left_to_right"])
+def test_evidence_crosses_blocks_in_which_nothing_is_observed(structure):
+    model = faint(structure, strength=1.0)
+    x, _ = model.sample(36_000, seed=2)
+    x[2:-2] = np.nan
+    assert n_blocks(model, x) >= 4
+    assert_exact(model, x)
+
+
+@pytest.mark.parametrize("structure", ["sticky", "slow", "periodic", "mixture"])
+@pytest.mark.parametrize(
+    "lengths",
+    [
+        [9000, 9000, 9000, 9000],
+        [8999, 2, 0, 0, 17_998, 1, 1, 8999],
+        [1, 35_998, 1],
+        [8900, 250, 8800, 0, 18_050],
+        [3] * 12_000,
+    ],
+    ids=["on the cuts", "beside the cuts", "long middle", "inside the halos", "short"],
+)
+def test_sequence_bounds_near_the_cuts(structure, lengths):
+    model = faint("dense" if structure == "mixture" else structure)
+    model = em.Mixture(model.start, model.emission) if structure == "mixture" else model
+    x, _ = model.sample(lengths, seed=3)
+    weights = np.random.default_rng(0).choice(
+        [0.0, 1.0, 2.5], len(lengths if model.is_chain else x)
+    )
+    assert n_blocks(model, x, lengths) >= 4
+    assert_exact(model, x, lengths, weights)
+
+
+@pytest.mark.parametrize("before", [150, 280, 12_000])
+def test_a_state_lost_to_underflow_returns(before):
+    """The first state falls out of a double's range; then the data prove that it was never left."""
+    model = em.HMM([1, 0], [[0.99, 0.01], [0, 1]], em.Categorical([[0.94, 0.06], [0.06, 0.94]]))
+    reversal = np.repeat([0, 1, 0], [5, before, before + before // 5])
+    x, lengths = np.concatenate([[0, 1, 1], reversal, [0, 0]]), [3, len(reversal), 2]
+    assert_exact(model, x, lengths, [2.0, 0.5, 1.0])
+    total, gamma, _ = oracle.forward_backward(model.to_dict(), reversal)
+    close(model.log_likelihood(reversal), total)
+    close(model.posterior(reversal), gamma)
+    assert not model.decode(reversal).any()
+
+
+@pytest.mark.parametrize("length", [6, 1001, 90_001])
+def test_tied_best_paths_are_not_mixed(length):
+    same = em.Categorical([[0.75, 0.25]] * 3)
+    model = em.HMM(np.full(3, 1 / 3), np.roll(np.eye(3), 1, axis=1), same)
+    x, _ = model.sample(length)
+    assert (np.diff(model.decode(x)) % 3 == 1).all()
+    close(model.posterior(x), 1 / 3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_ties_on_a_long_sequence(seed):
+    """All probabilities are powers of two, so that most steps have equally good choices."""
+    transition = np.array([np.roll([0.5, 0.5, 0, 0], shift) for shift in range(4)])
+    table = [[0.5, 0.25, 0.25], [0.25, 0.5, 0.25]] * 2
+    model = em.HMM(np.full(4, 0.25), transition, em.Categorical(table))
+    x, _ = model.sample(45_000, seed)
+    assert n_blocks(model, x) >= 4
+    best = referee.path_score(model, x, referee.viterbi(model, x))
+    assert referee.path_score(model, x, model.decode(x)) == pytest.approx(best, abs=1e-7)
+
+
+@pytest.mark.parametrize("step", [0, 14_999, 15_000, 15_001, 41_234, 59_999])
+@pytest.mark.parametrize("structure", ["dense", "banded", "mixture"])
+def test_an_impossible_step_is_found_in_any_block(structure, step):
+    model = random_model(0, "categorical", 3, 1, structure)
+    model = model.with_parameters({"probabilities": [[0.2, 0.8, 0], [0.5, 0.5, 0], [1, 0, 0]]})
+    x, _ = model.sample(60_000)
+    x[step] = 2
+    assert model.log_likelihood(x) == -np.inf
+    for method in (model.decode, model.posterior):
+        with pytest.raises(em.ImpossibleDataError, match=f"step {step}:"):
+            method(x)
+
+
+def test_a_contradiction_between_distant_blocks_is_impossible():
+    model = em.HMM([0.5, 0.5], np.eye(2), em.Categorical([[0.5, 0.5, 0], [0.5, 0, 0.5]]))
+    x = np.zeros(100_000, int)
+    x[3], x[-4] = 1, 2
+    assert n_blocks(model, x) >= 4
+    assert model.log_likelihood(x) == -np.inf
+    for method in (model.decode, model.posterior, model.filter):
+        with pytest.raises(em.ImpossibleDataError, match="step 99996:"):
+            method(x)
+
+
+@pytest.mark.parametrize(
+    ("family", "structure"),
+    [("full", "slow"), ("poisson", "banded"), ("categorical", "sticky"), ("diag", "mixture")],
+)
+def test_results_do_not_depend_on_the_number_of_threads(family, structure):
+    model, lengths = random_model(7, family, 6, 3, structure), [30_011, 5, 700, 9000]
+    x = with_gaps(model.sample(lengths)[0], 0.02)
+    assert n_blocks(model, x, lengths) >= 4
+
+    def results(threads):
+        em.set_threads(threads)
+        fit = em.run_em(model, x, lengths, max_iter=2, tol=None)
+        methods = (model.log_likelihood, model.posterior, model.decode)
+        return [fit.history, *fit.model.parameters().values(), *(m(x, lengths) for m in methods)]
+
+    try:
+        for one, two, five in zip(results(1), results(2), results(5), strict=True):
+            assert_array_equal(one, two)
+            assert_array_equal(one, five)
+    finally:
+        em.set_threads(None)
