@@ -28,6 +28,8 @@ def run(
     from emlab.study.runner import run_plan
 
     plan = make_plan(config)
+    for note in plan.notes():
+        typer.echo(note, err=True)
     if dry_run:
         for trial in plan.trials():
             labels = trial.labels
@@ -38,9 +40,6 @@ def run(
     out = out or Path("results", config.stem)
     try:
         with StudyProgress() as progress:
-            for contestant in plan.contestants:
-                if not (backend := contestant.backend).installed():
-                    progress.note(f"{backend.name} is not installed. Remedy: {backend.remedy()}")
             run_plan(plan, out, jobs, scheduler, retry, progress)
     except KeyboardInterrupt:
         typer.echo(f"Stopped. Finished trials are in {out}; the same command resumes.", err=True)

@@ -108,6 +108,11 @@ class Data(Table):
     columns: Axis[str]
     sequence: str | None = None
     heldout: Share = 0.2
+    encoding: str = "utf-8-sig"
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: Annotated[list[str], BeforeValidator(_listed)] = []
+    blank_rows: Literal["skip", "missing"] | None = None
 
 
 def _as_table(truth: Any) -> Any:

@@ -1,5 +1,7 @@
 """The data of a trial: drawn from a known truth, or read from a user's file."""
 
+import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,10 @@ import numpy as np
 from emlab.emissions.base import check_arguments, family
 from emlab.models import HMM, Mixture, Model
 from emlab.study.config import Data
-from emlab.study.seeds import seed_of, stream
+from emlab.study.errors import StudyError
+from emlab.study.seeds import digest, seed_of, stream
+from emlab.study.sheet import Style, TableError
+from emlab.study.tables import read_table
 
 # The families in which an outlier means something, and whether it can lie below the data too.
 OUTLIER_SIDES = {
@@ -36,6 +41,7 @@ class Recording:
     name: str  # a digest of the contents
     train: Dataset
     test: Dataset | None
+    notes: tuple[str, ...]  # what the user should know about how the file was read
 
     @property
     def x(self) -> np.ndarray:
@@ -125,4 +131,26 @@ def draw_truth(
 
 
 def read_recording(data: Data, folder: Path, symbols: bool) -> Recording:
-    raise NotImplementedError
+    """Read a user's file, and hold out the end of each sequence."""
+    style = Style(data.encoding, data.separator, data.decimal, tuple(data.missing), data.blank_rows)
+    try:
+        table = read_table(folder / data.path, data.columns, data.sequence, symbols, style=style)
+    except TableError as error:
+        # The reader's remedies name the options of `emlab fit`, which are keys here.
+        key = r"--(encoding|separator|decimal|missing|blank-rows|sequence)"
+        message = re.sub(key, lambda found: f"data.{found[1].replace('-', '_')}", str(error))
+        raise StudyError(message) from None
+    x, lengths = table.x, table.lengths
+    if symbols and x.shape[1] == 1:
+        x = x[:, 0] if np.isnan(x).any() else x[:, 0].astype(np.int64)
+
+    # Rounding the running total lets short sequences give their share too.
+    ends = np.cumsum(lengths)
+    held = np.diff((ends * data.heldout).astype(int), prepend=0)
+    kept = np.arange(len(x)) < np.repeat(ends - held, lengths)
+    return Recording(
+        digest(hashlib.sha256(x.tobytes()).hexdigest(), x.shape, lengths.tolist(), data.heldout),
+        Dataset(x[kept], (lengths - held)[lengths > held]),
+        Dataset(x[~kept], held[held > 0]) if held.any() else None,
+        table.notes,
+    )

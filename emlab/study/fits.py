@@ -85,6 +85,7 @@ def _matched(
     """Step under the one stopping rule, then time the library's own loop for as many steps."""
     x, lengths, tol = problem.data.x, problem.data.lengths, trial.fit.tol
     start = problem.start(trial.labels.start, trial.seed)
+    warmup = None if warm else backend.prepare("em", start, x, lengths).timed()[0]
     attempt.models.append(start)
     attempt.trace.append(float(referee.log_likelihood(start, x, lengths)))
     noise = _fall_tolerance(attempt.trace[0], backend.precision("matched"), problem)
@@ -102,9 +103,7 @@ def _matched(
             break
 
     n_iter = len(attempt.models) - 1
-    call = backend.prepare("em", start, x, lengths, n_iter=n_iter)
-    warmup = None if warm else call.timed()[0]
-    seconds, _ = call.timed()
+    seconds, _ = backend.prepare("em", start, x, lengths, n_iter=n_iter).timed()
     attempt.measures |= _effort(n_iter, reason, seconds, warmup)
     return attempt.models[-1]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from emlab.backends import Backend, get_backend
 from emlab.study.config import Scenario, Study, Variant
-from emlab.study.data import Simulation
+from emlab.study.data import Recording, Simulation
 from emlab.study.errors import StudyError
 from emlab.study.grid import Cell, cells_of, grid_of
 from emlab.study.provenance import fingerprint, usable_cores, versions
@@ -43,6 +43,15 @@ class Plan:
 
     def __len__(self) -> int:
         return self.study.replicates * sum(len(entrants) for _, entrants in self.cells)
+
+    def notes(self) -> list[str]:
+        """What a user should hear before the study runs."""
+        absent = [c.backend for c in self.contestants if not c.backend.installed()]
+        notes = [f"{b.name} is not installed. Remedy: {b.remedy()}" for b in absent]
+        for cell, _ in self.cells:
+            if isinstance(cell.source, Recording):
+                notes += [f"{cell.labels['scenario']}: {note}" for note in cell.source.notes]
+        return list(dict.fromkeys(notes))
 
     def thread_counts(self) -> list[int]:
         return sorted({_threads(cell) for cell, _ in self.cells})

@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+from emlab.study.errors import StudyError
 from emlab.study.plan import make_plan
 from tests.study.toys import config
 
@@ -49,3 +51,36 @@ def test_damage_touches_the_stated_share_of_the_training_data_alone():
     assert abs(moved.mean() - 0.05) < 0.01
     assert (np.abs(wild.training(0).x[moved] - clean.mean(0)) >= 10 * clean.std(0)).all()
     np.testing.assert_array_equal(gappy.heldout(0).x, wild.heldout(0).x)
+
+
+def recording(tmp_path, text, emission="poisson", **data):
+    (tmp_path / "mine.csv").write_text(text, encoding="utf-8")
+    scenario = {"name": "mine", "data": {"path": tmp_path / "mine.csv", "columns": "n"} | data}
+    study = config(fit={"states": 2, "emission": emission}) | {"scenario": scenario}
+    return next(make_plan(study).trials())
+
+
+def test_a_file_is_split_at_the_end_of_each_sequence(tmp_path):
+    rows = "".join(f"{'ab'[n // 4]},{n}\n" for n in range(8))
+    found = recording(tmp_path, "site,n\n" + rows, sequence="site", heldout=0.25).source
+    assert (found.train.x.ravel().tolist(), list(found.train.lengths)) == (
+        [0, 1, 2, 4, 5, 6],
+        [3, 3],
+    )
+    assert (found.test.x.ravel().tolist(), list(found.test.lengths)) == ([3, 7], [1, 1])
+
+
+def test_a_file_is_known_by_its_values(tmp_path):
+    clean = recording(tmp_path, "t,n\n1,3\n2,5\n3,4\n").key
+    assert recording(tmp_path, "\ufefft;N\r\n1;3\r\n2;5\r\n3;4\r\n").key == clean
+    assert recording(tmp_path, "t,n\n1,3\n2,5\n3,6\n").key != clean
+
+
+def test_a_symbol_that_is_only_held_out_is_still_in_the_alphabet(tmp_path):
+    trial = recording(tmp_path, "n\na\nb\na\nb\nc\n", "categorical")
+    assert trial.fit_options == {"n_symbols": 3}
+
+
+def test_a_remedy_for_a_file_names_the_key_of_the_config(tmp_path):
+    with pytest.raises(StudyError, match=r"line 3.*data\.missing"):
+        recording(tmp_path, "n\n1\nbroken\n2\n")

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.stats
 from hmmlearn.hmm import PoissonHMM
 
 import emlab as em
@@ -120,3 +121,13 @@ def test_a_wrong_answer_does_not_count():
         {"length": 200}, backends=[toy("Inflates")], timing={"operations": OPERATIONS, "seconds": 0}
     )
     assert [outcome.measures.status for _, outcome in run(study)] == ["wrong"] * 5
+
+
+def test_a_users_file_is_scored_on_its_heldout_part(tmp_path):
+    counts = np.random.default_rng(0).poisson(4.0, 50)
+    (tmp_path / "mine.csv").write_text("\n".join(["n", *map(str, counts)]))
+    scenario = {"name": "mine", "data": {"path": tmp_path / "mine.csv", "columns": "n"}}
+    ((_, outcome),) = run(config(fit={"states": 1, "emission": "poisson"}) | {"scenario": scenario})
+    expected = scipy.stats.poisson(counts[:40].mean()).logpmf(counts[40:]).sum()
+    assert outcome.measures.heldout_log_likelihood == pytest.approx(expected)
+    assert outcome.measures.parameter_error is None
