@@ -50,7 +50,7 @@ def _sizes(emission: Any) -> Sizes:
 def _flat_priors(family: str, sizes: Sizes, one: float) -> dict[str, float]:
     """The hyperparameters under which the posterior's mode is the maximum-likelihood estimate."""
     k, d = sizes[0], sizes[-1]
-    emission = {
+    priors: dict[str, dict[str, float]] = {
         "categorical": {"concentration": one},
         "multinomial": {"concentration": one},
         "bernoulli": {"concentration0": one, "concentration1": one},
@@ -60,12 +60,12 @@ def _flat_priors(family: str, sizes: Sizes, one: float) -> dict[str, float]:
         "gaussian/diag": {"mean_concentration": 0, "scale": 0, "concentration": -1.5},
         "mixture/gaussian/full": {"mean_concentration": 0, "scale": 0, "extra_df": -(2 * d + 2)},
         "mixture/gaussian/diag": {"mean_concentration": 0, "scale": 0, "shape": -1.5},
-    }.get(family, {})
+    }
     chain = ["initial_probs", "transition_matrix"]
     chain += ["emission_weights"] if family.startswith("mixture") else []
     return {
         **{f"{block}_concentration": one for block in chain},
-        **{f"emission_prior_{key}": float(value) for key, value in emission.items()},
+        **{f"emission_prior_{key}": float(value) for key, value in priors.get(family, {}).items()},
     }
 
 
@@ -150,19 +150,20 @@ def _compiled(family: str, sizes: Sizes, dtype: str, flat: bool) -> _Compiled:
     # Only shapes are wanted, and from a twin, since `initialize` samples the prior.
     layout, props = jax.eval_shape(cls(*sizes).initialize, jax.random.PRNGKey(0))
 
-    def update(params: Any, state: Any, batch: Any) -> Any:
+    def update(now: Any, batch: Any) -> Any:
+        params, state = now[:2]
         statistics, scores = jax.vmap(hmm.e_step, (None, 0))(params, batch)
         return *hmm.m_step(params, props, statistics, state), scores.sum()
 
     def em(params: Any, batch: Any, n_iter: int) -> Any:
         """The parameters after `n_iter` updates, and the likelihood before the last."""
         first = params, hmm.initialize_m_step_state(params, props), 0.0
-        last = jax.lax.fori_loop(0, n_iter, lambda _, now: update(*now[:2], batch), first)
+        last = jax.lax.fori_loop(0, n_iter, lambda _, now: update(now, batch), first)
         return last[0], last[2]
 
     def trace(params: Any, batch: Any, n_iter: int) -> Any:
         first = params, hmm.initialize_m_step_state(params, props)
-        return jax.lax.scan(lambda now, _: (update(*now, batch)[:2], now[0]), first, length=n_iter)
+        return jax.lax.scan(lambda now, _: (update(now, batch)[:2], now[0]), first, length=n_iter)
 
     def mapped(function: Callable[..., Any], *fixed: None) -> Any:
         return jax.vmap(function, (None, 0, *fixed))

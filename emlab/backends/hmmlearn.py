@@ -222,12 +222,13 @@ class Hmmlearn(Backend):
         if operation == "fit":
             return self._default_fit(model, data, lengths, seed)
         target = self._matched(model, n_iter)
-        method, read = {
+        methods: dict[str, tuple[Any, Any]] = {
             "log_likelihood": (target.score, float),
             "posterior": (target.predict_proba, np.asarray),
             "viterbi": (target.predict, np.asarray),
             "em": (target.fit, from_hmmlearn),
-        }[operation]
+        }
+        method, read = methods[operation]
         return Call(
             lambda: self._with_fallback(target, model, lambda: method(data, lengths)),
             read,
@@ -280,23 +281,25 @@ class Hmmlearn(Backend):
             return unfitted.fit(data, lengths)
 
         def best() -> Any:
+            """The winning seed and its fit, whose own random_state may be a used generator."""
             if self.restarts == 1:
-                return fit(seeds[0])
+                return seeds[0], fit(seeds[0])
             scored, failure = [], ValueError("Every restart ended with a likelihood of NaN.")
             for each in seeds:
                 try:
                     fitted = fit(each)
-                    scored.append((fitted.score(data, lengths), fitted))
+                    scored.append((fitted.score(data, lengths), each, fitted))
                 except ValueError as error:  # someone who restarts passes over a start that fails
                     failure = error
-            if not (scored := [pair for pair in scored if not np.isnan(pair[0])]):
+            if not (scored := [entry for entry in scored if not np.isnan(entry[0])]):
                 raise failure
-            return max(scored, key=lambda pair: pair[0])[1]
+            return max(scored, key=lambda entry: entry[0])[1:]
 
-        def traced(fitted: Any) -> Fitted:
+        def traced(winner: Any) -> Fitted:
+            its_seed, fitted = winner
             final, history = from_hmmlearn(fitted), list(fitted.monitor_.history)
             with _quiet():  # the same start again, then an iteration at a time
-                replay = fit(fitted.random_state, n_iter=0)
+                replay = fit(its_seed, n_iter=0)
                 models = [from_hmmlearn(replay)]
                 replay.set_params(n_iter=1, init_params="")
                 models += [from_hmmlearn(replay.fit(data, lengths)) for _ in history[1:]]

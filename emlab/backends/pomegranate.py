@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -22,7 +22,7 @@ from emlab.backends.conversion import (
 from emlab.models import HMM, Mixture, Model
 
 _COVARIANCE_TYPES = {"full": "full", "diag": "diag", "spherical": "sphere"}
-_SIMPLE = ("categorical", "bernoulli", "poisson", "exponential", "gamma")
+_SIMPLE: tuple[str, ...] = ("categorical", "bernoulli", "poisson", "exponential", "gamma")
 _SIMPLE += tuple(f"gaussian/{kind}" for kind in _COVARIANCE_TYPES)
 _MASKABLE = ("categorical", "poisson", "gaussian/diag")
 
@@ -309,23 +309,22 @@ class Pomegranate(Backend):
                 torch.manual_seed(seed)
                 yield
 
-        def unfitted() -> Any:
-            return _build(shape, blank=True, random_state=seed, **self.arguments)
+        def fit(before_update: Callable[[Any], Any]) -> Any:
+            target = _build(shape, blank=True, random_state=seed, **self.arguments)
+            update = target.from_summaries
+            target.from_summaries = lambda: (before_update(target), update())
+            return _fit(target, batches)
+
+        def stop_at_nan(target: Any) -> None:
+            """NaN is never below `tol`, so a fit that has failed would run on to its cap."""
+            if (target.starts if shape.is_chain else target.priors).isnan().any():
+                raise ValueError("pomegranate's parameters have become NaN")
 
         def traced(fitted: Any) -> Fitted:
-            """It keeps no history, so fit again and look in before each update."""
             final, models = from_pomegranate(fitted), []
-            with scope():
-                replay = unfitted()
-                update = replay.from_summaries
-
-                def watched() -> None:
-                    models.append(from_pomegranate(replay))
-                    update()
-
-                replay.from_summaries = watched
-                _fit(replay, batches)
+            with scope():  # it keeps no history, so fit again and look in before each update
+                fit(lambda target: models.append(from_pomegranate(target)))
             # Its own scores include the probability of ending, so they are not comparable.
             return Fitted(final, len(models), len(models) < fitted.max_iter, [*models, final])
 
-        return Call(lambda: _fit(unfitted(), batches), traced, scope=scope)
+        return Call(lambda: fit(stop_at_nan), traced, scope=scope)

@@ -82,12 +82,13 @@ class ScikitLearn(Backend):
         if operation == "sample":
             return Call(lambda: target.sample(int(lengths.sum())), lambda drawn: drawn[0])
         data = np.array(x, dtype=np.float64)
-        method, read = {
+        methods: dict[str, tuple[Any, Any]] = {
             "log_likelihood": (target.score, lambda mean: mean * len(data)),
             "posterior": (target.predict_proba, np.asarray),
             "viterbi": (target.predict, np.asarray),
             "em": (target.fit, _read),
-        }[operation]
+        }
+        method, read = methods[operation]
         return Call(lambda: method(data), read, scope=_quiet)
 
     def _default_fit(self, shape: Model, data: np.ndarray, seed: int) -> Call:

@@ -1,0 +1,145 @@
+"""The contract of every backend, on the real libraries."""
+
+import numpy as np
+import pytest
+
+import emlab as em
+from emlab.backends import backend_names, get_backend
+from emlab.fitting import referee
+from emlab.study.check.run import suite
+
+CASES = {case.name: case for case in suite(seed=1, tiers=["core"])}
+# dynamax compiles for seconds on each family; `emlab check` takes it through all of them.
+DYNAMAX = ["hmm/gaussian/diag/equal"]
+
+
+def installed(name, **options):
+    backend = get_backend(name, options)
+    if not backend.installed():
+        pytest.skip(f"{name} is not installed")
+    if name == "pomegranate":
+        backend.load()
+        pytest.importorskip("torch").set_num_threads(1)  # more only contend on inputs this small
+    return backend
+
+
+def shared_cases():
+    ordinary = [n for n in CASES if n.startswith("mixture/") or n.endswith("/ragged")]
+    for name in backend_names()[1:]:
+        for case in DYNAMAX if name == "dynamax" else ordinary:
+            if not get_backend(name).declines("em", CASES[case].model):
+                yield name, case
+
+
+def first_case(backend):
+    name = "hmm/gaussian/diag/equal" if "hmm" in backend.models else "mixture/gaussian/diag"
+    return CASES[name]
+
+
+def assert_same(model, other, tolerance):
+    assert model.parameters().keys() == other.parameters().keys()
+    for block, values in other.parameters().items():
+        np.testing.assert_allclose(model.parameters()[block], values, tolerance, tolerance)
+
+
+@pytest.mark.parametrize(("name", "case_name"), list(shared_cases()))
+def test_matched_mode_agrees_with_the_native_engine(name, case_name):
+    backend, case = installed(name), CASES[case_name]
+    data = case.x, case.lengths
+    native = em.run_em(case.model, *data, max_iter=10, tol=None, keep_models=True)
+    steps = backend.trace(case.model, *data, 11)
+    for k in (1, 10):
+        assert_same(steps[k - 1].model, native.models[k], 1e-8)
+        assert steps[k].reported == pytest.approx(native.history[k], abs=1e-8)
+
+
+@pytest.mark.parametrize("name", backend_names())
+def test_a_prepared_fit_starts_afresh_each_time(name):
+    backend = installed(name)
+    case = first_case(backend)
+    call = backend.prepare("em", case.model, case.x, case.lengths, n_iter=2)
+    right = referee.em_step(referee.em_step(case.model, case.x, case.lengths), case.x, case.lengths)
+    for _ in range(2):
+        assert_same(call.answer(), right, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "case_name"),
+    [
+        *((name, None) for name in backend_names()),
+        ("hmmlearn", "hmm/categorical/ragged"),
+        ("hmmlearn", "hmm/poisson/equal"),
+    ],
+)
+def test_a_default_fit_is_seeded_and_traced(name, case_name):
+    backend = installed(name)
+    case = CASES[case_name] if case_name else first_case(backend)
+    call = backend.prepare("fit", case.model, case.x, case.lengths, seed=3)
+    fitted = call.answer()
+    assert len(fitted.models) == fitted.n_iter + 1
+    assert fitted.models[-1] == fitted.model
+    scores = [referee.log_likelihood(model, case.x, case.lengths) for model in fitted.models]
+    assert scores[-1] > scores[0]
+    np.testing.assert_allclose(fitted.reported, scores[: len(fitted.reported)], rtol=1e-10)
+    # The traced run is the timed one: its last update leads to the timed run's result.
+    assert_same(referee.em_step(fitted.models[-2], case.x, case.lengths), fitted.model, 0.05)
+    if name != "dynamax":
+        assert call.answer().model == fitted.model
+
+
+@pytest.mark.parametrize("name", ["native", "hmmlearn", "scikit-learn", "dynamax"])
+def test_samples_have_the_models_mean(name):
+    backend = installed(name)
+    case = first_case(backend)
+    model, lengths = case.model, np.full(400, 2)
+    x = backend.prepare("sample", model, case.x, lengths, seed=1).answer()
+    share = (model.start + model.start @ model.transition) / 2 if model.is_chain else model.weights
+    assert x.shape == (800, model.emission.n_features)
+    np.testing.assert_allclose(x.mean(axis=0), share @ model.emission.means, atol=0.25)
+
+
+def test_hmmlearn_goes_over_to_logs_when_scaling_underflows():
+    model = em.HMM([1.0], [[1.0]], em.Gaussian([[0.0]], [[1.0]], "diag"))
+    data = np.array([[0.0], [40.0]]), np.array([2])
+    score = installed("hmmlearn").prepare("log_likelihood", model, *data).answer()
+    assert score == pytest.approx(-800 - np.log(2 * np.pi))
+    assert installed("hmmlearn").trace(model, *data, 1)[0].model.emission.means[0, 0] == 20
+    with pytest.raises(ValueError, match="underflow"):
+        installed("hmmlearn", implementation="scaling").prepare("posterior", model, *data).answer()
+
+
+def test_hmmlearn_takes_tuned_arguments_and_does_not_call_the_cap_convergence():
+    case = CASES["hmm/poisson/equal"]
+
+    def fit(**options):
+        call = installed("hmmlearn", **options).prepare("fit", case.model, case.x, case.lengths)
+        return call.answer()
+
+    capped = fit(arguments={"n_iter": 2, "covars_prior": 0.0})
+    assert (capped.n_iter, capped.converged) == (2, False)
+    assert fit(arguments={"n_iter": 500}).converged
+    best = fit(arguments={"n_iter": 2}, restarts=5)
+    scores = [f.model.log_likelihood(case.x, case.lengths) for f in (capped, best)]
+    assert scores[1] > scores[0]
+
+
+def test_pomegranate_in_float32_is_close_and_leaves_torch_as_it_was():
+    backend, case = installed("pomegranate", dtype="float32"), CASES["hmm/gaussian/full/ragged"]
+    import torch
+
+    theirs = backend.prepare("em", case.model, case.x, case.lengths).answer()
+    right = referee.em_step(case.model, case.x, case.lengths)
+    assert 1e-8 < abs(theirs.emission.means - right.emission.means).max() < 1e-3
+    installed("pomegranate").prepare("em", case.model, case.x, case.lengths).answer()
+    assert torch.get_default_dtype() == torch.float32
+    before = torch.get_num_threads()
+    with backend.threads(before + 1):
+        assert torch.get_num_threads() == before + 1
+    assert torch.get_num_threads() == before
+
+
+def test_accelerated_steps_are_those_of_one_long_run():
+    case = CASES["mixture/poisson"]
+    steps = installed("native", accelerate=True).trace(case.model, case.x, case.lengths, 20)
+    fit = em.run_em(case.model, case.x, max_iter=20, tol=None, accelerate=True)
+    assert steps[-1].model == fit.model
