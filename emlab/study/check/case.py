@@ -1,0 +1,80 @@
+"""One input of the check, and the file that keeps it for a replay."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from emlab.models import Model, model_from_dict
+from emlab.study.errors import StudyError
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 50_000_000
+MAX_STEPS = 10_000
+
+Tier = Literal["core", "hard"]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str  # such as "hmm/gaussian/diag/ragged" or "hard/offset"
+    tier: Tier
+    about: str
+    model: Model  # where the likelihood, posteriors and path are compared, and EM starts
+    x: np.ndarray
+    lengths: np.ndarray
+    n_steps: int  # EM updates to compare
+    unique_update: bool = True  # if not, any valid update that keeps the likelihood up will do
+
+
+def save_case(case: Case, path: Path, backend: str, failure: str) -> None:
+    """Write a case with the backend that failed it. A missing value is null."""
+    content = {
+        "emlab_check_case": FORMAT_VERSION,
+        "backend": backend,
+        "failure": failure,
+        **{key: getattr(case, key) for key in ("name", "tier", "about")},
+        **{key: getattr(case, key) for key in ("n_steps", "unique_update")},
+        "model": case.model.to_dict(),
+        "lengths": case.lengths.tolist(),
+        "x": np.where(np.isnan(case.x), None, case.x.astype(object)).tolist(),  # type: ignore[call-overload]
+    }
+    lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items()]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def load_case(path: Path) -> tuple[Case, str]:
+    """The case in a file that `save_case` wrote, and the backend that it names."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise StudyError(f"{path} is larger than the {MAX_FILE_BYTES:,} bytes a case may take.")
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+        if content["emlab_check_case"] > FORMAT_VERSION:
+            raise ValueError("it was saved by a newer emlab; upgrade to replay it")
+        return _case_from(content), str(content["backend"])
+    except KeyError as error:
+        raise StudyError(f"{path} is not a case saved by emlab check: it lacks {error}.") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise StudyError(f"Cannot replay {path}: {str(error).rstrip('.')}.") from None
+
+
+def _case_from(content: dict[str, Any]) -> Case:
+    model, n_steps = model_from_dict(content["model"]), content["n_steps"]
+    if content["tier"] not in ("core", "hard"):
+        raise ValueError('tier must be "core" or "hard"')
+    if n_steps not in range(MAX_STEPS + 1):
+        raise ValueError(f"n_steps must be a whole number from 0 to {MAX_STEPS:,}")
+    if not isinstance(content["unique_update"], bool):
+        raise ValueError("unique_update must be true or false")
+    x = np.array(content["x"], dtype=np.float64)
+    model.log_likelihood(x, content["lengths"])  # names whatever is wrong with the data
+    lengths = np.array(content["lengths"], dtype=np.int64)
+    if lengths.sum() != len(x):
+        raise ValueError(f"lengths add up to {lengths.sum()}, but x has {len(x)} rows")
+    like = model.sample(1, 0)[0]
+    x = x.reshape(len(x), *like.shape[1:]).astype(x.dtype if np.isnan(x).any() else like.dtype)
+    labels = str(content["name"]), content["tier"], str(content["about"])
+    return Case(*labels, model, x, lengths, int(n_steps), content["unique_update"])

@@ -1,0 +1,65 @@
+"""The cases of `emlab check` as pytest tests of your own backend.
+
+from emlab.testing import backend_tests
+
+test_baum_welch = backend_tests(MyBackend)
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+
+from emlab.backends import Backend, get_backend
+from emlab.study.check.case import Case
+from emlab.study.check.known import load_weaknesses
+from emlab.study.check.run import judge, suite
+
+__all__ = ["backend_tests"]
+
+
+def backend_tests(
+    backend: Backend | type[Backend] | str,
+    seed: int = 0,
+    tiers: Sequence[str] = ("core", "hard"),
+    pattern: str = "*",
+    known: Sequence[str | PathLike[str]] = (),
+) -> Callable[..., None]:
+    """A parametrised test with a case for each problem whose model the backend supports.
+
+    Assign it to a name that starts with `test_`. A known weakness is an expected failure. A
+    backend that is not installed, or that supports no case, raises ValueError at collection.
+    """
+    import pytest
+
+    if isinstance(backend, str):
+        backend = get_backend(backend)
+    subject = backend() if isinstance(backend, type) else backend
+    if not subject.installed():
+        raise ValueError(f"{subject.name} is not installed. To install it: {subject.remedy()}")
+    routes, version = subject.routes(), subject.version()
+    weaknesses = load_weaknesses(map(Path, known))
+    operations = ("log_likelihood", "posterior", "viterbi", "em")
+    parameters = [
+        pytest.param(label, case, id=case.name if len(routes) == 1 else f"{label}-{case.name}")
+        for case in suite(seed, tiers, pattern)
+        for label, route in routes.items()
+        if not all(route.declines(o, case.model, case.x, case.lengths) for o in operations)
+    ]
+    if not parameters:
+        raise ValueError(f"{subject.name} supports none of the cases, so nothing would be tested.")
+
+    @pytest.mark.parametrize(("label", "case"), parameters)
+    def test(label: str, case: Case) -> None:
+        with subject.threads(1):
+            result = judge(label, version, routes[label], case, weaknesses)
+        if result.status == "differs":
+            pytest.fail(result.explanation(), pytrace=False)
+        if result.status == "known":
+            pytest.xfail(result.explanation())
+        if result.status == "unsupported":
+            pytest.skip(result.note)
+        if result.status == "gone":
+            warnings.warn(result.note, stacklevel=1)
+
+    return test
