@@ -129,4 +129,7 @@ def open_store(folder: Path) -> Iterator[Store]:
             f"Another run is writing to {folder}. Wait for it to end, or choose another folder."
         ) from None
     with lock, connect(folder, create=True) as db:
+        # Creating and deleting a journal for each trial would cost more than a small fit.
+        db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL")
         yield Store(db)
+        db.execute("PRAGMA journal_mode = DELETE")
