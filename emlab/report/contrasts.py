@@ -65,8 +65,8 @@ def all_pairs(fits: pd.DataFrame, backends: Sequence[str], measure: Measure) -> 
     """Each later backend against each earlier one, over all the grid points that they share."""
     wide = _side_by_side(fits, measure)
     pairs = [(b, a) for a, b in combinations(backends, 2) if a in wide and b in wide]
-    differences = [(b, a, (wide[b] - wide[a]).dropna()) for b, a in pairs]
-    return list(_contrasts(measure, [d for d in differences if len(d[2])]))
+    family = [(b, a, _paired(wide, b, a)[0]) for b, a in pairs]
+    return list(_contrasts(measure, [member for member in family if len(member[2])]))
 
 
 def per_cell(
@@ -76,11 +76,11 @@ def per_cell(
     wide = _side_by_side(fits, measure)
     if baseline not in wide:
         return {}
-    found = {
-        (cell, backend): (backend, baseline, differences)
-        for backend in wide.columns.drop(baseline)
-        for cell, differences in (wide[backend] - wide[baseline]).dropna().groupby(level="cell")
-    }
+    found = {}
+    for backend in wide.columns.drop(baseline):
+        pairs, cells = _paired(wide, backend, baseline)
+        for cell, rows in cells.groupby(cells).indices.items():
+            found[cell, backend] = backend, baseline, pairs[rows]
     return dict(zip(found, _contrasts(measure, list(found.values())), strict=True))
 
 
@@ -105,17 +105,22 @@ def _side_by_side(fits: pd.DataFrame, measure: Measure) -> pd.DataFrame:
     return rows[np.isfinite(values)].pivot(index=index, columns="backend", values="value")
 
 
-def _contrasts(measure: Measure, family: list[tuple[str, str, pd.Series]]) -> Iterator[Contrast]:
+def _paired(wide: pd.DataFrame, backend: str, other: str) -> tuple[np.ndarray, pd.Series]:
+    """A row per pair, holding its difference, replicate and data set; and each pair's cell."""
+    pairs = (wide[backend] - wide[other]).dropna().rename("difference").reset_index()
+    data_sets = pairs.groupby(["scenario", "replicate"]).ngroup()
+    return np.column_stack([pairs.difference, pairs.replicate, data_sets]), pairs.cell
+
+
+def _contrasts(measure: Measure, family: list[tuple[str, str, np.ndarray]]) -> Iterator[Contrast]:
     """Bonferroni's correction keeps the chance of any false winner in the family at 5%."""
-    for backend, other, differences in family:
+    for backend, other, pairs in family:
         level = statistics.LEVEL / len(family)
-        index, values = differences.index, differences.to_numpy()
-        scenarios, _, replicates, _ = (codes.astype(int) for codes in index.codes)
+        values, replicates, data_sets = pairs.T
         estimate = statistics.mean(values, replicates)
         if measure.scale == "rate":
             # Student's test would call three wins out of three certain, as they do not vary.
-            data_sets = scenarios * (replicates.max() + 1) + replicates
-            clear = statistics.sign_test(np.sign(estimate.value) * values, data_sets) < level
+            clear = statistics.sign_test(values, data_sets) < level
         else:
             clear = estimate.differs_from(0, level)
         winner = backend if estimate.value * measure.better > 0 else other

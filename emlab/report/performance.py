@@ -11,6 +11,15 @@ from emlab.report.data import Study
 from emlab.study import statistics
 from emlab.study.statistics import Estimate
 
+_AUDIT = (
+    "n_falls",
+    "largest_fall",
+    "fall_tolerance",
+    "min_q_gain",
+    "max_q_shortfall",
+    "score_error",
+)
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -24,12 +33,14 @@ class Spread:
 def spread(values: np.ndarray) -> Spread:
     if not len(values):
         return Spread(math.nan, math.nan, math.nan)
-    return Spread(*map(float, np.quantile(values, [0.5, 0.25, 0.75])))
+    # np.quantile's result, at a twentieth of its cost on the few values of a grid point.
+    places = np.array([0.5, 0.25, 0.75]) * (len(values) - 1)
+    return Spread(*np.interp(places, np.arange(len(values)), np.sort(values)).tolist())
 
 
 @dataclass(frozen=True)
 class Performance:
-    """`reached` is over all attempted fits. The other measures exist for finished ones only."""
+    """`reached` and the falls cover all attempted fits, the other measures finished ones."""
 
     scenario: str
     cell: str
@@ -51,6 +62,14 @@ class Performance:
     heldout_excess: Estimate
     heldout: Estimate  # nats per observation
     coverage: Estimate
+    traced: int
+    fell: int
+    largest_fall: float
+    fall_tolerance: float
+    min_q_gain: float
+    max_q_shortfall: float
+    score_error: float
+    precision: str
     iterations: Spread
     seconds: Spread
     seconds_per_iteration: Spread
@@ -68,6 +87,8 @@ def summarise(study: Study) -> list[Performance]:
         - measured.true_heldout_log_likelihood / measured.heldout_observations,
     )
     columns = {name: measured[name].to_numpy() for name in measured}
+    columns |= {name: fits[name].to_numpy(float) for name in _AUDIT}
+    columns["precision"] = fits.precision.fillna("").to_numpy()
     labels = ("scenario", "cell", "backend", "mode", "n_observations", "ok", "reached")
     columns |= {name: fits[name].to_numpy() for name in labels} | {"index": fits.index.to_numpy()}
     groups = fits.groupby(["cell", "backend"]).indices
@@ -109,6 +130,14 @@ def _performance(rows: Mapping[str, np.ndarray]) -> Performance:
         heldout_excess=statistics.mean(known("heldout_excess")),
         heldout=statistics.mean(known("heldout")),
         coverage=statistics.weighted_mean(rows["coverage"][covered], rows["n_intervals"][covered]),
+        traced=len(known("n_falls")),
+        fell=int((rows["n_falls"] > 0).sum()),
+        largest_fall=np.fmax.reduce(rows["largest_fall"]),
+        fall_tolerance=np.fmax.reduce(rows["fall_tolerance"]),
+        min_q_gain=np.fmin.reduce(rows["min_q_gain"]),
+        max_q_shortfall=np.fmax.reduce(rows["max_q_shortfall"]),
+        score_error=np.fmax.reduce(rows["score_error"]),
+        precision=rows["precision"].max(),
         iterations=spread(known("n_iter")),
         seconds=spread(known("seconds")),
         seconds_per_iteration=spread(known("seconds_per_iteration")),

@@ -1,5 +1,7 @@
 """What the first screen says, held against numbers chosen by the test."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,6 +11,7 @@ from emlab.report.analysis import Analysis
 from emlab.report.data import load_study
 from emlab.report.document import Findings, Table
 from emlab.report.overview import overview
+from emlab.study.export import write_csv
 from tests.report.stores import fit, store, timed, trial
 
 
@@ -228,3 +231,20 @@ class TestBenchmark:
         rows = [timed("native", "s", 1.0), timed("hmmlearn", "s", 1.3, timings=[1.0, 2.6, 4.0])]
         claim = "HMMs, EM iteration: native is level with the fastest peer."
         assert claim in findings(store(tmp_path, rows))
+
+
+def test_the_manuals_recipe_reproduces_a_finding_from_results_csv(tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
+    rng = np.random.default_rng(1)
+    rows = [
+        fit(backend, r, scenario=scenario, seconds=scale * rng.lognormal(sigma=0.3))
+        for scenario in ("counts", "overlap")
+        for backend, scale in (("native", 1), ("hmmlearn", 4))
+        for r in range(6)
+    ]
+    folder = store(tmp_path / "results" / "quickstart", rows)
+    write_csv(folder)
+    monkeypatch.chdir(tmp_path)
+    exec(manual.split("```python")[1].split("```")[0], {})
+    printed = capsys.readouterr().out.strip()
+    assert f"hmmlearn {printed}" in findings(folder)["native is faster than hmmlearn."]

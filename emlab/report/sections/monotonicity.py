@@ -34,13 +34,9 @@ def monotonicity(analysis: Analysis) -> Section:
         return Section("Monotonicity", [])
     worst_first = traced.sort_values("largest_fall", ascending=False, kind="stable")
 
-    def rows(p: Performance) -> pd.DataFrame:
-        return traced.loc[traced.index.intersection(p.index)]
-
     def fell(p: Performance) -> Cell:
-        falls = rows(p).n_falls
-        text = f"{(falls > 0).sum()} of {len(falls)}" if len(falls) else "no trace"
-        return Cell(text, tone="bad" if falls.any() else "")
+        text = f"{p.fell} of {p.traced}" if p.traced else "no trace"
+        return Cell(text, tone="bad" if p.fell else "")
 
     blocks: list[Block] = [
         Paragraph(
@@ -57,12 +53,12 @@ def monotonicity(analysis: Analysis) -> Section:
             analysis.performances,
             {
                 "Fits that fell": fell,
-                "Largest fall": lambda p: number(rows(p).largest_fall.max()),
-                "Tolerance": lambda p: number(rows(p).fall_tolerance.max(), 2),
-                "Lowest Q gain": lambda p: number(rows(p).min_q_gain.min(), 2),
-                "Largest Q shortfall": lambda p: number(rows(p).max_q_shortfall.max(), 2),
-                "Largest score error": lambda p: number(rows(p).score_error.max(), 2),
-                "Precision": lambda p: ", ".join(rows(p).precision.dropna().unique()) or MISSING,
+                "Largest fall": lambda p: number(p.largest_fall),
+                "Tolerance": lambda p: number(p.fall_tolerance, 2),
+                "Lowest Q gain": lambda p: number(p.min_q_gain, 2),
+                "Largest Q shortfall": lambda p: number(p.max_q_shortfall, 2),
+                "Largest score error": lambda p: number(p.score_error, 2),
+                "Precision": lambda p: p.precision or MISSING,
             },
             "In nats; figures within the tolerance are rounding. A negative Q gain is a step that "
             "is not plain EM. A shortfall is a step that misses Q's maximum. A score error is a "
