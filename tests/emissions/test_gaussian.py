@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import emlab as em
+from tests import oracle
+from tests.examples import COVARIANCE_TYPES, assert_parameters, one_step, random_model, with_gaps
+
+
+@pytest.mark.parametrize("gaps", [0.0, 0.4])
+@pytest.mark.parametrize("d", [1, 2, 5, 9, 19])
+@pytest.mark.parametrize("kind", COVARIANCE_TYPES)
+def test_densities_and_updates_in_any_dimension(kind, d, gaps):
+    model = random_model(d, kind, 2, d, "mixture")
+    x = with_gaps(model.sample(25 + 4 * d)[0], gaps)
+    x[5:] = x[5:] if d < 9 else model.sample(len(x) - 5, seed=1)[0]  # The oracle is slow on gaps.
+    log_density = model.observe(x).log_density(model.emission)
+    assert_allclose(log_density, oracle.log_densities(model.to_dict(), x), 1e-11, 1e-12)
+    assert_parameters(one_step(model, x), oracle.baum_welch_step(model.to_dict(), [x]), 1e-9)
+
+
+@pytest.mark.parametrize("slack", [1e-4, 1e-8, 1e-12])
+def test_a_missing_coordinate_of_a_strongly_correlated_pair_is_marginalised_exactly(slack):
+    model = em.Mixture([1], em.Gaussian([[0, 0]], [[[1, 1 - slack], [1 - slack, 1]]]))
+    assert model.log_likelihood([[3, np.nan]]) == pytest.approx(stats.norm.logpdf(3), rel=1e-8)
+
+
+@pytest.mark.parametrize("variance", [1e-250, 1e250])
+@pytest.mark.parametrize("kind", ["diag", "full"])
+def test_densities_beyond_the_range_of_a_double(kind, variance):
+    covariances = variance * (np.ones((2, 8)) if kind == "diag" else np.array([np.eye(8)] * 2))
+    sd, z = np.sqrt(variance), np.random.default_rng(0).normal(size=(5, 8))
+    means = np.array([[0.0] * 8, [0.5] * 8])
+    chain = ([0.4, 0.6], [[0.9, 0.1], [0.3, 0.7]])
+    model = em.HMM(*chain, em.Gaussian(means * sd, covariances, kind))
+    unit = oracle.Enumeration(em.HMM(*chain, em.Gaussian(means, [1, 1], "spherical")).to_dict(), z)
+    assert model.log_likelihood(z * sd) == pytest.approx(unit.log_likelihood - z.size * np.log(sd))
+    assert_allclose(model.posterior(z * sd), unit.gamma)
+
+
+@pytest.mark.parametrize("kind", COVARIANCE_TYPES)
+def test_ordinary_data_get_the_plain_estimate_with_no_hidden_prior(kind):
+    x = np.random.default_rng(0).normal(size=(7, 3)) * 1e-5
+    full = np.cov(x.T, bias=True)
+    forms = {"full": [full], "diag": [full.diagonal()], "spherical": [full.trace() / 3]}
+    fit = em.fit_mixture(x, 1, covariance_type=kind)
+    assert_allclose(fit.model.emission.covariances, forms.get(kind, full), rtol=1e-11)
+    assert fit.floored_states == ()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([[0, 0]], [[1, 1]]), r"^covariances has shape \(1, 2\).*\(1, 2, 2\).*'full'"),
+        (([[0, 0]], [[1, 0]], "diag"), r"^covariances\[0, 1\] is 0"),
+        (([[0, 0]], [[[1, 2], [2, 1]]]), r"^covariances\[0\] is not positive definite"),
+        (([[0, 0]], [[1, 0.5], [0, 1]], "tied"), "^covariances is not symmetric"),
+        (([[0, np.inf]], [1], "spherical"), r"^means\[0, 1\] is inf"),
+        (([[0]], [1], "sphere"), "^covariance_type.*spherical"),
+    ],
+)
+def test_bad_parameters_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        em.Gaussian(*arguments)
