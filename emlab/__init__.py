@@ -25,9 +25,13 @@ _LAZY = {
     "get_threads": "emlab.compute",
     "load_model": "emlab.models",
     "load_results": "emlab.study.results",
+    "plot": "emlab.plot",
+    "pseudo_residuals": "emlab.fitting.residuals",
     "run_em": "emlab.fitting.driver",
     "run_study": "emlab.study.runner",
+    "select_states": "emlab.fitting.selection",
     "set_threads": "emlab.compute",
+    "summarize": "emlab.fitting.uncertainty",
     "to_hmmlearn": "emlab.backends.hmmlearn",
     "to_pomegranate": "emlab.backends.pomegranate",
 }
@@ -38,7 +42,8 @@ __all__ = list(_LAZY)
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'emlab' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(_LAZY[name]), name)
+    module = import_module(_LAZY[name])
+    globals()[name] = value = module if _LAZY[name] == f"emlab.{name}" else getattr(module, name)
     return value
 
 

@@ -190,6 +190,16 @@ class Lattice:
         """γ_t(i) = P(i_t = i | O), (N, K)."""
         return np.exp(self.log_gamma)
 
+    @property
+    def log_left_out(self) -> Floats:
+        """log P(i_t = i | every observation but o_t), (N, K)."""
+        past = np.roll(self._forward[0], 1, axis=0)
+        into = [np.logaddexp.reduce(past + column, axis=1) for column in self.log_transition.T]
+        predicted = np.stack(into, axis=1)
+        predicted[self.first_rows] = self.log_start
+        joint = predicted + self._backward[0]
+        return joint - _log_sum(joint)
+
     @cached_property
     def _xi_factors(self) -> tuple[Floats, Floats]:
         """(past, future) with log ξ_t(i, j) = past[t, i] + log a_ij + future[t + 1, j]."""

@@ -57,21 +57,22 @@ class Description:
         rows = block.reshape(-1, block.shape[-1])
         labels = self.labels.get(name, range(rows.shape[1]))
         more = ["..."] * (rows.shape[1] > _COLUMNS)
+        digits = _digits(rows[:, :_COLUMNS])
         grid = [["", *map(repr, labels[:_COLUMNS]), *more]]
         for index, row in zip(np.ndindex(block.shape[:-1]), rows[:_ROWS], strict=False):
-            grid.append([",".join(map(str, index)), *_numbers(row[:_COLUMNS], block), *more])
+            grid.append([",".join(map(str, index)), *map(_number, row, digits), *more])
         return grid + [["..."] * len(grid[0])] * (len(rows) > _ROWS)
 
 
-def _numbers(row: Floats, block: Floats) -> list[str]:
-    """Four digits, and more where a common offset would make the block's rows look alike."""
+def _digits(block: Floats) -> list[int]:
+    """For each column four, or more where a common offset would make the states look alike."""
     spread, size = np.ptp(block, axis=0), abs(block).max(axis=0)
-    shared = np.max(size / np.where(spread > 1e-12 * size, spread, np.inf))
-    digits = 3 + int(np.log10(max(shared, 10.0)))
-    return [
-        f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
-        for value in row
-    ]
+    alike = size / np.where(spread > 1e-12 * size, spread, np.inf)
+    return (3 + np.log10(np.maximum(alike, 10.0)).astype(int)).tolist()
+
+
+def _number(value: float, digits: int) -> str:
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -32,7 +33,7 @@ class Climb:
         keep_models: bool = False,
         callback: Callback | None = None,
     ) -> None:
-        self.problem, self.callback = problem, callback
+        self.problem, self.callback, self.origin = problem, callback, (model, accelerate)
         self.point = problem.e_step(model)
         self.statistics = self.point.statistics  # The latest there are.
         self.accelerator = Accelerator(problem, model) if accelerate else None
@@ -79,7 +80,7 @@ class Climb:
             }
         traces = np.array(self.history), np.array(self.objective)
         counted = self.problem.n_e_steps, self.problem, tuple(self.models or ())
-        return Fit(model, *traces, self.stop_reason, *counted, **findings)
+        return Fit(model, *traces, self.stop_reason, *counted, origin=self.origin, **findings)
 
 
 def check_stopping(max_iter: int, tol: float | None) -> None:
@@ -125,7 +126,7 @@ def run_em(
         model = problem.admit(model)
     elif not (hasattr(model, "e_step") and hasattr(model, "m_step")):
         raise ValueError("model must be an HMM, a Mixture, or an object with e_step and m_step")
-    elif frozen or stationary or any(v is not None for v in (lengths, weights, states, prior)):
+    elif np.size(frozen) or stationary or any(v is not None for v in (lengths, weights, states, prior)):
         raise ValueError(
             "lengths, weights, states, frozen, prior and stationary are for HMMs and mixtures; "
             "build them into your own e_step and m_step"
@@ -133,4 +134,4 @@ def run_em(
     else:
         problem = UserProblem(x)
     climb = Climb(problem, model, accelerate, keep_models, callback)
-    return climb.advance(max_iter, tol, final=True).fit()
+    return replace(climb.advance(max_iter, tol, final=True).fit(), initial=model)

@@ -1,16 +1,34 @@
 """The result of a fit."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 from emlab.compute.arrays import Floats
-from emlab.fitting.problem import Problem
+from emlab.emissions.display import Described, Description, counted
+from emlab.fitting.criteria import count_observations, posterior_entropy
+from emlab.fitting.entries import Entries
+from emlab.fitting.problem import ModelProblem, Problem
+from emlab.models import Observations
+from emlab.models.base import Seed
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 StopReason = Literal["converged", "max_iter", "decreased", "not_finite"]
 
+_ENDINGS = {
+    "converged": "converged",
+    "max_iter": "not converged: stopped at the cap",
+    "decreased": "not converged: the likelihood fell",
+    "not_finite": "not converged: the likelihood is not finite",
+}
+
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Described):
     """A fitted model, and how EM got there.
 
     `stop_reason` is "converged" if the gain fell below the tolerance and "max_iter" if the cap
@@ -18,16 +36,18 @@ class Fit:
     """
 
     model: Any
-    history: Floats = field(repr=False)  # Log-likelihoods: the start's, then after each update.
-    objective: Floats = field(repr=False)  # The same plus the log-prior; this is what never falls.
+    history: Floats  # Log-likelihoods: the start's, then after each update.
+    objective: Floats  # The same plus the log-prior; this is what never falls.
     stop_reason: StopReason
     n_e_steps: int  # Including those of rejected extrapolations and of abandoned starts.
-    problem: Problem = field(repr=False)  # The data and the constraints.
-    models: tuple[Any, ...] = field(default=(), repr=False)  # If kept: one for each of `history`.
+    problem: Problem  # The data and the constraints.
+    models: tuple[Any, ...] = ()  # If kept: one for each of `history`.
     empty_states: tuple[int, ...] = ()  # Those that account for almost no observation.
     floored_states: tuple[int, ...] = ()  # Those whose spread is held up by a floor.
     n_starts: int = 1
     n_best: int = 1  # How many of the starts reached this value.
+    initial: Any = None  # The start, if the caller chose it. Its zeros are structural.
+    origin: tuple[Any, bool] | None = None  # The first model and `accelerate`: enough to replay.
 
     @property
     def log_likelihood(self) -> float:
@@ -43,3 +63,80 @@ class Fit:
     def converged(self) -> bool:
         """Whether the gain fell below the tolerance. Reaching the cap is not convergence."""
         return self.stop_reason == "converged"
+
+    @property
+    def _built_in(self) -> ModelProblem:
+        if not isinstance(self.problem, ModelProblem):
+            raise ValueError("model has its own e_step; inference needs an HMM or a Mixture")
+        return self.problem
+
+    @property
+    def data(self) -> Observations:
+        """What was fitted, with its weights and known states."""
+        return self._built_in.data
+
+    @cached_property
+    def n_parameters(self) -> int:
+        """The free ones: not those frozen, structurally zero, or determined by the others."""
+        problem, entries = self._built_in, Entries(self.model)
+        return int(entries.free(entries.fixed(problem, self.initial), problem.stationary).sum())
+
+    @cached_property
+    def n_observations(self) -> float:
+        """The rows with at least one value, each counted as often as its weight says."""
+        return count_observations(self.data)
+
+    @property
+    def aic(self) -> float:
+        """−2 log L + 2 p. Lower is better, as for `bic` and `icl`."""
+        return 2 * (self.n_parameters - self.log_likelihood)
+
+    @property
+    def bic(self) -> float:
+        """−2 log L + p log n."""
+        return self.n_parameters * math.log(max(self.n_observations, 1)) - 2 * self.log_likelihood
+
+    @cached_property
+    def icl(self) -> float:
+        """BIC plus twice the entropy of the hidden states given the data."""
+        return self.bic + 2 * posterior_entropy(self.model, self.data)
+
+    def summary(
+        self, level: float = 0.95, method: str = "information", n_boot: int = 200, seed: Seed = 0
+    ) -> "pd.DataFrame":
+        """A row for each entry, such as "transition[0,1]": estimate, std_error, lower, upper, flag.
+
+        `method` is "information", or "bootstrap" for `n_boot` parametric refits. An entry flagged
+        "fixed", "boundary", "floored" or "unidentified" has NaN for its error and its interval.
+        Doubts about the whole table are raised as warnings, and kept in its attrs["notes"].
+        """
+        from emlab.fitting.uncertainty import summary_table
+
+        table = summary_table(self._built_in, self.model, self.initial, level, method, n_boot, seed)
+        for note in table.attrs["notes"]:
+            warnings.warn(note, RuntimeWarning, stacklevel=2)
+        return table
+
+    def residuals(self, kind: str = "forecast", seed: Seed = 0) -> Any:
+        """The `pseudo_residuals` of the data that was fitted, (N, D)."""
+        from emlab.fitting.residuals import residuals_of
+
+        return residuals_of(self.model, self.data, kind, seed)
+
+    def describe(self) -> Description:
+        """How the fit ended, its criteria, whatever needs attention, and the model."""
+        ending = f"{_ENDINGS[self.stop_reason]} after {counted(self.n_iter, 'update')}"
+        notes = [f"Log-likelihood {self.log_likelihood:,.3f}; {ending}."]
+        if not isinstance(self.problem, ModelProblem):
+            return Description(f"Fit: {self.model!r}", {}, notes)
+        notes.append(
+            f"{counted(self.n_parameters, 'free parameter')}, n = {self.n_observations:,.12g}; "
+            f"AIC {self.aic:,.2f}, BIC {self.bic:,.2f}."
+        )
+        if self.n_starts > 1:
+            notes.append(f"{self.n_best} of {self.n_starts} starts reached this value.")
+        for what, states in ("Empty", self.empty_states), ("Floored", self.floored_states):
+            if states:
+                notes.append(f"{what} states: {', '.join(map(str, states))}.")
+        model = self.model.describe()
+        return Description(f"Fit: {model.title}", model.blocks, notes, model.labels)

@@ -37,6 +37,10 @@ class Expectations(NamedTuple):
         """The expected number of observations from each state, (K,)."""
         return self.starts + self.transitions.sum(axis=0)
 
+    def counts(self, block: str) -> Floats:
+        """The expected counts behind "transition", or behind "start" or "weights"."""
+        return self.transitions if block == "transition" else self.starts
+
 
 class Model(Parameterised, Described, ABC):
     """A hidden structure plus an emission. Immutable.
@@ -188,7 +192,7 @@ class Model(Parameterised, Described, ABC):
             raise ValueError(
                 f"n asks for {offsets[-1]:,} rows; the limit is {MAX_SAMPLE:,} numbers"
             )
-        rng = np.random.default_rng(seed)
+        rng = generator(seed)
         states = self._sample_states(offsets, rng)
         return self.emission.sample(states, rng), states
 
@@ -200,7 +204,7 @@ class Model(Parameterised, Described, ABC):
 
         data = self.observe(x, lengths)
         count = whole("n_paths", n_paths, 1, MAX_SAMPLE // max(len(data), 1))
-        return sample_posterior(self.possible_lattice(data), count, np.random.default_rng(seed))
+        return sample_posterior(self.possible_lattice(data), count, generator(seed))
 
     def to_dict(self) -> dict[str, Any]:
         """The parameters under their names, with the family's under "emission"."""
@@ -223,3 +227,11 @@ def whole(name: str, value: Any, low: int, high: int) -> int:
     ):
         raise ValueError(f"{name} is {value!r}; give a whole number from {low} to {high:,}")
     return int(value)
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """The source of random numbers for a seed."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(f"seed is {seed!r}; give a whole number, zero or more") from None

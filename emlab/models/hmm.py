@@ -114,7 +114,8 @@ class HMM(Model):
             return path
         return self.possible_lattice(data).viterbi
 
-    def _filter(self, data: Observations) -> Floats:
+    def filtered(self, data: Observations) -> Floats:
+        """`filter` of checked, unweighted data."""
         filtered = np.empty((len(data), self.n_states))
         if self._forward(data, filtered) is not None:
             return filtered
@@ -123,7 +124,7 @@ class HMM(Model):
     def filter(self, x: Any, lengths: Any = None) -> Any:
         """Each state's probability at each step, given the observations up to it, (N, K)."""
         data = self.observe(x, lengths)
-        return data.table.present(self._filter(data))
+        return data.table.present(self.filtered(data))
 
     def forward_backward(self, x: Any) -> Lattice:
         """For one sequence: log_alpha, log_beta, gamma, xi, expected_visits, expected_transitions."""
@@ -135,7 +136,7 @@ class HMM(Model):
     def _states_ahead(self, x: Any, lengths: Any, steps: int) -> Floats:
         data, states = self.observe(x, lengths), np.empty((steps, self.n_states))
         begun = len(data.offsets) > 1 and data.offsets[-1] > data.offsets[-2]
-        states[0] = self._filter(data)[-1] @ self.transition if begun else self.start
+        states[0] = self.filtered(data)[-1] @ self.transition if begun else self.start
         for step in range(1, steps):
             states[step] = states[step - 1] @ self.transition
         return states

@@ -1,0 +1,77 @@
+"""The parametric bootstrap: simulate the same design from the fitted model, and fit again."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from emlab.compute.arrays import Array, Floats, Ints
+from emlab.fitting.driver import MAX_ITER, Climb
+from emlab.fitting.entries import Entries
+from emlab.fitting.problem import ModelProblem
+from emlab.models import Model, Observations
+
+MAX_ROWS = 10**8  # In one simulated data set, which weights can make far larger than the data.
+
+_TOL = 1e-5  # Nats: well under a hundredth of a standard error.
+
+
+def replicates(
+    problem: ModelProblem, model: Model, fixed: Array, count: int, rng: np.random.Generator
+) -> tuple[Floats, int]:
+    """The entries of `count` refits (count, E), and how many of the refits did not converge."""
+    # Known states, fixed entries and priors by state give the states their identity.
+    anonymous = problem.data.known is None and not fixed.any() and not _by_state(problem)
+    draws, unfinished = np.empty((count, len(fixed))), 0
+    for draw in draws:
+        data, states = simulate(model, problem.data, rng)
+        setting = replace(problem.setting, values=data.encoded.values, _parts={})
+        climb = Climb(ModelProblem(data, setting, problem.stationary), model, accelerate=True)
+        refit = climb.advance(MAX_ITER, _TOL).point.model
+        draw[:] = Entries(matched(refit, data, states) if anonymous else refit).values
+        unfinished += climb.stop_reason != "converged"
+    return draws, unfinished
+
+
+def _by_state(problem: ModelProblem) -> bool:
+    arrays = [
+        array
+        for prior in problem.setting.prior.values()
+        for array in (prior if isinstance(prior, tuple) else [prior])
+    ]
+    return any(np.ptp(array, axis=0).any() for array in arrays)
+
+
+def simulate(
+    model: Model, design: Observations, rng: np.random.Generator
+) -> tuple[Observations, Ints]:
+    """Data and its states, with the lengths, the gaps and the labelled rows of `design`.
+
+    A weight is a number of independent copies; a fraction is rounded at random.
+    """
+    sizes, rows = np.diff(design.offsets), np.arange(len(design))
+    if design.weights is not None:
+        if design.weights @ sizes > MAX_ROWS:
+            raise ValueError(
+                f"weights stand for more than {MAX_ROWS:,} rows, too many to simulate; "
+                "use method='information'"
+            )
+        copies = np.diff(np.floor(np.append(0, design.weights.cumsum()) + rng.random()))
+        units = np.repeat(np.arange(len(sizes)), copies.astype(np.int64))
+        if not (sizes := sizes[units]).any():
+            raise ValueError("weights count copies, and add up to less than one; scale them up")
+        rows = np.repeat(design.offsets[units] - sizes.cumsum() + sizes, sizes) + np.arange(
+            sizes.sum()
+        )
+    lengths = sizes if model.is_chain else [len(rows)]
+    x, states = model.sample(lengths, rng)
+    if design.encoded.missing:
+        x = np.where(np.isnan(design.encoded.values[rows]), np.nan, x.reshape(len(rows), -1))
+    known = None if design.known is None else np.where(design.known[rows, 0] < 0, -1, states)
+    return model.observe(x, lengths, states=known, keep=True), states
+
+
+def matched(model: Model, data: Observations, states: Ints) -> Model:
+    """The model with its states renumbered so that its posterior agrees best with `states`."""
+    agreement = [np.bincount(states, column, model.n_states) for column in model.smooth(data).T]
+    return model.permute(linear_sum_assignment(np.transpose(agreement), maximize=True)[1])

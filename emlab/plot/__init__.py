@@ -1,0 +1,7 @@
+"""Pictures of models, data and fits. Each function draws on `ax`, or on new axes, and returns them."""
+
+from emlab.plot.diagnostics import residuals
+from emlab.plot.fits import selection, trace, transitions
+from emlab.plot.observations import densities, posterior, states
+
+__all__ = ["densities", "posterior", "residuals", "selection", "states", "trace", "transitions"]

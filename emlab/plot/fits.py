@@ -1,0 +1,106 @@
+"""The transition matrix, the course of a fit, and the choice of its size."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import MaxNLocator
+
+from emlab.fitting.criteria import elbo
+from emlab.fitting.driver import Climb
+from emlab.fitting.fit import Fit
+from emlab.fitting.problem import ModelProblem
+from emlab.fitting.selection import Selection
+from emlab.models import HMM
+from emlab.plot import canvas
+from emlab.report.palette import INK
+
+_WRITTEN = 10  # The most states whose probabilities are written in their cells.
+_BOUNDS = 50  # The most updates whose ELBO is drawn; by then it lies on the trace.
+_WORK = 3 * 10**7  # Rows times states times updates that the ELBO may cost.
+
+
+def transitions(model: HMM, ax: Axes | None = None) -> Axes:
+    """The transition matrix, with a row for each origin."""
+    if not isinstance(model, HMM):
+        raise ValueError("model must be an HMM, such as fit.model; a mixture has no transitions")
+    ax, size = canvas.axes(ax, 4.4, 4.0), model.n_states
+    shades = LinearSegmentedColormap.from_list("probability", ["white", canvas.colour(0)])
+    if size > _WRITTEN:
+        image = ax.imshow(model.transition, shades, vmin=0)
+        ax.figure.colorbar(image, ax=ax, label="probability", shrink=0.8)
+    else:
+        edges = np.arange(size + 1) - 0.5
+        ax.pcolormesh(edges, edges, model.transition, cmap=shades, vmin=0, vmax=1, ec=canvas.PALE)
+        ax.set(aspect="equal", ylim=(size - 0.5, -0.5))
+        for (i, j), p in np.ndenumerate(model.transition):
+            look: Any = {"color": "white" if p > 0.7 else INK, "size": 10 if size < 6 else 6.5}
+            ax.text(j, i, _probability(p), ha="center", va="center", **look)
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_locator(MaxNLocator(_WRITTEN + 1, integer=True, min_n_ticks=1))
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    return canvas.label(ax, "to state", "from state")
+
+
+def _probability(p: float) -> str:
+    """Only what is exactly 0 or 1 is written so."""
+    if p in (0, 1):
+        return f"{p:g}"
+    return "<.001" if p < 0.0005 else ">.999" if p >= 0.9995 else f"{p:.3f}".lstrip("0")
+
+
+def trace(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The log-likelihood after each update and, for the early updates, the ELBO that each reached."""
+    if not isinstance(fit, Fit):
+        raise ValueError("fit must be what run_em, fit_hmm or fit_mixture returned")
+    ax, size = canvas.axes(ax), len(fit.history)
+    shown = np.union1d(np.arange(min(size, canvas.BINS)), canvas.evenly(size, canvas.BINS))
+    look: Any = {"color": canvas.colour(0), "marker": "o" if size <= 60 else "", "markersize": 3}
+    ax.plot(shown, fit.history[shown], label="log-likelihood", **look)
+    if (fit.objective != fit.history).any():
+        ax.plot(shown, fit.objective[shown], ":", color=canvas.colour(2), label="with log-prior")
+    if bounds := _bounds(fit):
+        look = {"color": canvas.colour(1), "markerfacecolor": "none", "markersize": 5}
+        ax.plot(range(1, len(bounds) + 1), bounds, "s", label="ELBO", **look)
+    if size > 200:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.set_xlim(left=-0.3)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    ax.ticklabel_format(axis="y", useOffset=False, style="plain")
+    ax.legend(loc="lower right", frameon=False, fontsize="small")
+    return canvas.label(ax, "update", "nats")
+
+
+def _bounds(fit: Fit) -> list[float]:
+    """From the kept models, or else from the first updates made again."""
+    if not isinstance(fit.problem, ModelProblem):
+        return []
+    count = min(fit.n_iter, _BOUNDS, max(3, _WORK // (len(fit.data) * fit.model.n_states)))
+    models = fit.models[: count + 1]
+    if not models and fit.origin is not None:
+        climb = Climb(replace(fit.problem), *fit.origin, keep_models=True).advance(count, None)
+        same = np.isclose(climb.history, fit.history[: len(climb.history)], rtol=1e-9, atol=1e-9)
+        models = climb.fit().models[: same.cumprod().sum()]
+    return [elbo(model, successor, fit.data) for model, successor in pairwise(models)]
+
+
+def selection(selection: Selection, ax: Axes | None = None) -> Axes:
+    """Each criterion's excess over its own best, against the number of states."""
+    if not isinstance(selection, Selection):
+        raise ValueError("selection must be what select_states returned")
+    ax, losses = canvas.axes(ax), selection.losses()
+    for i, (name, loss) in enumerate(losses.items()):
+        text = "−2 × held-out" if name == "held_out" else str(name).upper()
+        look: Any = {"color": canvas.colour(i), "marker": canvas.marker(i), "mfc": "none"}
+        ax.plot(loss.index, loss - loss.min(), label=text, **look)
+    ax.set_yscale("symlog", linthresh=10)
+    ax.yaxis.set_major_formatter("{x:,.0f}")
+    ax.set_ylim(bottom=-1)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    canvas.legend(ax)
+    return canvas.label(ax, "number of states", "excess over the best")

@@ -1,0 +1,229 @@
+"""The data as a model sees it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
+
+from emlab.compute.arrays import Array, Floats
+from emlab.emissions import Emission
+from emlab.models import Model, Observations
+from emlab.models.base import whole
+from emlab.plot import canvas
+from emlab.report.palette import GREY, INK
+
+_STRIP = 0.14  # The share of the height that the posteriors take under the data.
+_BARS = 60
+_NAMED = 30  # The most symbols that get a tick each.
+
+
+def states(
+    model: Model,
+    x: Any,
+    lengths: Any = None,
+    column: Any = 0,
+    time: Any = None,
+    path: Any = None,
+    probabilities: Any = None,
+    strip: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """One column coloured by its Viterbi state, over a `strip` of the states' posteriors.
+
+    `path` (N,) and `probabilities` (N, K) are computed unless given. `time` defaults to a pandas
+    index; one that does not increase gives way to row numbers.
+    """
+    data = _observed(model, x, lengths)
+    position, name = _column(x, data, column)
+    values, (when, clock) = data.encoded.values[:, position].astype(float), _time(data, time)
+    path = _sized("path", model.decode(x, lengths) if path is None else path, len(data))
+    ax, size = canvas.axes(ax, 9.0, 3.4), len(data)
+    if size > canvas.POINTS:
+        canvas.envelope(ax, when, values)
+    elif model.is_chain:
+        ends = data.offsets[1:-1].clip(0, size - 1)
+        line = np.insert(when, ends, when[ends]), np.insert(values, ends, np.nan)
+        ax.plot(*line, color=canvas.PALE, linewidth=0.8)
+    for k in range(model.n_states):
+        rows = np.flatnonzero((path == k) & (values == values))
+        rows = rows[canvas.evenly(len(rows), max(len(rows) * canvas.POINTS // size, 50))]
+        look = {"color": canvas.colour(k), "markersize": 4 if size <= 300 else 2.2, "mew": 0}
+        ax.plot(when[rows], values[rows], canvas.marker(k), label=f"state {k}", **look)
+    _name_symbols(ax.yaxis, model.emission, position)
+    if strip:
+        low, high = ax.get_ylim()
+        ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
+        ax.set_ylim(low - (high - low) * _STRIP / (1 - _STRIP), high)
+        _stack(ax, when, _gamma(model, data, probabilities) * _STRIP, ax.get_xaxis_transform())
+        place = {"xycoords": "axes fraction", "va": "center", "fontsize": "small"}
+        ax.annotate(" posterior", (1, _STRIP / 2), color=GREY, **place)  # type: ignore[arg-type]
+    canvas.legend(ax, markerscale=1.5 if size <= 300 else 2.7)
+    return _finish_time(ax, data, when, clock, name)
+
+
+def posterior(
+    model: Model,
+    x: Any,
+    lengths: Any = None,
+    time: Any = None,
+    probabilities: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The states' posterior probabilities, stacked. Long data are averaged over runs of rows."""
+    data = _observed(model, x, lengths)
+    (when, clock), gamma = _time(data, time), _gamma(model, data, probabilities)
+    ax = canvas.axes(ax, 9.0, 2.2)
+    for k, band in enumerate(_stack(ax, when, gamma, ax.transData)):
+        band.set_label(f"state {k}")
+    if len(data) > canvas.BINS:
+        canvas.remark(ax, f"means over runs of about {len(data) / canvas.BINS:,.0f} rows")
+    ax.set_ylim(0, 1)
+    canvas.legend(ax)
+    return _finish_time(ax, data, when, clock, "posterior probability")
+
+
+def densities(
+    model: Model,
+    x: Any,
+    lengths: Any = None,
+    column: Any = 0,
+    probabilities: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A histogram of one column under each state's density, weighted by its share of the rows."""
+    data = _observed(model, x, lengths)
+    position, name = _column(x, data, column)
+    values = data.encoded.values[:, position]
+    if not (seen := values == values).any():
+        raise ValueError(f"column {column!r} has no values; choose another")
+    values, shares = values[seen], seen @ _gamma(model, data, probabilities) / seen.sum()
+    marginal, ax = model.emission.marginal(position), canvas.axes(ax)
+    edges = _edges(values, discrete := hasattr(marginal, "pmf"))
+    counts = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]))[0]
+    heights = counts / len(values) / np.diff(edges)
+    ax.stairs(heights, edges, fill=True, color=canvas.PALE, label="data")
+    if discrete:
+        grid = (edges[1:] + edges[:-1]) / 2
+        curves = np.diff(marginal.cdf(edges[:, None]), axis=0) / np.diff(edges)[:, None] * shares
+    else:  # Each state's own quantiles join the grid, or a narrow one would fall through it.
+        own = marginal.ppf(np.array([[0.001], [0.02], [0.16], [0.5], [0.84], [0.98], [0.999]]))
+        grid = np.union1d(np.linspace(edges[0], edges[-1], 300), own.clip(edges[0], edges[-1]))
+        curves = marginal.pdf(grid[:, None]) * shares
+    for k, curve in enumerate(curves.T):
+        look = {"marker": canvas.marker(k), "markersize": 3, "linewidth": 1} if discrete else {}
+        ax.plot(grid, curve, color=canvas.colour(k), label=f"state {k}", **look)
+    ax.plot(grid, curves.sum(axis=1), "--", color=INK, linewidth=1, label="all states")
+    ax.set_ylim(0, 1.05 * np.clip(np.nanmax(curves.sum(axis=1)), heights.max(), 2 * heights.max()))
+    if outside := len(values) - counts.sum():
+        canvas.remark(ax, f"{outside:,} far value(s) not shown")
+    _name_symbols(ax.xaxis, model.emission, position)
+    canvas.legend(ax)
+    return canvas.label(ax, name, "probability" if discrete else "density")
+
+
+def _edges(values: Array, discrete: bool) -> Floats:
+    """Equal bins over all but far outliers; for whole numbers, a whole number of them in each."""
+    inner = np.quantile(values, [0.01, 0.99], method="nearest")
+    reach = 2 * (inner[1] - inner[0]) or np.inf
+    near = values[(values >= inner[0] - reach) & (values <= inner[1] + reach)]
+    low, high = float(near.min()), float(near.max())
+    if discrete:
+        width = np.ceil((high - low + 1) / _BARS)
+        return low - 0.5 + width * np.arange(np.ceil((high - low + 1) / width) + 1)
+    pad = 0.0 if high > low else max(0.5, 1e-6 * abs(low))
+    return np.linspace(low - pad, high + pad, int(np.clip(1.5 * len(values) ** 0.5, 8, _BARS)) + 1)
+
+
+def _observed(model: Model, x: Any, lengths: Any) -> Observations:
+    if not isinstance(model, Model):
+        raise ValueError("model must be an HMM or a Mixture, such as fit.model")
+    if not len(data := model.observe(x, lengths)):
+        raise ValueError("x has no observations; give at least one to plot")
+    return data
+
+
+def _sized(name: str, value: Any, *shape: int) -> Array:
+    if (array := np.asarray(value)).shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}; for this x give shape {shape}")
+    return array
+
+
+def _gamma(model: Model, data: Observations, given: Any) -> Floats:
+    if given is None:
+        return model.smooth(data)
+    return _sized("probabilities", given, len(data), model.n_states)
+
+
+def _column(x: Any, data: Observations, column: Any) -> tuple[int, Any]:
+    """The position and the name of a column that is given by either."""
+    first, size = x[0] if isinstance(x, list | tuple) else x, data.encoded.values.shape[1]
+    names: list[Any] = ["value"] if size == 1 else [f"column {d}" for d in range(size)]
+    if isinstance(first, pd.DataFrame):
+        names = list(first.columns)
+    elif isinstance(first, pd.Series) and first.name is not None and size == 1:
+        names = [first.name]
+    if isinstance(column, str):
+        if column not in names:
+            raise ValueError(f"column is {column!r}; give a position, or one of {names}")
+        column = names.index(column)
+    return whole("column", column, 0, size - 1), names[column]
+
+
+def _time(data: Observations, time: Any) -> tuple[Array, Any]:
+    """Where each row goes on the horizontal axis, and that axis's name."""
+    index = data.table.index if time is None else pd.Index(time)
+    if index is not None:
+        if len(index) != len(data):
+            raise ValueError(f"time has {len(index)} entries but x has {len(data)} rows")
+        index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+        if index.dtype.kind in "iufM" and index.is_monotonic_increasing:
+            if index.dtype.kind == "M":
+                return index.tz_localize(None).to_numpy(), index.name or "time"
+            return index.to_numpy(float), index.name or ("row" if time is None else "time")
+    return np.arange(len(data), dtype=float), "row"
+
+
+def _stack(ax: Axes, when: Array, gamma: Floats, transform: Any) -> list[Any]:
+    """Bands whose steps fall midway between rows."""
+    starts = canvas.bin_starts(len(gamma))
+    means = np.add.reduceat(gamma, starts) / np.diff(starts, append=len(gamma))[:, None]
+    before = when[np.maximum(starts - 1, 0)]
+    edges = np.append(before + (when[starts] - before) / 2, when[-1])
+    levels = np.pad(np.vstack([means, means[-1]]).cumsum(axis=1), ((0, 0), (1, 0))).T
+    look = {"step": "post", "linewidth": 0, "transform": transform}
+    return [
+        ax.fill_between(edges, levels[k], levels[k + 1], color=canvas.colour(k), **look)
+        for k in range(gamma.shape[1])
+    ]
+
+
+def _finish_time(ax: Axes, data: Observations, when: Array, clock: Any, name: Any) -> Axes:
+    firsts = data.table.offsets[1:-1]
+    if data.chain and len(firsts) < 30:
+        for row in firsts[(firsts > 0) & (firsts < len(data))]:
+            ax.axvline(when[row], color=GREY, linewidth=0.6, linestyle=":")
+    if when.dtype.kind == "M":
+        ax.xaxis.set_major_locator(locator := AutoDateLocator())
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    ax.margins(x=0.01)
+    return canvas.label(ax, clock, name)
+
+
+def _symbols(emission: Emission, column: int) -> tuple[Any, ...] | None:
+    """The labels of a column's symbols, looking into the part that has that column."""
+    for part in emission.parts_by_prefix().values():
+        if isinstance(part, Emission):
+            if column < part.n_features:
+                return _symbols(part, column)
+            column -= part.n_features
+    return getattr(emission, "labels", None)
+
+
+def _name_symbols(axis: Any, emission: Emission, column: int) -> None:
+    if (labels := _symbols(emission, column)) and len(labels) <= _NAMED:
+        axis.set_ticks(range(len(labels)), [str(text) for text in labels], parse_math=False)
+    elif hasattr(emission.marginal(column), "pmf"):
+        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
