@@ -76,3 +76,13 @@ def test_the_cap_holds_and_is_reported(cap):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         em.fit_hmm(**{"x": [0.0, 1.0, 5.0, 6.0], "n_states": 2} | arguments)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_component_collapses_on_the_acidity_of_lakes(published, seed):
+    assert em.fit_mixture(published("acidity"), 4, seed=seed).floored_states == ()
+
+
+def test_every_seed_finds_the_same_optimum_for_the_geyser(published):
+    scores = [em.fit_hmm(published("geyser"), 2, seed=seed).log_likelihood for seed in range(4)]
+    assert np.ptp(scores) < 1
