@@ -41,6 +41,11 @@ def check_baseline(folder: Path, names: Sequence[str] = ()) -> Outcome:
         passing = slower - {(r.backend, r.case) for r in second if _is_slower(r)}
         results = [_cleared(r) if (r.backend, r.case) in passing else r for r in outcome.results]
         outcome = replace(outcome, results=results)
+    if names:  # one that was asked for by name may not be missing, even if it was before
+        results = [
+            replace(r, status="error") if r.status == "unavailable" else r for r in outcome.results
+        ]
+        outcome = replace(outcome, results=results)
     return outcome
 
 

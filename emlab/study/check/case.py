@@ -52,9 +52,11 @@ def load_case(path: Path) -> tuple[Case, str]:
         raise StudyError(f"{path} is larger than the {MAX_FILE_BYTES:,} bytes a case may take.")
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))
-        if content["emlab_check_case"] > FORMAT_VERSION:
-            raise ValueError("it was saved by a newer emlab; upgrade to replay it")
+        if (version := content["emlab_check_case"]) != FORMAT_VERSION:
+            raise ValueError(f"its format is {version!r}, which needs a newer emlab")
         return _case_from(content), str(content["backend"])
+    except json.JSONDecodeError as error:
+        raise StudyError(f"Cannot replay {path}, which is not JSON: {error}.") from None
     except KeyError as error:
         raise StudyError(f"{path} is not a case saved by emlab check: it lacks {error}.") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:

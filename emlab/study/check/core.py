@@ -30,6 +30,7 @@ _EXTRAS: list[tuple[str, dict[str, Any], str]] = [
     ("poisson", {}, "long"),
     ("gaussian", {"covariance_type": "diag"}, "many-states"),
     ("gaussian", {"covariance_type": "diag"}, "one-column"),
+    ("gaussian", {"covariance_type": "full"}, "many-columns"),
     ("gamma", {}, "one-column"),
 ]
 
@@ -41,6 +42,7 @@ _LAYOUTS: dict[str, tuple[int, int, list[int], int, str]] = {
     "zeros": (3, 2, [40] * 6, 3, "A start and transitions with zeros, which must stay zero."),
     "long": (2, 3, [1200], 1, "One sequence whose probability is too small for a double."),
     "many-states": (11, 2, [20] * 40, 2, "Eleven states in forty short sequences."),
+    "many-columns": (2, 9, [50] * 6, 2, "Nine columns."),
     "one-column": (2, 1, [40] * 6, 3, "A single column."),
 }
 
