@@ -9,13 +9,21 @@ from typing import Any
 __version__ = "0.1.0"
 
 _LAZY = {
+    "Bernoulli": "emlab.emissions.bernoulli",
     "Categorical": "emlab.emissions.categorical",
+    "Exponential": "emlab.emissions.exponential",
     "Fit": "emlab.fitting.fit",
+    "Gamma": "emlab.emissions.gamma",
     "Gaussian": "emlab.emissions.gaussian",
     "HMM": "emlab.models",
     "ImpossibleDataError": "emlab.models",
+    "Independent": "emlab.emissions.independent",
     "Mixture": "emlab.models",
+    "MixtureEmission": "emlab.emissions.mixture",
+    "Multinomial": "emlab.emissions.multinomial",
+    "NegativeBinomial": "emlab.emissions.negative_binomial",
     "Poisson": "emlab.emissions.poisson",
+    "StudentT": "emlab.emissions.student_t",
     "audit": "emlab.fitting.audit",
     "fit_hmm": "emlab.fitting.search",
     "fit_mixture": "emlab.fitting.search",

@@ -3,41 +3,9 @@
 import numpy as np
 
 from emlab.compute.arrays import Floats
-from emlab.compute.elementary import exp, log
+from emlab.compute.bayes import LOWEST
 from emlab.compute.jit import kernel
 from emlab.compute.lanes import LANES, load, maximum, splat, store, total, where
-
-_LOWEST = -np.finfo(np.float64).max
-_NEGLIGIBLE = -690.0  # Below this a share is zero, which keeps subnormal numbers out.
-
-
-@kernel
-def responsibilities(log_weights: Floats, b: Floats, weight: Floats, log_total: Floats) -> None:
-    """Bayes' rule for G mixtures of M components, with log_weights (G, M).
-
-    `b` (G M, n) comes as log-densities and leaves as posteriors times weight (G, n).
-    `log_total` (G, n) gets each mixture's log-density.
-    """
-    groups, size = log_weights.shape
-    for g in range(groups):
-        for c in range(0, b.shape[1], LANES):
-            peak, mass = splat(_LOWEST), splat(1e-300)
-            for m in range(size):
-                peak = maximum(load(b, g * size + m, c), peak)
-            best = splat(_LOWEST)
-            for m in range(size):  # The shift comes first, or an outlier rounds the weights away.
-                joint = (load(b, g * size + m, c) - peak) + log_weights[g, m]
-                store(b, g * size + m, c, joint)
-                best = maximum(joint, best)
-            for m in range(size):
-                relative = load(b, g * size + m, c) - best
-                share = where(relative > _NEGLIGIBLE, exp(maximum(relative, _NEGLIGIBLE)), 0.0)
-                store(b, g * size + m, c, share)
-                mass += share
-            factor = where(mass > 0.5, load(weight, g, c) / mass, 0.0)
-            for m in range(size):
-                store(b, g * size + m, c, load(b, g * size + m, c) * factor)
-            store(log_total, g, c, where(mass > 0.5, log(mass) + best + peak, -np.inf))
 
 
 @kernel
@@ -54,7 +22,7 @@ def weighted_total(values: Floats, weight: Floats) -> float:
 def most_probable(log_weights: Floats, b: Floats, out: Floats) -> None:
     """out (1, n): the first k that maximises log_weights[k] + b[k], or -1 if all are -inf."""
     for c in range(0, b.shape[1], LANES):
-        peak, best, state = splat(_LOWEST), splat(-np.inf), splat(-1.0)
+        peak, best, state = splat(LOWEST), splat(-np.inf), splat(-1.0)
         for k in range(len(b)):
             peak = maximum(load(b, k, c), peak)
         for k in range(len(b)):

@@ -8,10 +8,11 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from emlab.chain.independent import most_probable, responsibilities, weighted_total
+from emlab.chain.independent import most_probable, weighted_total
 from emlab.chain.logspace import expectation, log
 from emlab.chain.passes import Loaded
 from emlab.compute.arrays import Floats, Ints, scratch
+from emlab.compute.bayes import responsibilities
 from emlab.compute.threads import each
 from emlab.emissions import Emission, Setting
 from emlab.emissions.parameters import Kind, checked

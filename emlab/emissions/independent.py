@@ -1,0 +1,221 @@
+"""Columns of different families, independent given the state."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from emlab.compute.arrays import Array, Floats, Ints, scratch
+from emlab.emissions.base import Bundle, Emission, family
+from emlab.emissions.nesting import Nested, draw_of, positive_count, template_of
+from emlab.emissions.parameters import Kind
+from emlab.emissions.setting import Setting
+from emlab.emissions.values import BadValueError, Encoded, Raw
+
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
+_DRAWN = ("gaussian", "poisson", "categorical")
+
+
+@dataclass(frozen=True, eq=False)
+class Independent(Nested):
+    """`parts` are emissions with the same states, each for the next of the data's columns.
+
+    The blocks are named like "parts[0].means".
+    """
+
+    parts: tuple[Emission, ...]
+
+    name = "independent"
+
+    def __post_init__(self) -> None:
+        example = "such as [Gaussian(means, covariances), Categorical(probabilities)]"
+        if not isinstance(self.parts, list | tuple) or not self.parts:
+            raise ValueError(f"parts must be a list of one or more emissions, {example}")
+        flat: list[Emission] = []
+        for i, part in enumerate(self.parts):
+            if not isinstance(part, Emission):
+                raise ValueError(f"parts[{i}] is {part!r}; give emissions, {example}")
+            if part.n_states != self.n_states:
+                raise ValueError(
+                    f"parts[{i}] has {part.n_states} states but parts[0] has {self.n_states}; "
+                    "give every part the same states"
+                )
+            flat += part.parts if isinstance(part, Independent) else [part]
+        self.__dict__["parts"] = tuple(flat)
+
+    def own_kinds(self) -> dict[str, Kind]:
+        return {}
+
+    def parts_by_prefix(self) -> dict[str, Any]:
+        return {f"parts[{i}].": part for i, part in enumerate(self.parts)}
+
+    def part_fields(self, parts: list[Any]) -> dict[str, Any]:
+        return {"parts": tuple(parts)}
+
+    @property
+    def n_states(self) -> int:
+        return self.parts[0].n_states
+
+    @property
+    def n_features(self) -> int:
+        return sum(part.n_features for part in self.parts)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        parts = [{"emission": p.name, "n_features": p.n_features} | p.options for p in self.parts]
+        return {"parts": parts}
+
+    def _spans(self) -> list[tuple[Emission, slice]]:
+        """Each part with its columns."""
+        spans = _slices([part.n_features for part in self.parts])
+        return list(zip(self.parts, spans, strict=True))
+
+    def _settings(self, setting: Setting) -> list[Setting]:
+        named = zip(self.parts_by_prefix(), self._spans(), strict=True)
+        return [setting.part(prefix, span) for prefix, (_, span) in named]
+
+    @classmethod
+    def template(cls, raw: Raw, n_states: int, parts: Any = None) -> Self:  # type: ignore[override]
+        """`parts` has for each a family's name, or a dict of "emission", "n_features" and options.
+
+        By default a column of numbers is Gaussian, and any other is categorical.
+        """
+        if parts is None:
+            columns = (_columns(raw, slice(d, d + 1)) for d in range(raw.shape[1]))
+            parts = ["gaussian" if isinstance(c, np.ndarray) else "categorical" for c in columns]
+        return cls(
+            tuple(
+                _placed(partial(template_of, name, n_states=n_states, options=options), raw, span)
+                for name, span, options in _plans(parts, raw.shape[1])
+            )
+        )
+
+    @classmethod
+    def draw(  # type: ignore[override]
+        cls,
+        rng: np.random.Generator,
+        n_states: int,
+        n_features: int,
+        separation: float,
+        parts: Any = None,
+    ) -> Self:
+        """By default the columns are Gaussian, Poisson and categorical in turn."""
+        if parts is None:
+            parts = [_DRAWN[d % len(_DRAWN)] for d in range(n_features)]
+        plans = _plans(parts, n_features)
+        each = separation / math.sqrt(len(plans))
+        return cls(
+            tuple(
+                draw_of(name, rng, n_states, span.stop - span.start, each, options=options)
+                for name, span, options in plans
+            )
+        )
+
+    def encode(self, raw: Raw) -> Encoded:
+        values, missing, highest = zip(
+            *(_placed(part.encode, raw, span) for part, span in self._spans()), strict=True
+        )
+        return Encoded(np.hstack(values), any(missing), max(highest))
+
+    def features(self, columns: Floats, data: Encoded) -> list[Any]:
+        features = []
+        for part, span in self._spans():
+            missing = data.missing and bool(np.isnan(columns[span]).any())
+            own = Encoded(data.values[:, span], missing, data.largest)
+            features.append(part.features(columns[span], own))
+        return features
+
+    def log_density(self, features: list[Any], out: Floats) -> None:
+        self.parts[0].log_density(features[0], out)
+        # One buffer serves at any depth: a mixture among the parts writes to it only at its end.
+        term = scratch("part", *out.shape)
+        for part, own in zip(self.parts[1:], features[1:], strict=True):
+            part.log_density(own, term)
+            out += term
+
+    def statistics(self, features: list[Any], gamma: Floats) -> Bundle:
+        pairs = zip(self.parts, features, strict=True)
+        return Bundle([part.statistics(own, gamma) for part, own in pairs])
+
+    def maximize(self, statistics: Bundle, setting: Setting) -> Self:
+        triples = zip(self.parts, statistics, self._settings(setting), strict=True)
+        return self._made_of([part.maximize(sums, own) for part, sums, own in triples])
+
+    def _made_of(self, parts: list[Emission]) -> Self:
+        floored = tuple(sorted({state for part in parts for state in part.floored}))
+        return self.evolve(parts=tuple(parts), floored=floored)
+
+    def score(self, statistics: Bundle, setting: Setting) -> dict[str, Floats]:
+        return self._from_parts("score", setting, statistics)
+
+    def take(self, states: Ints) -> Self:
+        return self._made_of([part.take(states) for part in self.parts])
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
+        """(N, D), of objects if any part has labels."""
+        return np.column_stack([part.sample(states, rng) for part in self.parts])
+
+    def marginal(self, column: int) -> Any:
+        part, own = [(part, d) for part in self.parts for d in range(part.n_features)][column]
+        return part.marginal(own)
+
+    def mean(self) -> Floats:
+        return np.hstack([part.mean() for part in self.parts])
+
+    def variance(self) -> Floats:
+        return np.hstack([part.variance() for part in self.parts])
+
+    def coordinates(self, values: Array) -> Floats:
+        return np.hstack([part.coordinates(values[:, span]) for part, span in self._spans()])
+
+
+def _slices(widths: Sequence[int]) -> list[slice]:
+    return [slice(*bounds) for bounds in pairwise(accumulate(widths, initial=0))]
+
+
+def _plans(parts: Any, n_features: int) -> list[tuple[str, slice, dict[str, Any]]]:
+    """The option `parts` as each one's family, columns and options."""
+    if not isinstance(parts, list | tuple) or not all(isinstance(p, str | dict) for p in parts):
+        raise ValueError(
+            "parts must be a list with a family's name or a dict for each part, such as "
+            '["poisson", {"emission": "gaussian", "n_features": 2}]'
+        )
+    names, widths = [], []
+    options = [{"emission": part} if isinstance(part, str) else dict(part) for part in parts]
+    for i, own in enumerate(options):
+        try:
+            names.append(family(own.pop("emission", None)).name)
+            widths.append(positive_count("n_features", own.pop("n_features", 1), 10**6))
+        except ValueError as error:
+            raise ValueError(f"parts[{i}]: {error}") from None
+    if sum(widths) != n_features:
+        raise ValueError(
+            f"parts cover {sum(widths)} column(s) but there are {n_features}; name a family for "
+            'each column, or give a part several with {"emission": ..., "n_features": ...}'
+        )
+    return list(zip(names, _slices(widths), options, strict=True))
+
+
+def _columns(raw: Raw, span: slice) -> Raw:
+    """Some columns, as an array if they hold only numbers."""
+    if isinstance(raw, np.ndarray):
+        return np.ascontiguousarray(raw[:, span])
+    from pandas.api.types import infer_dtype
+
+    columns = [raw.iloc[:, d] for d in range(span.start, span.stop)]
+    if any(infer_dtype(column.dropna()) not in _NUMERIC for column in columns):
+        return raw.iloc[:, span]
+    return np.column_stack([column.to_numpy(np.float64, na_value=np.nan) for column in columns])
+
+
+def _placed(function: Callable[[Raw], Any], raw: Raw, span: slice) -> Any:
+    """function(some columns), with a bad value's column counted from the first of all."""
+    try:
+        return function(_columns(raw, span))
+    except BadValueError as error:
+        column = span.start + error.column
+        raise BadValueError(error.row, column, error.value, error.remedy) from None

@@ -1,0 +1,228 @@
+"""Counts of how a number of trials fell among the columns."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from emlab.compute.arrays import Array, Floats, Ints, aligned, largest
+from emlab.compute.jit import kernel
+from emlab.compute.lanes import LANES, anywhere, load, splat, store, where
+from emlab.compute.products import weighted_sums
+from emlab.compute.special import deviance, factorial_rest
+from emlab.emissions.base import spaced_points
+from emlab.emissions.factorials import minus_log_factorials
+from emlab.emissions.linear import LinearFamily, Terms, log_or_never
+from emlab.emissions.parameters import Kind
+from emlab.emissions.setting import Setting
+from emlab.emissions.values import BadValueError, Encoded, Raw, encode_counts
+
+MAX_TRIALS = 2**53
+
+_LARGE = 1e4  # Beyond this many trials, x log p and the factorials cancel to worse than 1e-11.
+
+
+class _Counts(NamedTuple):
+    terms: Terms  # With zero for a missing count.
+    columns: Floats
+    trials: Floats  # (2, n): all of a row's trials, and those that fell in its missing columns
+    plain: bool  # Whether the matrix product is right: few trials, and no row partly missing.
+
+
+@dataclass(frozen=True, eq=False)
+class Multinomial(LinearFamily):
+    """Rows of counts that add up to `n_trials`, with `probabilities` (K, D).
+
+    If `totals_vary`, each row's own total is taken as given, and `n_trials` serves only to sample
+    and to forecast. The prior on `probabilities` is pseudocounts.
+    """
+
+    probabilities: Floats
+    n_trials: int
+    totals_vary: bool = False
+
+    name = "multinomial"
+
+    def __post_init__(self) -> None:
+        self._check("probabilities", "states", "features")
+        trials: Any = self.n_trials
+        if not (isinstance(trials, Real) and 1 <= float(trials) <= MAX_TRIALS and trials % 1 == 0):
+            raise ValueError(
+                f"n_trials is {trials!r}; give one whole number from 1 to 2**53, and "
+                "totals_vary=True if the rows have different totals"
+            )
+        if not isinstance(self.totals_vary, bool | np.bool_):
+            raise ValueError(f"totals_vary is {self.totals_vary!r}; give True or False")
+        self.__dict__.update(n_trials=int(self.n_trials), totals_vary=bool(self.totals_vary))
+
+    def own_kinds(self) -> dict[str, Kind]:
+        return {"probabilities": Kind.SIMPLEX}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"n_trials": self.n_trials} | ({"totals_vary": True} if self.totals_vary else {})
+
+    @classmethod
+    def template(  # type: ignore[override]
+        cls, raw: Raw, n_states: int, n_trials: int | None = None, totals_vary: bool = False
+    ) -> Self:
+        """Without `n_trials`, the complete rows say what it is and whether it varies."""
+        if raw.shape[1] < 2:
+            raise ValueError(
+                "x has 1 column; a multinomial needs a column of counts for each outcome, "
+                "and a column of symbols needs a categorical emission"
+            )
+        if n_trials is None:
+            totals = encode_counts(raw).values.sum(axis=1, dtype=np.float64)
+            if not len(totals := totals[totals == totals]):
+                raise ValueError("n_trials is missing, and x has no complete row to show it")
+            n_trials = max(int(np.median(totals)), 1)
+            totals_vary = totals_vary or bool((totals != n_trials).any())
+        return cls(np.full((n_states, raw.shape[1]), 1 / raw.shape[1]), n_trials, totals_vary)
+
+    @classmethod
+    def draw(  # type: ignore[override]
+        cls,
+        rng: np.random.Generator,
+        n_states: int,
+        n_features: int,
+        separation: float,
+        n_trials: int = 20,
+        totals_vary: bool = False,
+    ) -> Self:
+        """The states are as near to `separation` apart as so many trials allow."""
+        if n_features < 2:
+            raise ValueError("features must be 2 or more for a multinomial emission")
+        blank = cls(np.full((n_states, n_features), 1 / n_features), n_trials, totals_vary)
+        points = spaced_points(rng, n_states, n_features - 1, 1.0)
+        logits = np.pad(points - points.mean(axis=0), ((0, 0), (0, 1)))
+        pairs, candidates = np.triu_indices(n_states, 1), []
+        for reach in np.geomspace(1e-4, 4.0, 80) / max(abs(logits).max(), 0.5):
+            odds = np.exp(reach * logits)
+            odds /= odds.sum(axis=1, keepdims=True)
+            # On the scale 2 sqrt(x), a count's standard deviation is about one.
+            closest = (np.sqrt(odds) @ np.sqrt(odds).T)[pairs].max(initial=0.0)
+            candidates.append((abs(8 * n_trials * (1 - closest) - separation**2), odds))
+        return blank.with_parameters({"probabilities": min(candidates, key=lambda c: c[0])[1]})
+
+    def encode(self, raw: Raw) -> Encoded:
+        data = encode_counts(raw)
+        values, ones = data.values, np.ones(self.n_features)
+        gaps = (values != values) @ ones if data.missing else 0.0
+        totals = (np.fmax(values, 0.0) if data.missing else values) @ ones
+        if self.totals_vary:
+            if np.any(partial := (gaps > 0) & (gaps < self.n_features)):
+                row = int(np.argmax(partial))
+                remedy = (
+                    "where totals vary, a missing count leaves its row's total unknown; "
+                    "write NaN for the whole row, or give n_trials if every row has the same"
+                )
+                raise BadValueError(row, int(np.isnan(values[row]).argmax()), np.nan, remedy)
+        elif (bad := (totals > self.n_trials) | ((totals < self.n_trials) & (gaps == 0))).any():
+            row = int(bad.argmax())
+            remedy = (
+                f"its row adds up to {totals[row]:.0f} but n_trials is {self.n_trials}; "
+                "correct the row, or set totals_vary=True"
+            )
+            column = int(np.nanargmax(values[row]))
+            raise BadValueError(row, column, values[row, column], remedy)
+        return data
+
+    def features(self, columns: Floats, data: Encoded) -> _Counts:  # type: ignore[override]
+        size, width = columns.shape
+        rows, trials = aligned(size + 2, width), aligned(2, width)
+        partial = _count(columns, 0.0 if self.totals_vary else float(self.n_trials), rows, trials)
+        plain = not partial and largest(trials[0]) < _LARGE
+        if plain:
+            minus_log_factorials(trials[:1], rows[size])
+            minus_log_factorials(rows[:size], rows[-1])
+            rows[-1] -= rows[size]
+            rows[size] = 1.0
+        return _Counts(Terms(rows, False), columns, trials, plain)
+
+    def natural(self) -> tuple[list[Floats], Floats]:
+        return [log_or_never(self.probabilities)], np.zeros(self.probabilities.shape)
+
+    def log_density(self, features: _Counts, out: Floats) -> None:  # type: ignore[override]
+        if features.plain:
+            super().log_density(features.terms, out)
+        else:
+            _deviance_form(features.columns, features.trials, self.probabilities, out)
+
+    def statistics(self, features: _Counts, gamma: Floats) -> Floats:  # type: ignore[override]
+        """The expected counts (K, D). A row's missing columns share its unseen trials."""
+        counts = weighted_sums(gamma, features.terms.rows[: self.n_features])
+        if not features.plain and largest(unseen := features.trials[1]) > 0:
+            absent = np.isnan(features.columns).astype(np.float64)
+            lumped = np.einsum("kd,dc->kc", self.probabilities, absent)
+            shares = gamma * unseen / np.maximum(lumped, 1e-280)
+            counts += self.probabilities * weighted_sums(shares, absent)
+        return counts
+
+    def maximize(self, statistics: Floats, setting: Setting) -> Self:
+        updated = setting.probabilities("probabilities", statistics, self.probabilities)
+        return self.evolve(probabilities=updated)
+
+    def score(self, statistics: Floats, setting: Setting) -> dict[str, Floats]:
+        gradient = setting.probability_score("probabilities", statistics, self.probabilities)
+        return {"probabilities": gradient}
+
+    def log_prior(self, setting: Setting) -> float:
+        return setting.log_dirichlet("probabilities", self.probabilities)
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
+        return rng.multinomial(self.n_trials, self.probabilities.take(states, axis=0))
+
+    def marginal(self, column: int) -> Any:
+        from scipy import stats
+
+        return stats.binom(self.n_trials, self.probabilities[:, column])
+
+    def mean(self) -> Floats:
+        return self.n_trials * self.probabilities
+
+    def variance(self) -> Floats:
+        return self.mean() * (1 - self.probabilities)
+
+    def coordinates(self, values: Array) -> Floats:
+        if self.totals_vary:
+            totals = values.sum(axis=1, keepdims=True)
+            values = values * (self.n_trials / np.where(totals > 0, totals, np.nan))
+        return 2 * np.sqrt(values + 0.375)
+
+
+@kernel
+def _count(x: Floats, n_trials: float, counts: Floats, trials: Floats) -> bool:
+    """Fill `counts` and `trials`, in which a missing row has none. Is any row partly missing?"""
+    partial = False
+    for c in range(0, x.shape[1], LANES):
+        seen = observed = splat(0.0)
+        for d in range(len(x)):
+            count = load(x, d, c)
+            observed += where(count == count, 1.0, 0.0)
+            count = where(count == count, count, 0.0)
+            seen += count
+            store(counts, d, c, count)
+        every = where(observed * n_trials > 0.0, n_trials, seen)
+        store(trials, 0, c, every)
+        store(trials, 1, c, every - seen)
+        partial |= anywhere(every > seen)
+    return partial
+
+
+@kernel
+def _deviance_form(x: Floats, trials: Floats, probabilities: Floats, out: Floats) -> None:
+    """The density as Poisson counts given their total, with the missing columns taken as one."""
+    for c in range(0, x.shape[1], LANES):
+        every, unseen = load(trials, 0, c), load(trials, 1, c)
+        base = factorial_rest(every) - factorial_rest(unseen)
+        for d in range(len(x)):
+            base -= factorial_rest(load(x, d, c))
+        for k in range(len(out)):
+            value, lumped = base, splat(0.0)
+            for d in range(len(x)):
+                count, mean = load(x, d, c), every * probabilities[k, d]
+                value -= where(count == count, deviance(count, mean, count - mean), 0.0)
+                lumped += where(count == count, 0.0, mean)
+            store(out, k, c, value - deviance(unseen, lumped, unseen - lumped))

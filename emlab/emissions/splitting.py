@@ -1,0 +1,48 @@
+"""A first division of each state's observations among the components of its mixture."""
+
+import numpy as np
+
+from emlab.compute.arrays import Floats, Ints
+
+_SAMPLE = 512
+_ROUNDS = 8
+_DOUBT = 0.01  # Shared among all components, so that none is empty or rules a value out.
+
+
+def split(points: Floats, gamma: Floats, count: int) -> Floats:
+    """gamma (K, n) divided among `count` clusters of points (n, F) for each state, (K count, n)."""
+    seen = points == points
+    centre = np.where(seen, points, 0.0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    points = np.where(seen, points - centre, 0.0)
+    shares = np.eye(count) * (1 - _DOUBT) + _DOUBT / count
+    out, highest = np.empty((len(gamma), count, len(points))), gamma.max(axis=0)
+    for k, weights in enumerate(gamma):
+        own = weights * (weights == highest)
+        mass = (own if own.any() else weights).cumsum()
+        rows = mass.searchsorted((np.arange(_SAMPLE) + 0.5) / _SAMPLE * mass[-1])
+        # A gap filled with the mean of all states would look like a cluster of its own.
+        local = points[rows].sum(axis=0) / np.maximum(seen[rows].sum(axis=0), 1)
+        centred = (points - local) * seen
+        out[k] = shares[:, _nearest(centred, _centres(centred[rows], count))] * weights
+    return out.reshape(-1, len(points))
+
+
+def _centres(sample: Floats, count: int) -> Floats:
+    """k-means from equal slices along the principal axis of a centred sample, so with no seed."""
+    axis = np.linalg.eigh(sample.T @ sample)[1][:, -1]
+    along = sample @ (axis * np.sign(axis[abs(axis).argmax()]))
+    labels = along.argsort(kind="stable").argsort() * count // len(sample)
+    centres = np.zeros((count, sample.shape[1]))
+    for _ in range(_ROUNDS):
+        members = labels == np.arange(count)[:, None]
+        sizes = members.sum(axis=1)
+        centres = members @ sample / np.maximum(sizes, 1)[:, None]
+        if not sizes.all():  # Slices of tied values coincide; give one the worst-fitted point.
+            misfit = np.square(sample - centres[labels]).sum(axis=1)
+            centres[sizes.argmin()] = sample[misfit.argmax()]
+        labels = _nearest(sample, centres)
+    return centres
+
+
+def _nearest(points: Floats, centres: Floats) -> Ints:
+    return (points @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
