@@ -101,6 +101,27 @@ def test_degenerate_data_give_a_valid_model_and_a_trace_that_never_falls(name, f
     assert_sound(fit_default(x, 3, family, max_iter=40), x)
 
 
+def replaced(x, rows, value):
+    x[rows] = value
+    return x
+
+
+NEARLY_SINGULAR = {
+    "far apart": lambda rng: two_levels(rng) + 1e7 * (np.arange(80) // 10 % 2)[:, None],
+    "fill values": lambda rng: replaced(two_levels(rng), slice(20, 35), 9.96921e36),
+    "duplicate with an outlier": lambda rng: replaced(two_levels(rng, d=1) * [1, 1], 30, 1e7),
+    "wide with gaps": lambda rng: with_gaps(two_levels(rng, 6, 9), 0.2),
+    "wide in mixed units": lambda rng: two_levels(rng, 7, 9) * 10.0 ** rng.integers(-8, 8, 9),
+}
+
+
+@pytest.mark.parametrize("k", [1, 2])
+@pytest.mark.parametrize("name", NEARLY_SINGULAR)
+def test_the_trace_never_falls_where_a_state_is_long_and_thin(name, k):
+    x = NEARLY_SINGULAR[name](np.random.default_rng(k - 1))
+    assert_sound(fit_default(x, k, "full", "mixture", max_iter=40), x)
+
+
 @pytest.mark.parametrize("structure", ["dense", "mixture"])
 @pytest.mark.parametrize("family", ["categorical", "poisson"])
 @pytest.mark.parametrize("x", [[0], [0] * 20, [3] * 20, [0, 1] * 10, [np.nan, 2, np.nan]], ids=str)

@@ -61,13 +61,13 @@ def test_every_form_of_several_sequences(form, cut):
         assert model.log_likelihood(form(x), pd.Series([cut, 6.0 - cut], index=[5, 9])) == total
 
 
-def test_a_list_of_rows_is_not_silently_fitted_as_sequences():
-    rows = list(random_model(0, d=3).sample(50)[0])
-    try:
-        assert em.fit_mixture(rows, 2).model.emission.n_features == 3
-        assert em.fit_hmm(rows, 2).model.emission.n_features == 3
-    except ValueError as error:
-        assert "could be" in str(error)
+def test_a_list_that_could_be_rows_or_sequences_is_not_guessed_at():
+    x, _ = random_model(0, d=3).sample(50)
+    for fit, rows in ((em.fit_mixture, list(x)), (em.fit_hmm, x.tolist())):
+        with pytest.raises(ValueError, match="could be 50 observations of 3 columns"):
+            fit(rows, 2)
+    assert em.fit_mixture(x.tolist(), 1).model.emission.n_features == 3
+    assert em.fit_hmm(list(x), 1).model.emission.n_features == 1  # Each array is a sequence.
 
 
 def test_frames_are_joined_by_the_names_of_their_columns():
@@ -159,7 +159,7 @@ def test_the_callers_arrays_are_never_changed(family):
         (ROWS, [2, 3], "^lengths adds up to 5.*6 rows"),
         (ROWS, [7, -1], r"^lengths\[1\] is -1"),
         (ROWS, [2.5, 3.5], r"^lengths\[0\] is 2.5"),
-        (ROWS, [2**62] * 4 + [6], "^lengths.*(adds up|limit|rows)"),
+        (ROWS, [2**62] * 4 + [6], r"^lengths\[0\]"),
         (ROWS, [[2], [2, 2]], "^lengths"),
         (ROWS, 6, "^lengths must be a list"),
         ([ROWS[:2], ROWS[2:]], [3, 3], "^lengths disagrees"),
