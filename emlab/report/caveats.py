@@ -36,7 +36,7 @@ def gaps(study: Study) -> Iterator[Finding]:
     failures = attempted[~attempted.ok]
     if len(failures):
         parts = [
-            f"{backend}, of {(attempted.backend == backend).sum():,}: "
+            f"Of {(attempted.backend == backend).sum():,} by {backend}, "
             + listing(f"{n:,} {STATUSES[s]}" for s, n in rows.status.value_counts().items())
             + "."
             for backend, rows in failures.groupby("backend", sort=False)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from emlab.report import trends
 from emlab.report.analysis import Analysis, Contest
 from emlab.report.contrasts import ERROR, HELDOUT, LIKELIHOOD, REACHED, TIME, Measure, leader
 from emlab.report.data import Study
 from emlab.report.document import Finding
-from emlab.report.text import count, listing, number, percent_plus_minus, plus_minus, times
-from emlab.study import statistics
+from emlab.report.text import count, listing, number
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,10 @@ def fit_findings(analysis: Analysis) -> list[Finding]:
             *(_verdict(contest, m) for m in ([TIME] if agreement else [*quality, TIME])),
             *_losses(analysis.study, contest),
             *_falls(contest),
-            _yardstick(contest, [contest.baseline] if agreement else contest.backends),
-            _slopes(analysis, contest.mode),
-            _coverage(contest),
+            trends.yardstick(contest, [contest.baseline] if agreement else contest.backends),
+            trends.slopes(analysis, contest.mode),
+            *trends.effects(analysis, contest),
+            trends.coverage(contest),
             _capped(contest),
         ]
         tag = f"{contest.mode} mode" if len(analysis.contests) > 1 else ""
@@ -154,65 +155,6 @@ def _explain_falls(rows: pd.DataFrame) -> str:
         f"In {lowered:,} of them the audit finds a step that lowers Q, by up to "
         f"{number(-rows.min_q_gain.min())} nats, and so was not an EM step."
     )
-
-
-def _yardstick(contest: Contest, backends: list[str]) -> Finding | None:
-    fits = contest.fits[contest.fits.backend.isin(backends)]
-    rows = fits[fits.ok & (fits.parameter_error > 0) & (fits.supervised_error > 0)]
-    if rows.empty:
-        return None
-    ratios = (rows.parameter_error / rows.supervised_error).groupby(rows.backend, sort=False)
-    means = ratios.agg(statistics.geometric_mean)
-    span = " to ".join(dict.fromkeys(map(times, (means.min(), means.max()))))
-    figures = [f"{b} {times(means[b])} ({count(n, 'fit')})" for b, n in ratios.size().items()]
-    return Finding(
-        f"Errors are {span} those of an estimate that is told the true states.",
-        f"Geometric mean relative to that supervised estimate: {listing(figures)}.",
-    )
-
-
-def _slopes(analysis: Analysis, mode: str) -> Finding | None:
-    slopes = [s for s in analysis.slopes if s.sweep.mode == mode and s.estimate.error >= 0]
-    if not slopes:
-        return None
-    departing = [s for s in slopes if s.departs]
-    ordered = sorted(departing or slopes, key=lambda s: s.estimate.value)
-    low, high = ordered[0], ordered[-1]
-    span = dict.fromkeys(plus_minus(s.estimate) for s in (low, high))
-    evidence = "The slope of log RMSE on log size is " + "from " * (len(span) > 1)
-    evidence += " to ".join(span)
-    if not departing:
-        return Finding(
-            "Error against data size is consistent with the expected slope of −1/2.",
-            f"{evidence}, on {count(len(slopes), 'curve')}.",
-        )
-    names = dict.fromkeys(f"“{s.sweep.title}”" for s in departing)
-    return Finding(
-        f"Error departs from the expected slope of −1/2 on {len(departing)} of "
-        f"{count(len(slopes), 'curve')}.",
-        f"{evidence} on those, for {listing(dict.fromkeys(s.backend for s in departing))} "
-        f"at {listing(names, 2)}.",
-    )
-
-
-def _coverage(contest: Contest) -> Finding | None:
-    rows = contest.fits[contest.fits.ok & (contest.fits.n_intervals > 0)]
-    if rows.empty:
-        return None
-    pooled = {}
-    for backend, group in rows.groupby("backend", sort=False):
-        intervals = group.n_intervals.groupby(group.replicate).sum()
-        held = (group.coverage * group.n_intervals).groupby(group.replicate).sum()
-        pooled[backend] = statistics.weighted_mean(held / intervals, intervals), intervals.sum()
-    level = statistics.LEVEL / len(pooled)
-    off = [b for b, (e, _) in pooled.items() if e.error > 0 and e.differs_from(0.95, level)]
-    claim = "Coverage of the 95% intervals is within Monte Carlo error of 95%."
-    if off:
-        claim = f"Coverage of the 95% intervals is off its mark for {listing(off)}."
-    elif not all(estimate.error > 0 for estimate, _ in pooled.values()):
-        claim = "There are too few replicates to judge the 95% intervals."
-    figures = [f"{b} {percent_plus_minus(e)} of {int(n):,}" for b, (e, n) in pooled.items()]
-    return Finding(claim, f"Intervals that hold the truth: {listing(figures)}.", warning=bool(off))
 
 
 def _capped(contest: Contest) -> Finding | None:

@@ -91,7 +91,7 @@ def speed_scorecard(ours: str, ratios: list[Ratio]) -> Table:
         "chosen anew for each shape and operation, at its fastest verified setting on as many "
         f"threads or fewer. HMM inputs under {SMALL:,} observations stand apart."
     )
-    return tabulate(f"Speed of {ours}, as a multiple of its peers'", rows, columns, note, 2, False)
+    return tabulate(f"Speed of {ours}, relative to its peers", rows, columns, note, 2, False)
 
 
 def speed_findings(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:

@@ -52,7 +52,7 @@ def test_the_page_fits_a_phone_and_a_desktop(full_report, tmp_path):
         assert (screen["overflow"], screen["blankMarkers"], screen["requests"]) == (0, 0, 0)
         assert screen["gridColour"]
         assert screen["smallestLabel"] >= 8.5
-    assert desktop["firstFinding"] < 700
+        assert screen["firstFinding"] < 650
 
 
 def test_print_unfolds_what_the_screen_folds(full_report, tmp_path):

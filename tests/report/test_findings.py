@@ -151,6 +151,13 @@ def test_coverage(tmp_path, misses, verdict):
     assert f"{shares.mean():.1%} ± {100 * stats.sem(shares):.1f} of 200" in evidence
 
 
+def test_the_effect_of_a_grid_axis_is_stated(tmp_path):
+    errors = {2.0: 0.1, 0.5: 0.8, 1.0: 0.3}
+    rows = [fit("native", error=e, point=f", separation={s}") for s, e in errors.items()]
+    claim = "Error is 0.800 at separation=0.5, and 0.100 at separation=2."
+    assert claim in findings(store(tmp_path, rows))
+
+
 def test_an_interrupted_run_says_so(tmp_path):
     found = findings(store(tmp_path, [fit("native")], n_planned=9))
     assert "1 of 9 planned trials" in found["The run is incomplete."]

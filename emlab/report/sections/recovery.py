@@ -62,7 +62,7 @@ def recovery(analysis: Analysis) -> Section:
         scenario_table(
             study,
             "Error, bias and decoding accuracy",
-            recovered,
+            [p for p in analysis.performances if p.rmse.draws or p.accuracy.draws],
             {
                 "Finished": lambda p: f"{p.finished} of {p.attempted}",
                 "RMSE": lambda p: plus_minus(p.rmse),
