@@ -13,9 +13,8 @@ from numba.core import event
 # other threads are reading. There are no fast-math flags, since -inf and NaN are ordinary values.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-# Numba's cache notices edits to a kernel's own file only, so its key also names these callees.
-_CALLEES = ("lanes.py", "elementary.py", "products.py")
-_STAMP = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _CALLEES))
+# Numba's cache notices edits to a kernel's own file only, so its key also covers this folder.
+_STAMP = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -12,7 +12,7 @@ from emlab.emissions.base import Emission
 from emlab.emissions.linear import log_or_never
 from emlab.emissions.parameters import Kind
 from emlab.emissions.setting import Setting
-from emlab.emissions.values import Encoded, Raw, encode_numbers, refuse
+from emlab.emissions.values import Encoded, Raw, encode_numbers, numbers, refuse
 
 MAX_SYMBOLS = 1_000_000
 
@@ -34,8 +34,8 @@ class Categorical(Emission):
         n_symbols = self._check("probabilities", "states", "symbols").shape[1]
         if self.labels is not None:
             labels = tuple(v.item() if isinstance(v, np.generic) else v for v in self.labels)
-            if not all(isinstance(label, str | int | float) for label in labels):
-                raise ValueError("labels must be strings or numbers; convert the symbols to text")
+            if not all(isinstance(v, str | int | float) and v == v for v in labels):
+                raise ValueError("labels must be strings or numbers, and none of them missing")
             if not len(labels) == len(set(labels)) == n_symbols:
                 raise ValueError(
                     f"labels must be {n_symbols} different values, one for each symbol"
@@ -59,13 +59,13 @@ class Categorical(Emission):
         cls, raw: Raw, n_states: int, n_symbols: int | None = None, labels: Any = None
     ) -> Self:
         if labels is None and not isinstance(raw, np.ndarray):
-            labels = raw.iloc[:, 0].astype("category").cat.categories
+            labels = [_label(v) for v in raw.iloc[:, 0].astype("category").cat.categories]
         if labels is not None:
             n_symbols = len(labels)
         elif n_symbols is None:
             n_symbols = int(_encode_codes(raw, MAX_SYMBOLS).largest) + 1
-        if not 1 <= n_symbols <= MAX_SYMBOLS:
-            raise ValueError(f"n_symbols is {n_symbols}; it must be from 1 to {MAX_SYMBOLS:,}")
+        if not (isinstance(n_symbols, int | np.integer) and 1 <= n_symbols <= MAX_SYMBOLS):
+            raise ValueError(f"n_symbols is {n_symbols}; give a whole number, 1 to {MAX_SYMBOLS:,}")
         return cls(np.full((n_states, n_symbols), 1 / n_symbols), labels)
 
     @classmethod
@@ -94,7 +94,9 @@ class Categorical(Emission):
         column = pd.DataFrame(raw).iloc[:, 0]
         found, distinct = pd.factorize(column)
         index = {label: code for code, label in enumerate(self.labels)}
-        codes = np.array([index.get(value, -1) for value in distinct] + [np.nan])[found, None]
+        codes = np.array([index.get(_label(value), -1) for value in distinct] + [np.nan])[
+            found, None
+        ]
         if (unknown := codes < 0).any():
             shown = ", ".join(map(repr, self.labels[:12])) + ", ..." * (self.n_symbols > 12)
             refuse(column.to_numpy(object)[:, None], unknown, f"the model's symbols are {shown}")
@@ -148,12 +150,19 @@ class Categorical(Emission):
         return np.vstack([corners, np.full(corners.shape[1], np.nan)])[rows]
 
 
+def _label(symbol: Any) -> Any:
+    """A symbol as a model file can hold it: an interval or a date becomes its text."""
+    return symbol if isinstance(symbol, str | int | float | np.number | np.bool_) else str(symbol)
+
+
 def _encode_codes(raw: Raw, n_symbols: int) -> Encoded:
     remedy = (
         f"symbols must be whole numbers from 0 to {n_symbols - 1}; write NaN for a missing one, "
         "and for other values use strings or a pandas categorical, with labels on the model"
     )
-    return encode_numbers(raw, remedy, lambda code: (code >= 0) & (code < n_symbols), whole=True)
+    return encode_numbers(
+        numbers(raw, remedy), remedy, lambda code: (code >= 0) & (code < n_symbols), whole=True
+    )
 
 
 @dataclass(frozen=True)

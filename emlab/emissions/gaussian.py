@@ -54,7 +54,7 @@ class Gaussian(Emission):
         kind = Kind.COVARIANCE if self._has_matrices else Kind.POSITIVE
         return {"means": Kind.REAL, "covariances": kind}
 
-    def own_scales(self) -> dict[str, Floats]:
+    def own_magnitudes(self) -> dict[str, Floats]:
         sd = np.sqrt(self.variance())
         if not self._has_matrices:
             return {"means": sd, "covariances": self.covariances}
@@ -211,8 +211,10 @@ class Gaussian(Emission):
         weight, mass, first, scatter = self._moments(statistics, setting)
         means = self.means
         if "means" not in setting.frozen:
-            shift = ratio(first, mass, 0.0)
-            means, scatter = means + shift, scatter - self._square(shift, first)
+            means = means + ratio(first, mass, 0.0)
+            # The shift as it was rounded: the symmetric part of this is the scatter about it.
+            shift = means - self.means
+            scatter = scatter + self._square(shift, mass * shift - 2 * first)
         if "covariances" in setting.frozen:
             return self.evolve(means=means)
         return self._with_covariances(means, scatter, weight, setting)
@@ -233,7 +235,7 @@ class Gaussian(Emission):
 
     def _floor(self, setting: Setting) -> Any:
         floor = setting.variance_floor
-        return floor.mean() if self.covariance_type == "spherical" else floor
+        return setting.common_floor if self.covariance_type == "spherical" else floor
 
     def _with_covariances(
         self, means: Floats, scatter: Floats, weight: Floats, setting: Setting

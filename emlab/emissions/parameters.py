@@ -34,7 +34,7 @@ def as_numbers(name: str, value: Any) -> Floats:
     """A private float64 copy of an argument."""
     try:
         return np.array(value, dtype=np.float64, order="C")
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{name} must be numbers, in rows of equal length") from None
 
 
@@ -145,7 +145,7 @@ class Parameterised:
         """The fields that hold these replacements for `parts_by_prefix`."""
         return {}
 
-    def own_scales(self) -> dict[str, Floats]:
+    def own_magnitudes(self) -> dict[str, Floats]:
         """For blocks that have units, an amount by which a change in each entry is notable."""
         return {}
 
@@ -162,9 +162,9 @@ class Parameterised:
         """Every block, by name."""
         return self._gather({name: getattr(self, name) for name in self.own_kinds()}, "parameters")
 
-    def scales(self) -> dict[str, Floats]:
-        """`own_scales`, with those of the parts."""
-        return self._gather(self.own_scales(), "scales")
+    def magnitudes(self) -> dict[str, Floats]:
+        """`own_magnitudes`, with those of the parts."""
+        return self._gather(self.own_magnitudes(), "magnitudes")
 
     def with_parameters(self, blocks: dict[str, Any], check: bool = True) -> Self:
         """A copy with these blocks replaced."""

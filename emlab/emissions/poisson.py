@@ -35,7 +35,7 @@ class Poisson(LinearFamily):
     def own_kinds(self) -> dict[str, Kind]:
         return {"rates": Kind.NON_NEGATIVE}
 
-    def own_scales(self) -> dict[str, Floats]:
+    def own_magnitudes(self) -> dict[str, Floats]:
         return {"rates": np.sqrt(self.rates + 0.1)}
 
     @classmethod

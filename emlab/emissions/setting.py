@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats
+from emlab.compute.arrays import Array, Floats, smallest
+from emlab.compute.jit import kernel
 from emlab.emissions.parameters import normalised
 
-VARIANCE_FLOOR = 1e-12  # Times the square of the column's spread.
+SD_FLOOR = 1e-6  # Times the column's local spread.
 
 _SAMPLE = 1024
+_PARTS = 16
+_EPSILON = 2.0**-52
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,30 +58,71 @@ class Setting:
         return float((self.prior[name] * np.log(np.where(current > 0, current, 1.0))).sum())
 
     @cached_property
-    def _quartiles(self) -> Floats:
-        ordered = np.sort(self.values[:: len(self.values) // _SAMPLE + 1], axis=0)
-        observed = (ordered == ordered).sum(axis=0)
-        ranks = np.array([[0.25], [0.5], [0.75]]) * observed
-        return ordered[ranks.astype(np.intp), np.arange(len(observed))].astype(np.float64)
+    def sample(self) -> Floats:
+        """Evenly spaced rows, each column sorted, with the missing values last."""
+        sample = self.values[:: len(self.values) // _SAMPLE + 1].astype(np.float64)
+        sample.sort(axis=0)
+        return sample
 
     @cached_property
+    def _summary(self) -> Floats:
+        summary = np.empty((3, self.values.shape[1]))
+        _summarise(self.sample, np.empty(_PARTS), summary)
+        if not smallest(summary[1:]) > 0:
+            summary[1:] = np.where(summary[1:] > 0, summary[1:], self.extent / 4)
+        return summary
+
+    @property
     def centre(self) -> Floats:
         """A typical value of each column, (D,)."""
-        return np.nan_to_num(self._quartiles[1])
+        return self._summary[0]
 
-    @cached_property
+    @property
     def spread(self) -> Floats:
         """Each column's standard deviation as its quartiles show it, which outliers cannot move."""
-        spread = (self._quartiles[2] - self._quartiles[0]) / 1.349
-        return spread if spread.min() > 0 else np.where(spread > 0, spread, self.extent / 4)
+        return self._summary[1]
+
+    @property
+    def local_spread(self) -> Floats:
+        """The same from where the values lie close, which gaps between states cannot move."""
+        return self._summary[2]
 
     @cached_property
     def variance_floor(self) -> Floats:
-        """The smallest variance of each column, (D,)."""
-        return np.maximum(VARIANCE_FLOOR * self.spread**2, 1e-300)
+        """The smallest variance of each column, (D,), never finer than the values are rounded."""
+        deviation = np.maximum(SD_FLOOR * self.local_spread, 2 * _EPSILON * abs(self.centre))
+        return np.maximum(deviation * deviation, 1e-300)
+
+    @cached_property
+    def common_floor(self) -> Any:
+        """The smallest variance that all columns may share. Constant ones have no say in it."""
+        floors = self.variance_floor
+        varying = floors[self.sample[0] < np.fmax.reduce(self.sample)]
+        return smallest(varying) if varying.size else floors.max()
 
     @cached_property
     def extent(self) -> Floats:
         """Each column's range; one for a constant column, which has no units of its own."""
-        extent = np.fmax.reduce(self.values, 0) - np.fmin.reduce(self.values, 0)
-        return np.where(extent > 0, extent, 1.0)
+        low, high = np.fmin.reduce(self.values, 0), np.fmax.reduce(self.values, 0)
+        return np.where(high - low > 8 * _EPSILON * abs(high), high - low, 1.0)
+
+
+@kernel
+def _summarise(ordered: Floats, gaps: Floats, out: Floats) -> None:
+    """Each sorted column's median, spread and local spread; zero where there is none."""
+    for d in range(ordered.shape[1]):
+        last, found = len(ordered) - 1, 0
+        while last > 0 and ordered[last, d] != ordered[last, d]:
+            last -= 1
+        median = ordered[last // 2, d] if ordered[0, d] == ordered[0, d] else 0.0
+        for part in range(_PARTS):
+            low, high = ordered[part * last // _PARTS, d], ordered[(part + 1) * last // _PARTS, d]
+            if high - low > 8 * _EPSILON * abs(high):
+                at, found = found, found + 1
+                while at and gaps[at - 1] > high - low:
+                    gaps[at], at = gaps[at - 1], at - 1
+                gaps[at] = high - low
+        middle = ordered[last - last // 4, d] - ordered[last // 4, d]
+        out[0, d] = median
+        out[1, d] = middle / 1.349 if middle > 8 * _EPSILON * abs(median) else 0.0
+        out[2, d] = 5 * gaps[(found - 1) // 3] if found else 0.0  # The factor suits normal data.

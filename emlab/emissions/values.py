@@ -11,6 +11,7 @@ from emlab.compute.threads import each
 
 LARGEST = 1e150  # Squares must fit in a double.
 
+_NOT_A_NUMBER = "this family needs numbers: convert the column, or use a categorical emission"
 _SHARE = 2**18  # Values that one thread checks at a time.
 _INFINITY, _MAGNITUDE = 0x7FF << 52, 2**63 - 1
 
@@ -44,7 +45,7 @@ def refuse(values: Array, bad: Array, remedy: str) -> None:
         raise BadValueError(int(row), int(column), values[row, column], remedy)
 
 
-def numbers(raw: Raw) -> Array:
+def numbers(raw: Raw, remedy: str = _NOT_A_NUMBER) -> Array:
     """The observations as an array. Text is refused, even if it looks like a number."""
     if isinstance(raw, np.ndarray):
         return raw
@@ -53,7 +54,6 @@ def numbers(raw: Raw) -> Array:
     cells = raw.astype(object)
     numeric = cells.map(lambda cell: isinstance(cell, int | float | np.number | np.bool_))
     bad = ~numeric.to_numpy(bool) & ~pd.isna(cells).to_numpy(bool)
-    remedy = "this family needs numbers: convert the column, or use a categorical emission"
     refuse(cells.to_numpy(), bad, remedy)
     return np.ascontiguousarray(cells.where(numeric, np.nan).to_numpy(np.float64))
 

@@ -43,7 +43,7 @@ class Accelerator:
             return after, (after.objective - point.objective) * 1e3
         self.origin = None
         path = [model.parameters() for model in (origin.model, point.model, plain)]
-        wanted = _step_length(path, plain.scales() if isinstance(plain, Model) else {})
+        wanted = _step_length(path, plain.magnitudes() if isinstance(plain, Model) else {})
         length = min(wanted, self.longest)
         if length > 1.01:
             with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
@@ -75,7 +75,7 @@ def _extrapolate(plain: Any, path: list[dict[str, Any]], length: float) -> Any:
         blocks[name] = start + length * (2 * r + length * (path[2][name] - path[1][name] - r))
     if not isinstance(plain, Model):
         return plain.with_parameters(blocks)
-    scales = plain.scales() if plain.emission.floored else {}
+    scales = plain.magnitudes() if plain.emission.floored else {}
     for name, kind in plain.kinds().items():
         last = path[2][name]
         # A floor is a corner in the path, and going round it would only amplify rounding error.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Real
 from typing import Any
 
@@ -68,8 +68,8 @@ class Climb:
                 break
         return self
 
-    def fit(self) -> Fit:
-        """The result so far."""
+    def fit(self, **more: Any) -> Fit:
+        """The result so far, with any more fields given."""
         model, findings = self.point.model, {}
         if isinstance(model, Model):
             visits = self.statistics.visits
@@ -80,7 +80,9 @@ class Climb:
             }
         traces = np.array(self.history), np.array(self.objective)
         counted = self.problem.n_e_steps, self.problem, tuple(self.models or ())
-        return Fit(model, *traces, self.stop_reason, *counted, origin=self.origin, **findings)
+        return Fit(
+            model, *traces, self.stop_reason, *counted, origin=self.origin, **findings, **more
+        )
 
 
 def check_stopping(max_iter: int, tol: float | None) -> None:
@@ -88,6 +90,15 @@ def check_stopping(max_iter: int, tol: float | None) -> None:
     whole("max_iter", max_iter, 0, 10**12)
     if tol is not None and not (isinstance(tol, Real) and tol >= 0):
         raise ValueError(f"tol is {tol!r}; give zero or more, or None for exactly max_iter updates")
+
+
+def reporting(callback: Callback | None, progress: bool) -> AbstractContextManager[Callback | None]:
+    """The callback for a fit, joined to a progress line if one is wanted."""
+    if not progress:
+        return nullcontext(callback)
+    from emlab.fitting.progress import show_progress
+
+    return show_progress(then=callback)
 
 
 def run_em(
@@ -105,6 +116,7 @@ def run_em(
     prior: Any = None,
     stationary: bool = False,
     callback: Callback | None = None,
+    progress: bool = False,
 ) -> Fit:
     """EM from `model`, until an update gains less than `tol` nats or `max_iter` have been made.
 
@@ -117,6 +129,7 @@ def run_em(
     prior: hyperparameters by block, or one pseudocount for every block of probabilities.
     stationary: tie the start vector to the transitions.
     callback: called with the update's number and its log-likelihood.
+    progress: show a line on standard error that follows the fit.
     """
     check_stopping(max_iter, tol)
     problem: Problem
@@ -126,12 +139,17 @@ def run_em(
         model = problem.admit(model)
     elif not (hasattr(model, "e_step") and hasattr(model, "m_step")):
         raise ValueError("model must be an HMM, a Mixture, or an object with e_step and m_step")
-    elif np.size(frozen) or stationary or any(v is not None for v in (lengths, weights, states, prior)):
+    elif (
+        np.size(frozen)
+        or stationary
+        or any(v is not None for v in (lengths, weights, states, prior))
+    ):
         raise ValueError(
             "lengths, weights, states, frozen, prior and stationary are for HMMs and mixtures; "
             "build them into your own e_step and m_step"
         )
     else:
         problem = UserProblem(x)
-    climb = Climb(problem, model, accelerate, keep_models, callback)
-    return replace(climb.advance(max_iter, tol, final=True).fit(), initial=model)
+    with reporting(callback, progress) as report:
+        climb = Climb(problem, model, accelerate, keep_models, report)
+        return climb.advance(max_iter, tol, final=True).fit(initial=model)

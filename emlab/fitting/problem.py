@@ -1,5 +1,6 @@
 """What the EM driver needs of a model, and that for the built-in models and for a user's own."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -95,22 +96,28 @@ def problem_of(
     model: Model, data: Observations, frozen: Any = (), prior: Any = None, stationary: bool = False
 ) -> ModelProblem:
     """Check the options of a fit against the model."""
-    if not len(data) or (data.weights is not None and not data.rows_of(data.weights > 0).any()):
-        raise ValueError("x has no observations with any weight; give at least one to fit")
-    blocks = _frozen_blocks(model, frozen) if frozen else frozenset()
+    counted = data.encoded.values
+    if data.weights is not None and not data.weights.all():
+        counted = counted[data.rows_of(data.weights > 0)]
+    if not len(counted) or (data.encoded.missing and np.isnan(counted).all()):
+        raise ValueError("x has no observations that are not missing or weightless; give some")
+    blocks = _frozen_blocks(model, frozen)
     if stationary and not model.is_chain:
         raise ValueError("stationary applies to an HMM, not to a mixture; leave it out")
     if stationary and "start" in blocks and "transition" not in blocks:
         raise ValueError("frozen holds start, which a stationary chain takes from its transitions")
-    setting = Setting(data.encoded.values, blocks, _priors(model, prior) if prior else {})
+    setting = Setting(counted, blocks, {} if prior is None else _priors(model, prior))
     return ModelProblem(data, setting, stationary)
 
 
 def _frozen_blocks(model: Model, frozen: Any) -> frozenset[str]:
-    names = {frozen} if isinstance(frozen, str) else set(frozen)
+    listed = isinstance(frozen, Iterable) and not isinstance(frozen, str)
+    names = {str(name) for name in (frozen if listed else [frozen]) if name is not None}
+    if not names:
+        return frozenset()
     if unknown := names - {"emission", *model.kinds()}:
         choices = ", ".join([*model.kinds(), "emission"])
-        raise ValueError(f"frozen holds {min(unknown, key=str)!r}; choose among {choices}")
+        raise ValueError(f"frozen holds {min(unknown)!r}; choose among {choices}")
     return frozenset(names - {"emission"}).union(
         model.emission.kinds() if "emission" in names else ()
     )
@@ -121,7 +128,11 @@ def _priors(model: Model, prior: Any) -> dict[str, Any]:
     kinds, blocks = model.kinds(), model.parameters()
     allowed = [*model.own_kinds(), *model.emission.priors]
     if not isinstance(prior, dict):
-        prior = {name: prior for name in allowed if kinds[name] is Kind.SIMPLEX}
+        if np.ndim(prior):
+            raise ValueError("prior must be one pseudocount, or a dict with an entry for a block")
+        count = _hyperparameter("prior", prior, ())
+        by_kind = {Kind.SIMPLEX: count, Kind.UNIT: (count, 2 * count)}
+        prior = {name: by_kind[kinds[name]] for name in allowed if kinds[name] in by_kind}
     priors: dict[str, Any] = {}
     for name, value in prior.items():
         if name not in allowed:
@@ -134,7 +145,7 @@ def _priors(model: Model, prior: Any) -> dict[str, Any]:
             raise ValueError(f"{label} must be a pair, (value, weight); see the family's docstring")
         first, weight = value
         if kinds[name] is Kind.COVARIANCE:
-            first = first * np.eye(shape[-1]) if np.ndim(first) == 0 else first
+            first = _scatter(label, first, shape[-1])
             weight_shape = (*shape[:-2], 1, 1)
         else:
             weight_shape = (len(blocks[name]), 1) if kinds[name] is Kind.REAL else shape
@@ -146,6 +157,20 @@ def _priors(model: Model, prior: Any) -> dict[str, Any]:
             _hyperparameter(f"the weight in {label}", weight, weight_shape),
         )
     return priors
+
+
+def _scatter(label: str, value: Any, size: int) -> Any:
+    scatter = as_numbers(label, value)
+    scatter = scatter * np.eye(size) if scatter.ndim == 0 else scatter
+    if scatter.shape[-2:] == (size, size) and np.isfinite(scatter).all():
+        slack = 1e-10 * abs(scatter).max()
+        symmetric = abs(scatter - scatter.swapaxes(-1, -2)).max() <= slack
+        if symmetric and np.linalg.eigvalsh(scatter).min() >= -slack:
+            return scatter
+    raise ValueError(
+        f"{label} needs a scatter that is a number, zero or more, or symmetric positive "
+        f"semi-definite {size} × {size} matrices"
+    )
 
 
 def _hyperparameter(label: str, value: Any, shape: tuple[int, ...], signed: bool = False) -> Any:

@@ -9,8 +9,8 @@ from emlab.emissions import Emission, Setting, family
 from emlab.emissions.base import check_arguments
 from emlab.fitting.problem import problem_of
 from emlab.models import HMM, Mixture, Model, Observations
-from emlab.models.base import MAX_STATES, Expectations, whole
-from emlab.models.observations import known_states, placing
+from emlab.models.base import Expectations, whole
+from emlab.models.observations import MAX_STATES, known_states, placing
 from emlab.models.table import Table, read
 
 _MAX_PASSES = 2000
@@ -56,7 +56,7 @@ def estimate_emission(
 
 
 def _settled(previous: Emission, emission: Emission) -> bool:
-    scales, before = emission.scales(), previous.parameters()
+    scales, before = emission.magnitudes(), previous.parameters()
     return all(
         (abs(block - before[name]) <= 1e-10 * scales.get(name, 1.0) + 1e-15 * abs(block)).all()
         for name, block in emission.parameters().items()

@@ -12,13 +12,12 @@ from emlab.compute.arrays import Array, Floats, Ints
 from emlab.emissions import Emission, Setting
 from emlab.emissions.display import Described, Description
 from emlab.emissions.parameters import Parameterised
-from emlab.models.observations import Observations
+from emlab.models.observations import MAX_STATES, Observations
 from emlab.models.table import offsets_of, read
 
 if TYPE_CHECKING:
     from emlab.models.forecast import Forecast
 
-MAX_STATES = 4096
 MAX_SAMPLE = 10**9  # Numbers in one sample.
 
 Seed = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None

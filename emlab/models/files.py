@@ -37,6 +37,8 @@ def save_model(model: Model, path: str | PathLike[str]) -> None:
     try:
         partial.write_text(text + "\n", encoding="utf-8")
         partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
 
@@ -52,12 +54,13 @@ def load_model(path: str | PathLike[str]) -> Model:
         raise ValueError(f"{file} is not JSON ({error}); give a file that save wrote") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{file} is not an emlab model; give a file that save wrote")
-    if document.get("version") != VERSION:
+    if (version := document.get("version")) != VERSION:
+        newer = isinstance(version, int) and version > VERSION
         raise ValueError(
-            f"{file} has format version {document.get('version')!r} and this emlab reads version "
-            f"{VERSION}; upgrade emlab"
+            f"{file} has format version {version!r} and this emlab reads version {VERSION}; "
+            + ("upgrade emlab" if newer else "give a file that save wrote")
         )
     try:
-        return model_from_dict(document.get("model", {}))
+        return model_from_dict(document.get("model") or {})
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{file}: {error}") from None
+        raise ValueError(f"{file} holds no valid model: {error}") from None

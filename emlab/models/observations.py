@@ -18,6 +18,8 @@ from emlab.emissions.parameters import Kind, checked
 from emlab.emissions.values import BadValueError, Encoded
 from emlab.models.table import Table, read
 
+MAX_STATES = 4096
+
 _UNWEIGHTED = np.empty(0)
 
 
@@ -182,7 +184,7 @@ def known_states(states: Any, n_rows: int, n_states: int | None) -> Floats:
             f"states has {len(raw)} entries but x has {n_rows} rows; give one for each"
         )
     known = np.where(raw == raw, raw, -1.0)
-    limit = 2**16 if n_states is None else n_states
+    limit = MAX_STATES if n_states is None else n_states
     if (bad := (known < -1) | (known >= limit) | (np.floor(known) != known)).any():
         row = int(bad.argmax())
         raise ValueError(

@@ -1,11 +1,16 @@
 """A chain that starts from its own stationary distribution."""
 
+from operator import itemgetter
+
 import numpy as np
 
 from emlab.compute.arrays import Floats
+from emlab.compute.jit import kernel
 from emlab.emissions.parameters import normalised
 
 _RARE = 1e-300
+_SHRINK = 1e-3  # One step leaves a probability at least this share of itself.
+_MAX_STEPS = 200
 
 
 def stationary_distribution(transition: Floats) -> Floats:
@@ -28,58 +33,91 @@ def stationary_distribution(transition: Floats) -> Floats:
 
 
 def _eliminate(transition: Floats) -> Floats:
-    """Grassmann, Taksar and Heyman's elimination, which never subtracts and so suits tiny entries."""
-    reduced, distribution = transition.copy(), np.ones(len(transition))
-    for k in range(len(reduced) - 1, 0, -1):
-        leaving = max(reduced[k, :k].sum(), _RARE)
-        reduced[:k, :k] += reduced[:k, k, None] * (reduced[k, :k] / leaving)
-        reduced[:k, k] /= leaving
-    for k in range(1, len(reduced)):
-        distribution[k] = distribution[:k] @ reduced[:k, k]
-        distribution[: k + 1] /= distribution[: k + 1].sum()
+    distribution = np.ones(len(transition))
+    _reduce(transition.copy(), distribution)
     return distribution
 
 
-def start_gradient(starts: Floats, transition: Floats, distribution: Floats) -> Floats:
+@kernel
+def _reduce(chain: Floats, distribution: Floats) -> None:
+    """Grassmann, Taksar and Heyman's elimination. It never subtracts, which suits tiny entries."""
+    for k in range(len(chain) - 1, 0, -1):
+        leaving = 0.0
+        for j in range(k):
+            leaving += chain[k, j]
+        for i in range(k):
+            chain[i, k] /= max(leaving, _RARE)
+            for j in range(k):
+                chain[i, j] += chain[i, k] * chain[k, j]
+    for k in range(1, len(chain)):
+        entering = 0.0
+        for i in range(k):
+            entering += distribution[i] * chain[i, k]
+        distribution[k] = entering
+        for i in range(k + 1):
+            distribution[i] /= 1.0 + entering
+
+
+def fundamental_matrix(transition: Floats, distribution: Floats) -> Floats:
+    """Z (K, K), with which a change dA that keeps the rows' sums moves π by π dA Z."""
+    return np.linalg.pinv(np.eye(len(transition)) - transition + distribution)
+
+
+def start_gradient(starts: Floats, distribution: Floats, fundamental: Floats) -> Floats:
     """The gradient (K, K) of Σ starts_i log π_i(A) in A, up to a constant in each row."""
-    system = np.eye(len(transition)) - transition + distribution
     pull = np.divide(starts, distribution, out=np.zeros_like(starts), where=distribution > _RARE)
-    return np.outer(distribution, np.linalg.lstsq(system, pull)[0])
+    return np.outer(distribution, fundamental @ pull)
 
 
 def maximize_stationary(starts: Floats, counts: Floats, previous: Floats) -> Floats:
     """The A that maximises Σ counts_ij log a_ij + Σ starts_i log π_i(A). Zeros stay zero.
 
-    There is no closed form, so it is climbed in logits, scaled by the information in the counts.
+    There is no closed form, so it is climbed by Fisher scoring, with steps halved until they gain.
     """
-    from scipy.optimize import minimize
-
-    free, totals = previous > 0, counts.sum(axis=1, keepdims=True)
+    free = previous > 0
     solve = _eliminate if free.all() else stationary_distribution
-    scale = 1 / np.sqrt(counts + starts.sum() * previous + 1e-3)
 
-    def value(transition: Floats, distribution: Floats) -> float:
-        logs = np.log(np.maximum(transition, _RARE)), np.log(np.maximum(distribution, _RARE))
-        return float((counts * logs[0]).sum() + starts @ logs[1])
-
-    ordinary = np.maximum(normalised(counts, previous), 1e-3 * previous)
-    candidates = (previous, normalised(ordinary, previous))
-    origin = max(candidates, key=lambda matrix: value(matrix, solve(matrix)))
-
-    def matrix(step: Floats) -> Floats:
-        odds = np.maximum(
-            origin * np.exp(np.clip(scale * step.reshape(scale.shape), -50, 50)), _RARE
-        )
-        return normalised(odds * free, previous)
-
-    def loss(step: Floats) -> tuple[float, Floats]:
-        transition = matrix(step)
+    def point(odds: Floats) -> tuple[float, Floats, Floats]:
+        transition = normalised(np.maximum(odds, _RARE) * free, previous)
         distribution = solve(transition)
-        pull = transition * start_gradient(starts, transition, distribution)
-        gradient = counts + pull - transition * (totals + pull.sum(axis=1, keepdims=True))
-        return -value(transition, distribution), -(scale * gradient).ravel()
+        logs = np.log(np.maximum(transition, _RARE)), np.log(np.maximum(distribution, _RARE))
+        return float(np.vdot(counts, logs[0]) + starts @ logs[1]), transition, distribution
 
-    options = {"ftol": 1e-16, "gtol": 1e-8, "maxiter": 500}
-    return matrix(
-        minimize(loss, np.zeros(scale.size), jac=True, method="L-BFGS-B", options=options).x
-    )
+    ordinary = np.maximum(normalised(counts, previous), _SHRINK * previous)
+    value, transition, distribution = max(point(previous), point(ordinary), key=itemgetter(0))
+    for _ in range(_MAX_STEPS):
+        step, slope = _scoring_step(starts, counts, transition, distribution)
+        while slope > 1e-14 * (1 + abs(value)):
+            trial = point(np.maximum(transition + step, _SHRINK * transition))
+            if trial[0] > value + 0.25 * slope:
+                value, transition, distribution = trial
+                break
+            step, slope = step / 2, slope / 2
+        else:
+            break
+    return transition
+
+
+def _scoring_step(
+    starts: Floats, counts: Floats, transition: Floats, distribution: Floats
+) -> tuple[Floats, float]:
+    """The inverse information times the gradient, (K, K), and the gain that the gradient promises.
+
+    The information is that of a multinomial for each row, plus that of one for the starts. The
+    second has rank K, so Woodbury's identity leaves only a K × K system.
+    """
+    fundamental, n_starts = fundamental_matrix(transition, distribution), starts.sum()
+    totals = counts.sum(axis=1) + 1e-3 * n_starts * distribution + _RARE
+
+    def by_rows(scaled: Floats) -> Floats:
+        """The rows' inverse information times a gradient, given as a_ij times its entries."""
+        return (scaled - transition * scaled.sum(axis=1, keepdims=True)) / totals[:, None]
+
+    plain = by_rows(counts + transition * start_gradient(starts, distribution, fundamental))
+    weights = distribution**2 / totals
+    spread = np.diag(weights @ transition) - (transition.T * weights) @ transition
+    root = fundamental * np.sqrt(n_starts / np.maximum(distribution, 1e-100)) * (distribution > 0)
+    system = np.eye(len(starts)) + root.T @ spread @ root
+    excess = root @ np.linalg.lstsq(system, distribution @ plain @ root)[0]
+    step = plain - by_rows(transition * np.outer(distribution, excess))
+    return step, float(np.vdot(plain * totals[:, None], step / np.maximum(transition, _RARE)))

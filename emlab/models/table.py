@@ -1,13 +1,17 @@
 """From data as users hold it to rows and sequence bounds, and back to pandas."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Ints
+from emlab.compute.arrays import Array, Ints, largest, smallest
 from emlab.emissions.values import Raw
+
+MAX_ROWS = 2**32  # In one sequence.
+_WIDEST_ROW = 16  # Longer lists of numbers are taken for sequences, not for rows.
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,9 @@ def _is_pandas(x: Any) -> bool:
 
 def read(x: Any, lengths: Any, n_features: int | None = None, chain: bool = True) -> Table:
     """Read `x` and `lengths`. `n_features`, where known, settles what a nested list means."""
+    indexed = _is_pandas(x)
     if isinstance(x, list | tuple) and _holds_sequences(x, lengths, n_features, chain):
-        x, lengths = _join(x), [len(sequence) for sequence in x]
+        x, lengths, indexed = _join(x), list(map(len, x)), all(map(_is_pandas, x))
     raw = _rows(x)
     if n_features is not None and raw.shape[1] != n_features:
         if len(raw):
@@ -55,7 +60,7 @@ def read(x: Any, lengths: Any, n_features: int | None = None, chain: bool = True
             )
         raw = np.empty((0, n_features))
     offsets = offsets_of(lengths, len(raw)) if lengths is not None else np.array([0, len(raw)])
-    return Table(raw, offsets, x.index if _is_pandas(x) else None)
+    return Table(raw, offsets, x.index if indexed else None)
 
 
 def _holds_sequences(x: Any, lengths: Any, n_features: int | None, chain: bool) -> bool:
@@ -67,25 +72,28 @@ def _holds_sequences(x: Any, lengths: Any, n_features: int | None, chain: bool) 
     sizes = {len(item) for item in x}
     if _is_pandas(first) or np.ndim(np.array(first[:1], dtype=object)) > 1 or len(sizes) > 1:
         sequences = True
-    elif lengths is not None or (plain and sizes == {1}) or (n_features or 1) > 1:
+    elif lengths is not None or sizes == {1} or (n_features or 1) > 1:
         sequences = False
-    elif plain and n_features is None and chain and len(x) > len(first):
+    elif n_features == 1 or (chain and not plain) or (plain and not chain):
+        sequences = chain or n_features == 1
+    elif len(first) < min(len(x), _WIDEST_ROW + 1):
         raise ValueError(
             f"x could be {len(x)} observations of {len(first)} columns, or {len(x)} sequences of "
-            f"{len(first)} steps; pass np.array(x) for the first, or a list of arrays for the second"
+            f"{len(first)} steps; pass np.array(x) for the first, or for the second "
+            "np.concatenate(x) with lengths"
         )
     else:
-        sequences = chain or not plain or n_features == 1
-    if sequences and lengths is not None and list(lengths) != [len(item) for item in x]:
+        sequences = True
+    if sequences and lengths is not None and not np.array_equal(lengths, list(map(len, x))):
         raise ValueError("lengths disagrees with x, which is a list of sequences; leave it out")
     return sequences
 
 
 def _join(sequences: Any) -> Any:
     filled = [sequence for sequence in sequences if len(sequence)] or sequences[:1]
-    if all(type(sequence) is np.ndarray and sequence.dtype.kind in "biuf" for sequence in filled):
-        if len({sequence.shape[1:] for sequence in filled}) == 1:
-            return np.concatenate(filled)
+    numeric = all(type(item) is np.ndarray and item.dtype.kind in "biuf" for item in filled)
+    if numeric and len({item.shape[1:] for item in filled}) == 1:
+        return np.concatenate(filled)
     parts = filled if all(map(_is_pandas, filled)) else [_rows(sequence) for sequence in filled]
     widths = [part.shape[1] if part.ndim > 1 else 1 for part in parts]
     for sequence, width in zip(filled, widths, strict=True):
@@ -99,10 +107,15 @@ def _join(sequences: Any) -> Any:
         return np.concatenate(parts)
     import pandas as pd
 
-    if parts is not filled:
-        return np.concatenate([np.asarray(part, dtype=object) for part in parts])
-    if (joined := pd.concat(parts)).ndim > 1 and joined.shape[1] != widths[0]:
+    frames = [
+        part.to_frame(0) if isinstance(part, pd.Series) else pd.DataFrame(part) for part in parts
+    ]
+    if (joined := pd.concat(frames)).shape[1] != widths[0]:
         raise ValueError("x: the sequences' columns have different names; name them alike")
+    # Categories that differ between sequences would otherwise turn into plain numbers.
+    for position, dtype in enumerate(frames[0].dtypes):
+        if isinstance(dtype, pd.CategoricalDtype):
+            joined.isetitem(position, joined.iloc[:, position].astype("category"))
     return joined
 
 
@@ -154,14 +167,16 @@ def _frame_rows(frame: Any) -> Raw:
 
 def offsets_of(lengths: Any, n_rows: int | None = None, name: str = "lengths") -> Ints:
     """The bounds of sequences of these lengths, which must add up to `n_rows` if that is given."""
-    sizes = np.asarray(lengths)
-    if sizes.ndim != 1 or sizes.dtype.kind not in "iuf":
+    sizes = None
+    with suppress(ValueError):
+        sizes = np.asarray(lengths)
+    if sizes is None or sizes.ndim != 1 or sizes.dtype.kind not in "iuf":
         raise ValueError(f"{name} must be a list of whole numbers, one for each sequence")
-    if sizes.size and (sizes.dtype.kind == "f" or sizes.min() < 0):
-        if (bad := ~((sizes >= 0) & (sizes < np.inf) & (np.floor(sizes) == sizes))).any():
-            first = int(bad.argmax())
+    if sizes.size and (sizes.dtype.kind == "f" or smallest(sizes) < 0 or largest(sizes) > MAX_ROWS):
+        bad = ~((sizes >= 0) & (sizes <= MAX_ROWS) & (np.floor(sizes) == sizes))
+        if bad[first := bad.argmax()]:
             raise ValueError(
-                f"{name}[{first}] is {sizes[first]}; give a whole number, zero or more"
+                f"{name}[{first}] is {sizes[first]}; give a whole number from 0 to {MAX_ROWS:,}"
             )
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.add.accumulate(sizes.astype(np.int64, copy=False), out=offsets[1:])

@@ -1,0 +1,38 @@
+"""Comparing optima without being fooled by an unbounded likelihood.
+
+A state that shrinks onto a point or two, or onto values that are equal only because they were
+rounded, gains as much likelihood as the floors allow. The search takes that gain back. What a real
+outlier or a stuck sensor earns does not come from the spike, and survives.
+"""
+
+import numpy as np
+
+from emlab.fitting.problem import ModelProblem, Point
+
+
+def merit(problem: ModelProblem, point: Point) -> float:
+    """The objective, less what spikes in the density contribute to it."""
+    model, data = point.model, problem.data
+    handful = min(2 * model.emission.n_features + model.n_states + 4, len(data) // 4)
+    if not model.emission.floored and point.statistics.visits.min() > 3 * handful:
+        return point.objective
+    gamma, values = model.smooth(data), data.encoded.values
+    height = (gamma * np.maximum(data.log_density(model.emission), -1e100)).sum(axis=1)
+    rounding = gamma @ _finer_than_recorded(problem, point)
+    height = (height - rounding)[(values == values).all(axis=1)]
+    if len(height) <= handful:
+        return point.objective - float(rounding.sum())
+    ceiling = np.partition(height, -handful - 1)[-handful - 1] + 1.0
+    return point.objective - float(rounding.sum() + np.maximum(height - ceiling, 0.0).sum())
+
+
+def _finer_than_recorded(problem: ModelProblem, point: Point) -> np.ndarray:
+    """For each floored state, by how much its peak exceeds one over the data's resolution."""
+    emission, excess = point.model.emission, np.zeros(point.model.n_states)
+    if emission.floored:
+        gaps = np.diff(problem.setting.sample, axis=0)
+        step = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
+        floored, varies = list(emission.floored), step < np.inf
+        widths = np.sqrt(2 * np.pi * emission.variance()[floored][:, varies])
+        excess[floored] = np.log(np.maximum(step[varies] / np.maximum(widths, 1e-300), 1.0)).sum(1)
+    return excess

@@ -1,0 +1,69 @@
+"""Leaving a local optimum: split states, let EM settle, and merge the pairs that cost least.
+
+EM cannot move a state from where there are two too many to where there is one too few, but with
+states to spare it seldom has to.
+"""
+
+import numpy as np
+
+from emlab.compute.arrays import Floats, Ints
+from emlab.fitting.problem import Point
+from emlab.fitting.starts import Starter
+from emlab.models import Model
+
+_TRIED = 3  # Pairs whose merger is scored exactly.
+
+
+def _posterior(starter: Starter, point: Point) -> tuple[Floats, Floats]:
+    model = point.model
+    transitions = point.statistics.transitions if model.is_chain else np.eye(model.n_states)
+    return model.smooth(starter.data), transitions
+
+
+def split(starter: Starter, point: Point, states: Ints, view: Floats) -> Model:
+    """The model with these states cut in two, across the direction in which the view varies most."""
+    model, (gamma, transitions) = point.model, _posterior(starter, point)
+    weights = gamma[:, states].T.copy()
+    centres = weights @ view.T / (weights.sum(axis=1, keepdims=True) + 1e-300)
+    directions = starter.rng.standard_normal(centres.shape)
+    for _ in range(3):
+        along = directions @ view - (directions * centres).sum(axis=1, keepdims=True)
+        directions = (weights * along) @ view.T
+        directions /= abs(directions).max(axis=1, keepdims=True) + 1e-300
+    moved = (weights * np.where(along > 0, 0.95, 0.05)).T
+    gamma[:, states] -= moved
+    gamma, parents = np.hstack([gamma, moved]), np.append(np.arange(model.n_states), states)
+    # Share out each pair of parents' transitions as their children follow each other.
+    children, pairs = np.eye(model.n_states)[parents], gamma[:-1].T @ gamma[1:] + 1e-6
+    pairs *= (transitions / (children.T @ pairs @ children))[np.ix_(parents, parents)]
+    return starter.from_posterior(gamma, pairs, model.emission.take(parents))
+
+
+def merge(starter: Starter, point: Point) -> Model:
+    """The model with one state fewer, having merged the pair that loses least likelihood."""
+    model, (gamma, transitions) = point.model, _posterior(starter, point)
+    candidates = []
+    for kept, gone in _cheapest_pairs(starter, model, gamma, transitions):
+        others = np.delete(np.arange(model.n_states), gone)
+        joined = np.eye(model.n_states)[:, others]
+        joined[gone] = joined[kept]
+        counts, about = joined.T @ transitions @ joined, model.emission.take(others)
+        candidates.append(starter.from_posterior(gamma @ joined, counts, about, doubt=0.001))
+    return max(candidates, key=lambda candidate: candidate.score(starter.data))
+
+
+def _cheapest_pairs(starter: Starter, model: Model, gamma: Floats, transitions: Floats) -> Ints:
+    """Pairs (larger, smaller) ranked by how little their emissions and transitions differ."""
+    visits = np.einsum("tk->k", gamma) + 1e-9
+    cross = gamma.T @ np.maximum(starter.data.log_density(model.emission), -1e100)
+    divergence = (cross.diagonal()[:, None] - cross) / visits[:, None]
+    # Giving the smaller state's observations to the larger costs at most their divergence.
+    pooled = np.outer(visits, visits) / (visits[:, None] + visits)
+    loss = pooled * np.log1p(np.maximum(np.minimum(divergence, divergence.T), 0.0))
+    if model.is_chain:
+        for counts in (transitions, transitions.T):
+            roots = np.sqrt(counts / (counts.sum(axis=1, keepdims=True) + 1e-9))
+            loss += 0.5 * pooled * (1 - roots @ roots.T)
+    larger = np.argsort(np.argsort(visits))
+    pairs = np.argwhere(larger[:, None] > larger)
+    return pairs[np.argsort(loss[pairs[:, 0], pairs[:, 1]])[:_TRIED]]
