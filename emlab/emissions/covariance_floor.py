@@ -48,6 +48,18 @@ def floor_covariance(covariance: Floats, previous: Floats, setting: Setting) -> 
     )
 
 
+def floored_columns(covariances: Floats, floor: Floats | float, floored: tuple[int, ...]) -> Array:
+    """(K, D): the columns whose variance is at the floor; all, if a floored state is collinear."""
+    variances = covariances.diagonal(0, 1, 2)
+    low = variances <= 1.001 * floor
+    for k in floored:
+        rest = np.flatnonzero(~low[k])
+        sd = np.sqrt(variances[k, rest])
+        correlation = covariances[k][np.ix_(rest, rest)] / np.outer(sd, sd)
+        low[k] |= not low[k].any() or np.linalg.eigvalsh(correlation).min(initial=1.0) < 1e-3
+    return low
+
+
 def _correlation(matrix: Floats, like: Floats) -> Floats:
     sd = np.sqrt(abs(like.diagonal()))
     return matrix / np.outer(sd, sd)
