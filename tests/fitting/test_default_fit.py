@@ -86,3 +86,20 @@ def test_no_component_collapses_on_the_acidity_of_lakes(published, seed):
 def test_every_seed_finds_the_same_optimum_for_the_geyser(published):
     scores = [em.fit_hmm(published("geyser"), 2, seed=seed).log_likelihood for seed in range(4)]
     assert np.ptp(scores) < 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_tight_cluster_is_not_mistaken_for_a_collapse(seed):
+    """About fifteen points, with a tenth of the others' deviation in each of five columns."""
+    means = [[0.0] * 5, [3.0] * 5, [0.5] * 5]
+    truth = em.Mixture([0.45, 0.45, 0.1], em.Gaussian(means, [1, 1, 0.01], "spherical"))
+    x, _ = truth.sample(150, seed)
+    fit = em.fit_mixture(x, 3, covariance_type="spherical")
+    assert fit.log_likelihood > em.run_em(truth, x).log_likelihood - 1
+
+
+def test_symbols_that_a_long_sequence_shows_only_once_remain_possible():
+    truth = em.HMM([0.5, 0.5], [[0.95, 0.05], [0.05, 0.95]], em.Categorical(np.eye(2) * 0.6 + 0.2))
+    x, _ = truth.sample(60_000)
+    x[500::3000] = np.arange(2, 22)
+    assert_sound(em.fit_hmm(x, 2, "categorical"), x)
