@@ -37,7 +37,9 @@ def to_hmmlearn(model: Model, **arguments: Any) -> Any:
     if reason := Hmmlearn().declines("em", model):
         raise ValueError(f"model cannot be converted: {reason}.")
     with _quiet():
-        return _load(_construct(_class_for(model), model, init_params="", **arguments), model)
+        return load_parameters(
+            _construct(_class_for(model), model, init_params="", **arguments), model
+        )
 
 
 def from_hmmlearn(fitted: Any) -> HMM:
@@ -58,7 +60,7 @@ def _construct(cls: Any, shape: Model, **arguments: Any) -> Any:
     if emission.name == "categorical":
         arguments["n_features"] = emission.probabilities.shape[1]
     elif emission.name == "multinomial":
-        arguments["n_trials"] = emission.n_trials
+        arguments["n_trials"] = None if emission.totals_vary else emission.n_trials
     elif emission.name == "gaussian":
         arguments["covariance_type"] = emission.covariance_type
     elif emission.name == "mixture":
@@ -67,7 +69,8 @@ def _construct(cls: Any, shape: Model, **arguments: Any) -> Any:
     return cls(n_components=shape.n_states, **arguments)
 
 
-def _load(target: Any, model: Any) -> Any:
+def load_parameters(target: Any, model: Any) -> Any:
+    """Assign the model's parameters to hmmlearn's attributes on `target`, and return it."""
     emission = model.emission
     target.startprob_, target.transmat_ = np.array(model.start), np.array(model.transition)
     if emission.name != "categorical":
@@ -91,10 +94,9 @@ def _read_emission(source: Any) -> Any:
     if hasattr(source, "lambdas_"):
         return emission_named("poisson", source.lambdas_)
     if hasattr(source, "n_trials"):
-        trials = np.unique(source.n_trials).tolist()
-        if len(trials) != 1 or trials[0] is None:
-            raise ValueError("fitted.n_trials must be one number, the same for every row.")
-        return emission_named("multinomial", source.emissionprob_, trials[0])
+        totals = [] if source.n_trials is None else np.unique(source.n_trials)
+        usual = max(int(np.median(source.n_trials)), 1) if len(totals) else 1
+        return emission_named("multinomial", source.emissionprob_, usual, len(totals) != 1)
     if hasattr(source, "emissionprob_"):
         return emission_named("categorical", source.emissionprob_)
     kind, means = source.covariance_type, np.asarray(source.means_)
@@ -200,6 +202,8 @@ class Hmmlearn(Backend):
     ) -> str | None:
         if lengths is not None and not np.all(lengths):
             return "hmmlearn's kernels reach outside their arrays on a sequence of length 0"
+        if operation == "sample" and model.emission.options.get("totals_vary"):
+            return "hmmlearn samples a multinomial only with a fixed number of trials"
         return super().declines(operation, model, x, lengths)
 
     def prepare(
@@ -232,7 +236,7 @@ class Hmmlearn(Backend):
         return Call(
             lambda: self._with_fallback(target, model, lambda: method(data, lengths)),
             read,
-            lambda: _load(target, model),
+            lambda: load_parameters(target, model),
             _quiet,
         )
 
@@ -258,7 +262,7 @@ class Hmmlearn(Backend):
         settings |= self._own_arguments(model) | {"n_iter": n_iter, "tol": -np.inf}
         cls = _exact_gmmhmm() if model.emission.name == "mixture" else _class_for(model)
         with _quiet():
-            return _load(_construct(cls, model, init_params="", **settings), model)
+            return load_parameters(_construct(cls, model, init_params="", **settings), model)
 
     def _with_fallback(self, target: Any, start: Model, work: Callable[[], Any]) -> Any:
         """Do `work`. If scaling underflows, `target` goes over to logs for good and tries again."""
@@ -267,7 +271,7 @@ class Hmmlearn(Backend):
         except ValueError as error:
             if self.implementation or "underflow" not in str(error):
                 raise
-        _load(target, start).implementation = "log"
+        load_parameters(target, start).implementation = "log"
         return work()
 
     def _default_fit(self, shape: Model, data: np.ndarray, lengths: np.ndarray, seed: int) -> Call:

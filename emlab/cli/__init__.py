@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from emlab.cli import backends, check, init, report, run
+from emlab.cli import apply, backends, check, fit, init, report, run, simulate
 from emlab.cli.notices import announce_compiling
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -26,6 +26,8 @@ def _register(name: str, command: Callable[..., None]) -> None:
         try:
             with on_compile(announce_compiling):
                 command(**arguments)
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough; Typer ends quietly
+            raise
         except (ValueError, OSError) as error:
             typer.echo(f"Error: {error}", err=True)
             raise typer.Exit(2) from error
@@ -39,6 +41,9 @@ _register("run", run.run)
 _register("report", report.report)
 _register("check", check.check)
 _register("backends", backends.backends)
+_register("fit", fit.fit)
+_register("apply", apply.apply)
+_register("simulate", simulate.simulate)
 
 
 def main() -> None:

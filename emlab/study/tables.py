@@ -77,7 +77,7 @@ def read_table(
         if (moved := np.diff(rows) != 1).any():
             notes.append(
                 f"The rows of a sequence are not all adjacent, from line "
-                f"{sheet.lines[rows[moved.argmax()]]} on; each sequence takes its own in file order."
+                f"{sheet.lines[rows[moved.argmax()]]} on; each keeps its own in file order."
             )
     if time:
         times, remarks = _times(sheet, sheet.position(time), rows, lengths)

@@ -1,0 +1,50 @@
+"""How sure a fit's parameters are, and how well a model describes the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from emlab.analysis.decoding import Decoding
+from emlab.fitting.residuals import pseudo_residuals
+
+RESIDUAL_ROWS = 100_000  # More would show nothing that these do not.
+_MAX_WORK = 2e10  # Roughly the multiplications that standard errors may take.
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    summary: pd.DataFrame | None  # as `Fit.summary` gives it
+    notes: tuple[str, ...]  # on the summary, or its absence
+    residuals: np.ndarray  # (n, D), of the first n rows
+    lengths: np.ndarray  # of the sequences among those rows
+
+    def autocorrelation(self, column: int) -> tuple[float, int]:
+        """The correlation of successive residuals within sequences, and the number of pairs."""
+        values = self.residuals[:, column]
+        paired = np.isfinite(values[1:]) & np.isfinite(values[:-1])
+        paired[np.cumsum(self.lengths)[:-1] - 1] = False
+        before, after = values[:-1][paired], values[1:][paired]
+        if len(before) < 3 or not before.std() * after.std():
+            return np.nan, len(before)
+        return float(np.corrcoef(before, after)[0, 1]), len(before)
+
+
+def diagnose(decoding: Decoding) -> Diagnosis:
+    ends = np.unique(np.minimum(np.cumsum(decoding.table.lengths), RESIDUAL_ROWS))
+    lengths = np.diff(ends, prepend=0)
+    residuals = pseudo_residuals(decoding.named.model, decoding.x.iloc[: ends[-1]], lengths)
+    return Diagnosis(*_summary(decoding), np.asarray(residuals, float), lengths)
+
+
+def _summary(decoding: Decoding) -> tuple[pd.DataFrame | None, tuple[str, ...]]:
+    if (fit := decoding.fit) is None:
+        return None, ()
+    (rows, width), states = decoding.x.shape, fit.model.n_states
+    if fit.n_parameters > 2000 or fit.n_parameters * rows * states * (states + width) > _MAX_WORK:
+        return None, (
+            f"Standard errors of {fit.n_parameters:,} parameters on {rows:,} rows would take "
+            "long, and were left out. In Python, emlab.summarize computes them.",
+        )
+    summary = fit.summary()
+    return summary, tuple(summary.attrs.get("notes", ()))

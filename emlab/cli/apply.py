@@ -1,0 +1,44 @@
+"""`emlab apply`: a saved model on a new file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from emlab.cli import data_options as shared
+
+
+def apply(
+    model: shared.SavedModel,
+    data: shared.Data,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMES", help="The observed columns.", show_default="the model's"),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Where results go.", show_default="results/<data>-applied"
+        ),
+    ] = None,
+    stationary: shared.Stationary = False,
+    sequence: shared.Sequence = None,
+    time: shared.Time = None,
+    known_states: shared.Known = None,
+    encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    decimal: shared.Decimal = None,
+    missing: shared.Missing = None,
+    blank_rows: shared.BlankRows = None,
+) -> None:
+    """Decode a file with a saved model. Writes states.csv and report.html."""
+    from emlab.analysis.decoding import apply_model
+    from emlab.analysis.folder import check_destination
+    from emlab.analysis.saved import model_file
+    from emlab.analysis.source import Source
+
+    style = shared.style(encoding, separator, decimal, missing, blank_rows)
+    source = Source(data, shared.names(columns), sequence, time, known_states, style)
+    model, out = model_file(model), out or Path("results", f"{data.stem}-applied")
+    check_destination(out, ("states.csv", "report.html"), [data, model])
+    shared.finish(apply_model(model, source, stationary), out)

@@ -1,0 +1,73 @@
+"""The options that `fit` and `apply` share, and how both end."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from emlab.analysis.decoding import Decoding
+    from emlab.study.sheet import Style
+
+
+def _option(metavar: str, text: str, panel: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+_ROLES, _FILE = "Other columns", "If the file leaves room for doubt"
+
+Data = Annotated[Path, typer.Argument(help="A CSV or TSV file with a header.", show_default=False)]
+SavedModel = Annotated[
+    Path, typer.Argument(help="A model.json, or the folder that holds it.", show_default=False)
+]
+Stationary = Annotated[
+    bool, typer.Option("--stationary", help="Start the chain in its stationary distribution.")
+]
+Sequence = Annotated[str | None, _option("NAME", "Says which sequence a row is in.", _ROLES)]
+Time = Annotated[str | None, _option("NAME", "Times or dates, which must be in order.", _ROLES)]
+Known = Annotated[str | None, _option("NAME", "The state, on rows where it is known.", _ROLES)]
+Encoding = Annotated[str | None, _option("NAME", "Such as cp1252, if it is not UTF-8.", _FILE)]
+Separator = Annotated[str | None, _option("MARK", "Between cells: a character, or tab.", _FILE)]
+Decimal = Annotated[Literal[".", ","] | None, _option(".|,", "The decimal mark.", _FILE)]
+Missing = Annotated[
+    list[str] | None, _option("TEXT", "Also means a missing value, such as -999.", _FILE)
+]
+BlankRows = Annotated[
+    Literal["skip", "missing"] | None, _option("skip|missing", "What an empty row is.", _FILE)
+]
+
+
+def names(values: list[str] | None) -> tuple[str, ...]:
+    """Those of a repeated option, or of one with commas. Quotation marks protect a comma."""
+    import csv
+
+    return tuple(
+        name.strip() for row in csv.reader(values or [], skipinitialspace=True) for name in row
+    )
+
+
+def style(
+    encoding: str | None,
+    separator: str | None,
+    decimal: str | None,
+    missing: list[str] | None,
+    blank_rows: Literal["skip", "missing"] | None,
+) -> "Style":
+    from emlab.study.sheet import Style
+
+    separator = "\t" if separator in ("tab", "\\t") else separator
+    return Style(encoding or Style.encoding, separator, decimal, tuple(missing or ()), blank_rows)
+
+
+def finish(decoding: "Decoding", out: Path) -> None:
+    """Write the results, and print their summary."""
+    from rich.console import Console
+
+    from emlab.report.fit import write_fit_report
+    from emlab.report.terminal import render_terminal
+
+    document, written, kept = write_fit_report(decoding, out)
+    Console().print(render_terminal(document.sections[0].blocks))
+    if kept:
+        typer.echo(f"The earlier results are now in {kept}")
+    typer.echo(f"Written to {out}: {', '.join(written)}")

@@ -1,0 +1,39 @@
+"""`emlab simulate`: data from a saved model."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from emlab.cli import data_options as shared
+
+
+def simulate(
+    model: shared.SavedModel,
+    length: Annotated[int, typer.Option(min=1, help="Rows in each sequence.")] = 1000,
+    sequences: Annotated[int, typer.Option(min=1, help="How many sequences.")] = 1,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same data.")] = 0,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A new CSV file.", show_default="standard output"),
+    ] = None,
+) -> None:
+    """Draw data, with their true states, from a saved model."""
+    from emlab.analysis import rows
+    from emlab.analysis.folder import publish
+    from emlab.analysis.saved import load_named, model_file
+
+    if out and out.exists():
+        raise ValueError(f"{out} already exists; give --out the name of a new file")
+    columns = rows.simulate(load_named(model_file(model)), length, sequences, seed)
+    if out is None:
+        rows.write_columns(columns, sys.stdout)
+        return
+
+    def write(path: Path) -> None:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            rows.write_columns(columns, file)
+
+    publish(out.parent, {out.name: write})
+    typer.echo(f"Written to {out}: {length * sequences:,} rows")

@@ -1,0 +1,30 @@
+"""GMMHMM's "tied": one covariance for each state, shared by that state's components."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from emlab.compute.arrays import Floats
+from emlab.emissions.gaussian import Gaussian
+
+
+@dataclass(frozen=True, eq=False)
+class TiedWithinStates(Gaussian):
+    """Full covariances, of which each run of `n_mix` stays equal: their statistics are pooled."""
+
+    n_mix: int = 1
+
+    @classmethod
+    def nearest(cls, components: Gaussian, mixing: Floats) -> Self:
+        """These components with each state's mean covariance."""
+        matrices = components.covariances.reshape(*mixing.shape, *components.covariances.shape[1:])
+        pooled = np.einsum("km,kmij->kij", mixing, matrices).repeat(mixing.shape[1], axis=0)
+        return cls(components.means, pooled, "full", mixing.shape[1])
+
+    def _with_covariances(self, means: Floats, scatter: Floats, weight: Floats, *rest: Any) -> Self:
+        def pooled(sums: Floats) -> Floats:
+            by_state = sums.reshape(-1, self.n_mix, *sums.shape[1:])
+            return by_state.mean(axis=1).repeat(self.n_mix, axis=0)
+
+        return super()._with_covariances(means, pooled(scatter), pooled(weight), *rest)

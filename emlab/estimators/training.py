@@ -1,0 +1,58 @@
+"""EM from parameters that a user has assigned, in whole or in part."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from emlab.fitting.driver import Climb
+from emlab.fitting.problem import problem_of
+from emlab.models import Model
+
+_MAX_SWAPPED = 10  # With more states, trying every exchange of two costs more than the fit.
+
+
+def climb(
+    start: Model,
+    x: np.ndarray,
+    lengths: Any,
+    frozen: list[str],
+    prior: dict[str, Any],
+    n_iter: int,
+    monitor: Any,
+) -> Model:
+    """Plain EM. As in hmmlearn, the monitor sees the score from before each update."""
+    problem = problem_of(start, start.observe(x, lengths, keep=True), frozen, prior)
+    run = Climb(problem, start)
+    for remaining in range(n_iter - 1, -1, -1):
+        monitor.report(run.point.log_likelihood)
+        if monitor.converged or not remaining:
+            return problem.m_step(run.point)
+        run.advance(1, None)
+    return start
+
+
+def completed(found: Model, given: dict[str, np.ndarray], x: np.ndarray, lengths: Any) -> Model:
+    """`found` with the given blocks in place of its own, and its states numbered to suit them.
+
+    The states are first put in the order in which they occur, which is what a left-to-right
+    chain needs. Then two are exchanged wherever that raises the likelihood.
+    """
+    data = found.observe(x, lengths, keep=True)
+    sizes = np.diff(data.offsets)
+    steps = np.arange(len(data)) - np.repeat(data.offsets[:-1], sizes)
+    gamma = found.smooth(data)
+    order = np.argsort(steps @ gamma / np.maximum(gamma.sum(axis=0), 1e-300))
+
+    def scored(order: np.ndarray) -> tuple[float, Model]:
+        model = found.permute(order).with_parameters(given)
+        return model.score(data), model
+
+    best, model = scored(order)
+    for pair in itertools.combinations(range(len(order) * (len(order) <= _MAX_SWAPPED)), 2):
+        swapped = order.copy()
+        swapped[list(pair)] = order[list(pair[::-1])]
+        score, candidate = scored(swapped)
+        if score > best + 1e-6:
+            best, model, order = score, candidate, swapped
+    return model
