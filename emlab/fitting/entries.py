@@ -110,7 +110,7 @@ class Entries:
     def scales(self) -> Floats:
         """A notable change in each entry, in its own units, and no more than its room."""
         sizes = {name: np.where(block != 0, abs(block), 1.0) for name, block in self.blocks.items()}
-        scales = self.join(sizes | self.model.scales())
+        scales = self.join(sizes | self.model.magnitudes())
         return np.minimum(scales, np.where(self.of_kind(Kind.POSITIVE), self.values, self.room))
 
     def directions(self, held: Array, free: Array) -> Floats:

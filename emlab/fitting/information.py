@@ -10,7 +10,7 @@ from emlab.fitting.entries import Entries
 from emlab.fitting.problem import ModelProblem
 from emlab.models import HMM, Model
 from emlab.models.base import Expectations
-from emlab.models.stationary import start_gradient
+from emlab.models.stationary import fundamental_matrix, start_gradient
 
 MAX_PARAMETERS = 5000
 
@@ -58,9 +58,8 @@ def score(problem: ModelProblem, model: Model, expected: Expectations) -> dict[s
         for name in model.own_kinds()
     }
     if problem.stationary and isinstance(model, HMM):
-        own["transition"] += start_gradient(
-            own["start"] * model.start, model.transition, model.start
-        )
+        fundamental = fundamental_matrix(model.transition, model.start)
+        own["transition"] += start_gradient(own["start"] * model.start, model.start, fundamental)
     return own | model.emission.score(expected.emission, setting)
 
 
@@ -97,16 +96,13 @@ def _invert(information: Floats, tolerance: Floats) -> tuple[Floats, Floats]:
     return vectors[:, curved] / np.sqrt(values[curved]), np.linalg.qr(vectors[:, ~curved])[0]
 
 
-def _with_start(entries: Entries, directions: Floats) -> Floats:
-    """The directions, with the change that each makes to a stationary chain's start."""
+def _move_start(entries: Entries, directions: Floats) -> None:
+    """Write into each direction the change that it makes to a stationary chain's start."""
     start, transition = entries.blocks["start"], entries.blocks["transition"]
-    gradients = [
-        entries.join({"transition": start_gradient(one, transition, start)})
-        for one in np.diag(start)
-    ]
-    changes = directions @ np.transpose(gradients)
-    changes[abs(changes) < 1e-12 * start] = 0.0
-    return np.hstack([changes, directions[:, len(start) :]])
+    fundamental = fundamental_matrix(transition, start)
+    for moves in map(entries.split, directions):
+        change = start @ moves["transition"] @ fundamental
+        moves["start"][:] = np.where(abs(change) > 1e-12 * start, change, 0.0)
 
 
 def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = True) -> Precision:
@@ -143,7 +139,7 @@ def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = 
     tolerance = np.clip(4 * abs(slope) * fitted, 1e-5, 0.05)
     root, flat = _invert(information, tolerance + 1e-9 * total + 1e-8 * abs(information.diagonal()))
     if problem.stationary:
-        directions = _with_start(entries, directions)
+        _move_start(entries, directions)
     reach = abs(directions).max(axis=0, initial=0.0)
     relative = directions / np.where(reach > 0, reach, 1.0)
     involved = np.linalg.norm(flat.T @ relative, axis=0) > _INVOLVED
@@ -155,7 +151,7 @@ def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = 
 
 
 def _flag_unmoved(entries: Entries, flags: Array, unmoved: Array, stationary: bool) -> None:
-    """A probability that flagged entries determine is fixed if they all are, else on the boundary."""
+    """An entry that flagged ones determine is fixed if they all are, else on the boundary."""
     blocks = entries.split(flags)
     for name, still in entries.split(unmoved & (flags == "")).items():
         estimated = (blocks[name] != "fixed").sum(axis=-1, keepdims=True) > 1

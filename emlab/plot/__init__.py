@@ -1,4 +1,4 @@
-"""Pictures of models, data and fits. Each function draws on `ax`, or on new axes, and returns them."""
+"""Pictures of models, data and fits. Each is drawn on `ax`, or on new axes, which it returns."""
 
 from emlab.plot.diagnostics import residuals
 from emlab.plot.fits import selection, trace, transitions

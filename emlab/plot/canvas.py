@@ -73,5 +73,5 @@ def envelope(ax: Axes, time: Any, values: Floats) -> None:
     low, high = (
         np.append(v, v[-1]) for v in (f.reduceat(values, starts) for f in (np.fmin, np.fmax))
     )
-    ax.fill_between(time[np.append(starts, -1)], low, high, step="post", color=PALE, linewidth=0)
-    remark(ax, f"a sample of {len(values):,} rows, over the range of all")
+    ax.fill_between(time[np.append(starts, -1)], low, high, step="post", color=PALE, linewidth=0.8)
+    remark(ax, f"a sample from {len(values):,} rows; grey spans them all")

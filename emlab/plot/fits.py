@@ -20,7 +20,7 @@ from emlab.report.palette import INK
 
 _WRITTEN = 10  # The most states whose probabilities are written in their cells.
 _BOUNDS = 50  # The most updates whose ELBO is drawn; by then it lies on the trace.
-_WORK = 3 * 10**7  # Rows times states times updates that the ELBO may cost.
+_WORK = 16 * 10**6  # Rows times states times updates that the ELBO may cost.
 
 
 def transitions(model: HMM, ax: Axes | None = None) -> Axes:
@@ -54,7 +54,7 @@ def _probability(p: float) -> str:
 
 
 def trace(fit: Fit, ax: Axes | None = None) -> Axes:
-    """The log-likelihood after each update and, for the early updates, the ELBO that each reached."""
+    """The log-likelihood after each update, and the ELBO that each early update reached."""
     if not isinstance(fit, Fit):
         raise ValueError("fit must be what run_em, fit_hmm or fit_mixture returned")
     ax, size = canvas.axes(ax), len(fit.history)
