@@ -69,9 +69,11 @@ def run_locally(
 def dask_client(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise StudyError('A scheduler needs Dask: pip install "dask[distributed]"') from None
     try:
+        resolve_address(address)  # a client that is given a malformed one hangs as it closes
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise StudyError(

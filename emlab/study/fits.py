@@ -9,9 +9,12 @@ import numpy as np
 from emlab.backends import Backend
 from emlab.fitting import referee
 from emlab.fitting.audit import audit
+from emlab.fitting.entries import Entries
 from emlab.models import Model
 from emlab.study import recovery
+from emlab.study.data import Simulation
 from emlab.study.errors import failure
+from emlab.study.intervals import judge_intervals
 from emlab.study.problem import Problem
 from emlab.study.record import Details, Measures, Outcome
 from emlab.study.trial import Trial
@@ -70,10 +73,14 @@ def run_fit(trial: Trial, backend: Backend, problem: Problem, warm: bool) -> Out
 
     measures |= scores
     measures["heldout_observations"] = len(problem.heldout.x) if problem.heldout else None
-    if problem.truth and problem.well_specified:
-        model = recovery.match_states(model, problem.truth)
-        found, estimates = _recovery(model, problem.truth, problem.supervised)
+    if isinstance(trial.source, Simulation) and trial.well_specified:
+        model = recovery.match_states(model, trial.source.truth)
+        found, estimates = _recovery(model, trial.source.truth, problem.supervised)
         measures |= found
+        if trial.fit.intervals:
+            found, columns = judge_intervals(model, problem.data, trial.source)
+            measures |= found
+            estimates |= columns
         if len(estimates["parameter"]) <= MAX_STORED_ESTIMATES:
             details["estimates"] = estimates
     return Outcome(Measures(**measures | verdict), Details(model=model.to_dict(), **details))
@@ -169,15 +176,18 @@ def _recovery(
 ) -> tuple[dict[str, Any], dict[str, list[Any]]]:
     measures: dict[str, Any] = {}
     measures["parameter_error"], measures["block_errors"] = recovery.errors(model, truth)
-    true = recovery.entries(truth)
+    true = Entries(truth)
+    names = true.names()
     estimates: dict[str, list[Any]] = {
-        "parameter": list(true),
-        "block": [name.partition("[")[0] for name in true],
-        "truth": list(true.values()),
-        "estimate": list(recovery.entries(model).values()),
+        "parameter": names,
+        "block": [name.rpartition("[")[0] for name in names],
+        "truth": true.values.tolist(),
+        "estimate": Entries(model).values.tolist(),
     }
     if supervised:
+        if truth.emission.name == "mixture":  # its states are known, and its components are not
+            supervised = recovery.match_states(supervised, truth)
         overall, blocks = recovery.errors(supervised, truth)
         measures |= {"supervised_error": overall, "supervised_block_errors": blocks}
-        estimates["supervised"] = list(recovery.entries(supervised).values())
+        estimates["supervised"] = Entries(supervised).values.tolist()
     return measures, estimates

@@ -229,6 +229,7 @@ def _cell(source: Simulation | Recording, labels: dict[str, Any], point: Point, 
         x = source.x if isinstance(source, Recording) else source.truth.sample(1000, 0)[0]
         with located(f"fit: a {emission} model cannot fit this data"):
             blank = blank_model(read_for(x, None, emission, kind), states, emission, kind, options)
+            blank.observe(x)
         options = blank.emission.options
     shape = {
         "model": kind,

@@ -23,7 +23,6 @@ class Problem:
     def __init__(self, trial: Trial) -> None:
         self.name = trial.labels.problem
         self._labels, self._source, self._options = trial.labels, trial.source, trial.fit_options
-        self.well_specified = trial.well_specified
         self._remembered: dict[Any, Any] = {}
         self.truth = trial.source.truth if isinstance(trial.source, Simulation) else None
         self.data = trial.source.training(trial.labels.replicate)
@@ -51,9 +50,9 @@ class Problem:
 
     @cached_property
     def supervised(self) -> Model | None:
-        """The estimate from the true states; None if the data does not allow one."""
+        """The estimate from the true states; None if one of them never occurs."""
         labels, data = self._labels, self.data
-        if not self.well_specified or len(np.unique(np.asarray(data.states))) < labels.fit_states:
+        if len(np.unique(np.asarray(data.states))) < labels.fit_states:
             return None
         return fit_supervised(
             data.x,

@@ -2,22 +2,38 @@
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
+from emlab.emissions import Emission
+from emlab.emissions.mixture import MixtureEmission
 from emlab.models import Model
 
 
 def match_states(estimate: Model, truth: Model) -> Model:
     """`estimate` with its states in the order that puts their emissions nearest the truth's."""
-    true, found = _state_vectors(truth), _state_vectors(estimate)
-    cost = [np.square(found - vector).sum(1) for vector in true]
-    return estimate.permute(linear_sum_assignment(np.nan_to_num(cost, posinf=1e300))[1])
+    found, true = estimate.emission, truth.emission
+    if not (isinstance(found, MixtureEmission) and isinstance(true, MixtureEmission)):
+        return estimate.permute(linear_sum_assignment(_distances(found, true))[1])
+
+    # The labels of a state's components are arbitrary too: match them for each pair of states.
+    k, m = true.mixing.shape
+    pairs = _distances(found.components, true.components).reshape(k, m, k, m).swapaxes(1, 2)
+    orders = np.array([[linear_sum_assignment(cost)[1] for cost in row] for row in pairs])
+    costs = np.take_along_axis(pairs, orders[..., None], -1).sum((2, 3))
+    states = linear_sum_assignment(costs)[1]
+    rows = (m * states[:, None] + orders[np.arange(k), states]).ravel()
+    matched = MixtureEmission(found.mixing.ravel()[rows].reshape(k, m), found.components.take(rows))
+    return estimate.permute(states).with_parameters(matched.parameters())
 
 
-def _state_vectors(model: Model) -> np.ndarray:
-    """(K, any): each state's own emission parameters."""
-    emission = model.emission
-    own = [block for name, block in emission.parameters().items() if name not in emission.shared()]
-    return np.hstack([np.reshape(block, (model.n_states, -1)) for block in own])
+def _distances(found: Emission, true: Emission) -> np.ndarray:
+    """(K, K): the squared distance between the parameters of each true and each found state."""
+
+    def by_state(emission: Emission) -> np.ndarray:
+        own = (b for name, b in emission.parameters().items() if name not in emission.shared())
+        return np.hstack([block.reshape(emission.n_states, -1) for block in own])
+
+    return np.minimum(cdist(by_state(true), by_state(found), "sqeuclidean"), 1e300)
 
 
 def errors(estimate: Model, truth: Model) -> tuple[float, dict[str, float]]:
@@ -38,12 +54,3 @@ def accuracy(states: np.ndarray, decoded: np.ndarray) -> float:
     confusion = np.zeros((states.max() + 1, decoded.max() + 1))
     np.add.at(confusion, (states, decoded), 1)
     return float(confusion[linear_sum_assignment(confusion, maximize=True)].sum() / len(states))
-
-
-def entries(model: Model) -> dict[str, float]:
-    """Every parameter under its name, as in "transition[0,1]"."""
-    return {
-        f"{name}[{','.join(map(str, index))}]": float(value)
-        for name, block in model.parameters().items()
-        for index, value in np.ndenumerate(block)
-    }

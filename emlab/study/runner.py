@@ -56,6 +56,8 @@ def run_plan(
     plan: Plan, out: Path, jobs: int, scheduler: str | None, retry: bool, observer: Observer
 ) -> None:
     cores = len(usable_cores())
+    if out.exists() and not out.is_dir():
+        raise StudyError(f"{out} is a file. Name a folder for the results.")
     if jobs < 1:
         raise StudyError(f"jobs is {jobs}. Use 1 or more.")
     if scheduler is None and (threads := plan.thread_counts()[-1]) > cores:

@@ -1,6 +1,7 @@
 """Read a config, and put its first mistake into one message that names the key and the fix."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -40,9 +41,12 @@ def read_config(path: Path) -> tuple[Study, str]:
     except UnicodeDecodeError:
         raise StudyError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
+        place = re.search(r"line (\d+)", str(error))
+        # Shown in ASCII, which exposes curly quotes and no-break spaces.
+        line = f" The line is {text.splitlines()[int(place[1]) - 1]!a:.100}." if place else ""
         raise StudyError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, numbers a decimal "
-            "point with a digit on each side, and each scenario starts with [[scenario]]."
+            f"{path} is not valid TOML: {error}.{line} Text needs straight quotes, numbers a "
+            "decimal point with a digit on each side, and each scenario starts with [[scenario]]."
         ) from None
     with located(str(path)):
         return validate(Study, {"title": path.stem, **raw}), text

@@ -9,6 +9,7 @@ from hmmlearn.hmm import PoissonHMM
 
 import emlab as em
 from emlab.backends import get_backend
+from emlab.emissions import families
 from emlab.study import recovery
 from emlab.study.fits import run_fit
 from emlab.study.plan import make_plan
@@ -131,3 +132,36 @@ def test_a_users_file_is_scored_on_its_heldout_part(tmp_path):
     expected = scipy.stats.poisson(counts[:40].mean()).logpmf(counts[40:]).sum()
     assert outcome.measures.heldout_log_likelihood == pytest.approx(expected)
     assert outcome.measures.parameter_error is None
+
+
+def test_the_components_of_a_mixture_emission_are_matched_too():
+    rates = np.array([[1.0], [4.0], [9.0], [20.0], [30.0], [50.0]])
+    mixing = np.array([[0.2, 0.3, 0.5], [0.1, 0.6, 0.3]])
+    truth = em.HMM([0.3, 0.7], COUNTS["transition"], em.MixtureEmission(mixing, em.Poisson(rates)))
+    order = [1, 2, 0, 3, 5, 4]
+    shuffled = {"mixing": mixing.ravel()[order].reshape(2, 3), "components.rates": rates[order]}
+    assert recovery.match_states(truth.with_parameters(shuffled).permute([1, 0]), truth) == truth
+
+
+@pytest.mark.parametrize("emission", families())
+def test_every_family_is_recovered_through_gaps(emission):
+    random = {"emission": emission, "states": 2, "features": 1 if emission == "categorical" else 3}
+    scenario = {"truth": None, "random": random, "length": 500, "missing": 0.1}
+    ((_, outcome),) = run(config(scenario, fit={"max_iter": 8}))
+    found = outcome.measures
+    assert (found.status, found.monotone) == ("ok", True)
+    assert found.accuracy > found.true_accuracy - 0.03
+    assert found.block_errors["transition"] < 0.06
+    assert found.supervised_block_errors["transition"] < 0.04
+
+
+def test_intervals_and_the_bound_are_the_textbooks_for_one_poisson_state():
+    truth = {"start": [1.0], "transition": [[1.0]], "emission": "poisson", "rates": [[6.0]]}
+    ((problem, outcome),) = run(config({"truth": truth}, fit={"intervals": True}))
+    rate = {name: column[-1] for name, column in outcome.details.estimates.items()}
+    assert rate["parameter"] == "rates[0,0]"
+    assert rate["std_error"] == pytest.approx(np.sqrt(problem.data.x.mean() / 120), rel=1e-4)
+    assert rate["cramer_rao"] == pytest.approx(np.sqrt(6 / 120), rel=0.01)
+    found = outcome.measures
+    assert (found.n_intervals, found.coverage) == (1, rate["lower"] <= 6 <= rate["upper"])
+    assert found.cramer_rao == pytest.approx(rate["cramer_rao"] / np.sqrt(2))
