@@ -34,7 +34,7 @@ def most_probable(log_weights: Floats, b: Floats, out: Floats) -> None:
 
 @kernel
 def restrict(b: Floats, known: Floats) -> None:
-    """Rule out, in log-densities (K, n), every state but the known one (1, n) where that is >= 0."""
+    """In log-densities (K, n), rule out all but the known state (1, n), where that is >= 0."""
     for k in range(len(b)):
         for c in range(0, b.shape[1], LANES):
             state, log_b = load(known, 0, c), load(b, k, c)

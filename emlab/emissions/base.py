@@ -64,7 +64,7 @@ class Emission(Parameterised, Described, ABC):
     @classmethod
     @abstractmethod
     def template(cls, raw: Raw, n_states: int, **options: Any) -> Self:
-        """Any valid emission of the shape that these data need, and under which they are possible."""
+        """Any valid emission of the shape that these data need, under which they are possible."""
 
     @classmethod
     @abstractmethod
@@ -154,7 +154,7 @@ class Emission(Parameterised, Described, ABC):
         return np.stack([self.marginal(d).var() for d in range(self.n_features)], axis=1)
 
     def coordinates(self, values: Array) -> Floats:
-        """Encoded observations as points (N, F) among which similar ones are near; NaN if missing."""
+        """Encoded observations as points (N, F), near if they are similar; NaN if missing."""
         setting = Setting(values)
         return (values - setting.centre) / setting.spread
 

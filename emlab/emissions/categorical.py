@@ -142,7 +142,7 @@ class Categorical(Emission):
         return _Codes(self.probabilities)
 
     def coordinates(self, values: Array) -> Floats:
-        """A corner of a cube for each symbol: its own axis, or for a large alphabet a random one."""
+        """A corner of a cube for each symbol: its own axis, or in a large alphabet any."""
         corners = np.eye(self.n_symbols) if self.n_symbols <= 64 else None
         if corners is None:
             corners = np.random.default_rng(0).integers(2, size=(self.n_symbols, 64)) / 4

@@ -43,7 +43,7 @@ def diagonal_log_density(x: Floats, missing: bool, terms: Floats, out: Floats) -
 
 @kernel
 def diagonal_moments(x: Floats, missing: bool, terms: Floats, gamma: Floats, out: Floats) -> None:
-    """Add to out (3, K, D) the weighted sums of 1, r and r² where observed, for r = x − terms[0]."""
+    """Add to out (3, K, D) the weighted sums of 1, r and r² where r = x − mean is observed."""
     for begin in range(0, x.shape[1], 4 * CHUNK):
         end = min(begin + 4 * CHUNK, x.shape[1])
         for k in range(len(gamma)):

@@ -100,7 +100,7 @@ class Poisson(LinearFamily):
 
 @kernel
 def _deviance_form(rows: Floats, missing: bool, rates: Floats, out: Floats) -> None:
-    """The same density as (x − λ) − x log(x / λ) − [log x! − x log x + x], where nothing cancels."""
+    """The density as (x − λ) − x log(x / λ) − [log x! − x log x + x], where nothing cancels."""
     n_states, size = rates.shape
     for c in range(rows.shape[1]):
         for k in range(n_states):

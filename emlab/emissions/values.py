@@ -81,7 +81,7 @@ def encode_numbers(
 
 
 def _survey(values: Array, whole: bool) -> tuple[float, float, bool, bool]:
-    """The least and the greatest value, whether any is NaN, and if asked whether any is fractional."""
+    """The least and greatest value, whether any is NaN, and if asked whether any is fractional."""
     flat = values.ravel()[:]
     flat.setflags(False)  # One compiled version, whoever owns the data.
     survey = _survey_floats if flat.dtype.kind == "f" else _survey_integers

@@ -36,7 +36,7 @@ class Problem(Protocol):
 
 @dataclass
 class UserProblem:
-    """A model with `e_step(x) -> (statistics, log_likelihood)` and `m_step(statistics) -> model`."""
+    """A model with `e_step(x) -> (statistics, log_likelihood)` and `m_step(statistics)`."""
 
     x: Any
     n_e_steps: int = 0
@@ -124,7 +124,7 @@ def _frozen_blocks(model: Model, frozen: Any) -> frozenset[str]:
 
 
 def _priors(model: Model, prior: Any) -> dict[str, Any]:
-    """Each block's hyperparameters as arrays that broadcast against it. A number is pseudocounts."""
+    """Each block's hyperparameters, as arrays that broadcast against it."""
     kinds, blocks = model.kinds(), model.parameters()
     allowed = [*model.own_kinds(), *model.emission.priors]
     if not isinstance(prior, dict):

@@ -1,4 +1,4 @@
-"""Scores, posteriors and the EM step by the plain log-space route, never by the tuned recursions."""
+"""Scores, posteriors and the EM step by the plain log-space route, not the tuned recursions."""
 
 from typing import Any
 

@@ -21,7 +21,7 @@ def _posterior(starter: Starter, point: Point) -> tuple[Floats, Floats]:
 
 
 def split(starter: Starter, point: Point, states: Ints, view: Floats) -> Model:
-    """The model with these states cut in two, across the direction in which the view varies most."""
+    """The model with these states cut in two, across the direction in which the view varies."""
     model, (gamma, transitions) = point.model, _posterior(starter, point)
     weights = gamma[:, states].T.copy()
     centres = weights @ view.T / (weights.sum(axis=1, keepdims=True) + 1e-300)

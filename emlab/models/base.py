@@ -162,14 +162,14 @@ class Model(Parameterised, Described, ABC):
         return self.score(self.observe(x, lengths, weights))
 
     def posterior(self, x: Any, lengths: Any = None, states: Any = None) -> Any:
-        """γ: each state's probability at each step, given its sequence and any known states, (N, K)."""
+        """γ (N, K): the states' probabilities, given the whole sequence and any known states."""
         data = self.observe(x, lengths, states=states)
         return data.table.present(self.smooth(data))
 
     def decode(
         self, x: Any, lengths: Any = None, method: str = "viterbi", states: Any = None
     ) -> Any:
-        """The most probable path (N,), or with method="posterior" each step's most probable state."""
+        """The most probable path (N,), or with method="posterior" each step's likeliest state."""
         if method not in ("viterbi", "posterior"):
             raise ValueError(f"method is {method!r}; choose 'viterbi' or 'posterior'")
         data = self.observe(x, lengths, states=states)

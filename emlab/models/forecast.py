@@ -11,7 +11,7 @@ from emlab.emissions import Emission
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """`states` (steps, K), and the observations, which at each step are a mixture with those weights.
+    """`states` (steps, K), and the observations, at each step a mixture with those weights.
 
     A categorical observation counts as its symbol's number; `probabilities` has the symbols' own.
     """

@@ -20,7 +20,7 @@ from emlab.models.stationary import stationary_distribution
 
 @dataclass(frozen=True, eq=False)
 class HMM(Model):
-    """λ = (π, A, B): `start` (K,), `transition` (K, K) with a row for each origin, and `emission`."""
+    """λ = (π, A, B): `start` (K,), `transition` (K, K) with a row for each origin, `emission`."""
 
     start: Floats
     transition: Floats
@@ -127,7 +127,7 @@ class HMM(Model):
         return data.table.present(self.filtered(data))
 
     def forward_backward(self, x: Any) -> Lattice:
-        """For one sequence: log_alpha, log_beta, gamma, xi, expected_visits, expected_transitions."""
+        """One sequence's log_alpha, log_beta, gamma, xi, expected_visits, expected_transitions."""
         data = self.observe(x)
         if len(data.offsets) != 2:
             raise ValueError("x holds several sequences; give forward_backward one at a time")

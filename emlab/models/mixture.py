@@ -115,7 +115,7 @@ class Mixture(Model):
         return self.posterior(x, lengths)
 
     def elbo(self, x: Any, q: Any) -> float:
-        """E_q log [P(x, states) / q(states)] for any q (N, K); at the posterior, the log-likelihood."""
+        """E_q log [P(x, states) / q(states)] for any q (N, K). It is tight at the posterior."""
         data = self.observe(x)
         q = checked("q", q, Kind.SIMPLEX, (len(data), self.n_states))
         joint = data.log_density(self.emission) + log(self.weights)

@@ -1,4 +1,4 @@
-"""Data that has been checked against an emission and cut into blocks, once for any number of passes."""
+"""Data checked against an emission and cut into blocks, once for any number of passes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
