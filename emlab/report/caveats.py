@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from emlab.report.analysis import Analysis
-from emlab.report.contrasts import MEASURES
+from emlab.report.contrasts import MEASURES, TIME
 from emlab.report.data import Study
 from emlab.report.document import Finding
 from emlab.report.text import count, listing, without_locations
@@ -41,20 +41,21 @@ def gaps(study: Study) -> Iterator[Finding]:
             + "."
             for backend, rows in failures.groupby("backend", sort=False)
         ]
-        claim = f"{len(failures):,} of {count(len(attempted), 'attempted trial')} did not finish."
+        claim = (
+            f"{len(failures):,} of {count(len(attempted), 'attempted trial')} have no valid result."
+        )
         yield Finding(claim, " ".join(parts), warning=True)
     for backend, rows in trials[trials.status == "unavailable"].groupby("backend", sort=False):
         remedy = study.entrants[backend].info.remedy or rows.message.iloc[0]
         yield Finding(f"{backend} is not installed.", without_locations(remedy), warning=True)
     declined = trials[trials.status == "unsupported"]
     if len(declined):
-        parts = [
-            f"{backend}, {count(len(rows), 'trial')}"
-            + (f": {rows.message.iloc[0].rstrip('.')}." if rows.message.nunique() == 1 else ".")
-            for backend, rows in declined.groupby("backend", sort=False)
-        ]
+        parts = [f"{n:,} for {b}" for b, n in declined.backend.value_counts(sort=False).items()]
+        reasons = declined.message.unique()
+        reason = reasons[0] if len(reasons) == 1 else "The report gives the reasons under Failures."
         yield Finding(
-            "Not every backend supports every scenario.", without_locations(" ".join(parts))
+            "Not every backend supports every scenario.",
+            f"Trials not attempted: {listing(parts)}. {without_locations(reason)}",
         )
     if trials.machine.nunique() > 1:
         yield Finding(
@@ -75,15 +76,17 @@ def changes(analysis: Analysis) -> Iterator[Finding]:
             if not contrasts:
                 continue
             versions = dict.fromkeys(entrants[name].info.version for name in (before, label))
-            moved = [
-                f"{c.measure.heading}: {c} ({'better' if c.winner == label else 'worse'})."
+            verdicts = {label: "better", before: "worse", None: "no clear difference"}
+            figures = [
+                f"{c.measure.heading}: {c} ({verdicts[c.winner]})."
                 for c in contrasts
-                if c.winner
+                if c.winner or c.measure is TIME
             ]
+            moved = any(c.winner for c in contrasts)
             yield Finding(
                 f"{label} {'differs' if moved else 'shows no clear change'} from {before}.",
                 f"Version {' → '.join(map(str, versions))}, "
-                f"{count(contrasts[0].pairs, 'paired fit')}. {' '.join(moved)}".strip(),
+                f"{count(contrasts[0].pairs, 'paired fit')}. {' '.join(figures)}".strip(),
                 f"{contest.mode} mode" if len(analysis.contests) > 1 else "",
                 any(c.loser == label for c in contrasts),
             )

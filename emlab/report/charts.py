@@ -127,7 +127,9 @@ def draw_points(
     # All the bars are one broken line, which is much smaller on disk than a line each.
     ends = [v for p in points for v in (p.lower, p.upper, math.nan)]
     if np.isfinite(ends).any():
-        axes.plot(*[np.repeat(at, 3), ends][::step], color=look.colour, lw=0.7, transform=place)
+        axes.plot(
+            *[np.repeat(at, 3), np.array(ends)][::step], color=look.colour, lw=0.7, transform=place
+        )
     style = {"color": look.colour, "marker": look.marker, "linestyle": look.line} | style
     axes.plot(*[at, [p.value for p in points]][::step], transform=place, **style)
 

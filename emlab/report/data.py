@@ -77,9 +77,10 @@ class Study:
         return {name: entrant.look for name, entrant in self.entrants.items() if name in wanted}
 
     def baseline(self, rows: pd.DataFrame) -> str:
-        """The backend that others are set against: the first of those that attempted the most."""
+        """The backend that others are set against: the native engine, or else the busiest."""
         counts = Counter(rows.backend)
-        return max(self.backends(rows), key=counts.__getitem__)
+        native = (b for b in self.backends(rows) if self.entrants[b].info.library == "native")
+        return next(native, max(self.backends(rows), key=counts.__getitem__))
 
     def details(self, rows: pd.DataFrame) -> Iterator[tuple[int, Details]]:
         """Yield each row's index and arrays, one trial at a time."""

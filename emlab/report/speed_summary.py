@@ -45,7 +45,7 @@ def _headlines(ratios: list[Ratio]) -> dict[_Row, dict[str, Headline]]:
     Small inputs and sampling are also set against hmmlearn, the library that most people would
     otherwise call. Where it is the fastest peer throughout, one row says both.
     """
-    order = product((HMMS, MIXTURES, SMALL_INPUTS), ("hmmlearn", _FASTEST), OPERATIONS)
+    order = product((HMMS, MIXTURES, SMALL_INPUTS), (_FASTEST, "hmmlearn"), OPERATIONS)
     found: dict[_Row, list[Ratio]] = {_Row(*row): [] for row in order}
     for ratio in ratios:
         group, operation = ratio.group, ratio.ours.operation
@@ -103,11 +103,15 @@ def speed_findings(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:
         worst = line.worst
         level = all(ratio.level for ratio in line.ratios)
         pace = "is level with" if level else f"runs at {times(line.mean)} the speed of"
+        shapes = count(sum(ratio.value > 0 for ratio in line.ratios), "shape")
+        scope = (
+            f"Geometric mean of {shapes}; the worst is" if len(line.ratios) > 1 else "One shape,"
+        )
         yield Finding(
             f"{row.group}, {OPERATIONS[row.operation]}: {ours} {pace} {row.against}.",
-            f"Geometric mean of {count(sum(r.value > 0 for r in line.ratios), 'shape')} on "
-            f"{threads_label(threads)}. The worst is “{worst.ours.shape}”: "
+            f"On {threads_label(threads)}. {scope} “{worst.ours.shape}”: "
             f"{ratio_cell(worst).text} against {worst.peer.backend}.",
+            warning=line.mean < 1 and not level,
         )
     yield _losses(ours, ratios)
     yield from _memory(ours, ratios)

@@ -80,7 +80,7 @@ def test_failures_stay_in_the_denominators_and_unsupported_trials_are_counted_ap
     assert (row["Finished"].text, row["Finished"].note) == ("1 of 4", "1 more unsupported")
     assert row["Reached the best"].text == "25.0% ± 21.7"
     assert row["Likelihood never fell"].note == "1 of 4"
-    assert "1 timed out" in findings(folder)["3 of 9 attempted trials did not finish."]
+    assert "1 timed out" in findings(folder)["3 of 9 attempted trials have no valid result."]
 
 
 def test_fits_stuck_below_the_truth_have_not_reached_the_best(tmp_path):
@@ -214,8 +214,8 @@ class TestBenchmark:
         assert [[cell.text for cell in row.values()] for row in scorecards(folder)[0]] == [
             ["HMMs", "EM iteration", "2.00×", "0.500×"],
             ["Mixtures", "EM iteration", "7.00×", "7.00×"],
-            ["Under 1,000 observations", "EM iteration", "5.00×", "5.00×"],
             ["Under 1,000 observations", "EM iteration", "3.00×", "3.00×"],
+            ["Under 1,000 observations", "EM iteration", "5.00×", "5.00×"],
         ]
         assert "2.00 s against 1.00 s" in findings(folder)["native loses 1 of 4 timed comparisons."]
 
