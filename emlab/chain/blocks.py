@@ -72,7 +72,7 @@ class Block(NamedTuple):
         _pack(window, out)
         return out
 
-    def unpack(self, columns: Floats, out: Floats) -> None:
+    def unpack(self, columns: Floats, out: Array) -> None:
         """Copy the block's own rows from (K, width) into their place in (N, K)."""
         _unpack(columns, self.low - self.begin, out[self.low : self.high])
 

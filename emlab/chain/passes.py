@@ -101,7 +101,8 @@ class Chain:
         shift = scratch("shift", 1, block.width)
         scaled.exponentiate(loaded.log_density, shift)
         predicted, scale, work = self._sweep(FIRST, block, loaded, pinned)
-        return predicted, scale, work, *scaled.score(scale, shift, loaded.weight)
+        log_likelihood, smallest = scaled.score(scale, shift, loaded.weight)
+        return predicted, scale, work, log_likelihood, smallest
 
     def forward(
         self, blocks: Sequence[Block], load: Load, filtered: Floats | None = None
@@ -113,17 +114,17 @@ class Chain:
         if self.smallest < scaled.TRUSTED:
             return None
 
-        def solve(index: int, past: Floats | None, _: object) -> Solved[float | None]:
+        def solve(index: int, past: Floats | None, _: object) -> Solved[float]:
             block, loaded = blocks[index], load(index)
             predicted, scale, _, log_likelihood, smallest = self._forward(block, loaded, past)
             if filtered is not None:
                 joint = np.multiply(loaded.log_density, predicted, out=loaded.log_density)
                 block.unpack(np.divide(joint, scale, out=joint), filtered)
             trusted = smallest * self.smallest >= scaled.TRUSTED
-            return Solved(log_likelihood if trusted else None, block.at_edges(predicted))
+            return Solved(log_likelihood if trusted else math.nan, block.at_edges(predicted))
 
-        parts = stitch(blocks, solve, _same_probabilities)
-        return None if None in parts else sum(parts, 0.0)  # type: ignore[arg-type]
+        log_likelihood = sum(stitch(blocks, solve, _same_probabilities), 0.0)
+        return None if math.isnan(log_likelihood) else log_likelihood
 
     def smooth(self, blocks: Sequence[Block], load: Load, use: Use, count: bool) -> list[Smoothed]:
         """Forward-backward. `use` gets each block's weighted γ; `count` asks for Σξ and Σγ_1."""
@@ -150,7 +151,8 @@ class Chain:
         def solve(index: int, past: Floats | None, future: Floats | None) -> Solved[bool]:
             block = blocks[index]
             log_b, marks, _, _ = load(index)
-            delta, psi = scratch("alpha", *log_b.shape), scratch("beta", *log_b.shape, np.uint16)
+            delta = scratch("alpha", len(log_b), block.width)
+            psi = scratch("beta", len(log_b), block.width, np.uint16)
             work = scratch("forward work", len(log_b), scaled.WORK)
             pin = (-1, self.start) if past is None else (block.edges[FIRST], past)
             viterbi.sweep(self.start, *self.sides[FIRST], log_b, marks, *pin, delta, psi, work)

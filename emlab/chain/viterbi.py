@@ -97,8 +97,8 @@ def backtrack(delta: Floats, psi: Array, marks: Array, pin: int, pinned: int, pa
             c = np.uint64(LANES * step + lane)
             if marks[LAST, c]:
                 best = -np.inf
-                for k in range(np.uint64(0), np.uint64(len(delta))):
-                    state = k if delta[k, c] > best else state
+                for k in range(len(delta)):
+                    state = np.uint64(k) if delta[k, c] > best else state
                     best = max(best, delta[k, c])
                 possible &= best > -np.inf
             if np.int64(c) == pin:

@@ -30,7 +30,7 @@ class Search(NamedTuple):
     above: float
     step: float  # In log x, from the point before, where f was `value`.
     value: float
-    count: int
+    taken: int
 
 
 @inline
@@ -45,7 +45,7 @@ def advance(search: Search, value: float) -> Search:
     x = search.x
     below, above = (x, search.above) if value > 0 else (search.below, x)
     size = max(abs(value), 1e-6)
-    if search.count:
+    if search.taken:
         slope = (value - search.value) / search.step
         size = abs(value / slope) if slope < 0 else 4 * abs(search.step)
     new = x * math.exp(math.copysign(min(size, _LONGEST), value)) if abs(value) > 0 else x
@@ -53,5 +53,5 @@ def advance(search: Search, value: float) -> Search:
         new = math.sqrt(below) * math.sqrt(above)
     new = min(max(new, search.least), search.most)
     step = math.log(new / x)
-    done = not abs(step) > _TOLERANCE or search.count == _MAX_STEPS
-    return Search(new, done, search.least, search.most, below, above, step, value, search.count + 1)
+    done = not abs(step) > _TOLERANCE or search.taken == _MAX_STEPS
+    return Search(new, done, search.least, search.most, below, above, step, value, search.taken + 1)

@@ -185,11 +185,11 @@ class Parameterised:
         """A copy with fields replaced and nothing checked, for values that an M-step has made."""
         new = object.__new__(type(self))
         own, entries = self.__dict__, new.__dict__
-        for name in field_names(type(self)):  # type: ignore[arg-type]
+        for name in field_names(type(self)):
             entries[name] = own[name]
         for name, value in changes.items():
             if type(value) is np.ndarray:
-                value.setflags(False)
+                value.setflags(write=False)
             entries[name] = value
         return new
 
@@ -199,15 +199,14 @@ class Parameterised:
         return self.__dict__[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, name) for name in field_names(type(self)))  # type: ignore[arg-type]
+        return type(self), tuple(getattr(self, name) for name in field_names(type(self)))
 
     def __eq__(self, other: object) -> bool:
         def same(a: Any, b: Any) -> bool:
             return np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b
 
         return type(self) is type(other) and all(
-            same(getattr(self, name), getattr(other, name))
-            for name in field_names(type(self))  # type: ignore[arg-type]
+            same(getattr(self, name), getattr(other, name)) for name in field_names(type(self))
         )
 
     def __hash__(self) -> int:

@@ -83,7 +83,7 @@ def encode_numbers(
 def _survey(values: Array, whole: bool) -> tuple[float, float, bool, bool]:
     """The least and greatest value, whether any is NaN, and if asked whether any is fractional."""
     flat = values.ravel()[:]
-    flat.setflags(False)  # One compiled version, whoever owns the data.
+    flat.setflags(write=False)  # One compiled version, whoever owns the data.
     survey = _survey_floats if flat.dtype.kind == "f" else _survey_integers
     if len(flat) <= _SHARE:
         return survey(flat, whole)
@@ -106,7 +106,7 @@ def _survey_floats(values: Array, whole: bool) -> tuple[float, float, bool, bool
     low, high, missing, fractional = _INFINITY, -_INFINITY, False, False
     for i in range(len(values)):
         bits, absent = np.float64(values[i]).view(np.int64), values[i] != values[i]
-        key = bits if bits >= 0 else -(bits & _MAGNITUDE)
+        key = int(bits if bits >= 0 else -(bits & _MAGNITUDE))
         low, high = min(low, _INFINITY if absent else key), max(high, -_INFINITY if absent else key)
         missing |= absent
         fractional |= np.floor(values[i]) < values[i]

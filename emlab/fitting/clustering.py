@@ -55,10 +55,10 @@ def _lloyd(points: Floats, rounds: int, centres: Floats, sums: Floats, labels: F
         if not remaining:
             return
         for c in range(points.shape[1]):
-            k = np.uint64(np.int64(labels[0, c]))
-            sums[k, len(points)] += 1.0
+            own = np.uint64(np.int64(labels[0, c]))
+            sums[own, len(points)] += 1.0
             for f in range(len(points)):
-                sums[k, f] += points[f, c]
+                sums[own, f] += points[f, c]
         for k in range(len(centres)):
             for f in range(len(points)):
                 if sums[k, -1]:

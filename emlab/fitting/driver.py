@@ -43,6 +43,8 @@ class Climb:
 
     def advance(self, updates: int, tol: float | None, final: bool = False) -> "Climb":
         """Make at most this many more updates. If `final`, there will be none after them."""
+        if self.stop_reason in ("decreased", "not_finite"):
+            return self
         problem, self.stop_reason = self.problem, "max_iter"
         for remaining in range(updates - 1, -1, -1):
             before = self.point
@@ -62,26 +64,30 @@ class Climb:
             if not math.isfinite(point.objective):
                 self.stop_reason = "not_finite"
                 break
-            if tol is not None and progress < tol:
-                fell = before.objective - point.objective > ROUNDING * (100 + abs(point.objective))
+            fell = before.objective - point.objective > ROUNDING * (100 + abs(point.objective))
+            if tol is not None and (fell or progress < tol):
                 self.stop_reason = "decreased" if fell else "converged"
                 break
         return self
 
     def fit(self, **more: Any) -> Fit:
         """The result so far, with any more fields given."""
-        model, findings = self.point.model, {}
+        model = self.point.model
         if isinstance(model, Model):
-            visits = self.statistics.visits
-            empty = np.flatnonzero(visits < EMPTY * min(1.0, visits.sum()))
-            findings = {
-                "empty_states": tuple(empty.tolist()),
-                "floored_states": model.emission.floored,
-            }
-        traces = np.array(self.history), np.array(self.objective)
-        counted = self.problem.n_e_steps, self.problem, tuple(self.models or ())
+            visits = self.statistics.visits.tolist()
+            least = EMPTY * min(1.0, sum(visits))
+            more["empty_states"] = tuple(k for k, count in enumerate(visits) if count < least)
+            more["floored_states"] = model.emission.floored
         return Fit(
-            model, *traces, self.stop_reason, *counted, origin=self.origin, **findings, **more
+            model=model,
+            history=np.array(self.history),
+            objective=np.array(self.objective),
+            stop_reason=self.stop_reason,
+            n_e_steps=self.problem.n_e_steps,
+            problem=self.problem,
+            models=tuple(self.models or ()),
+            origin=self.origin,
+            **more,
         )
 
 

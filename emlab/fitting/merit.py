@@ -7,15 +7,24 @@ outlier or a stuck sensor earns does not come from the spike, and survives.
 
 import numpy as np
 
+from emlab.compute.arrays import Floats
+from emlab.emissions.parameters import Kind
 from emlab.fitting.problem import ModelProblem, Point
 
 
 def merit(problem: ModelProblem, point: Point) -> float:
     """The objective, less what spikes in the density contribute to it."""
     model, data = point.model, problem.data
-    handful = min(2 * model.emission.n_features + model.n_states + 4, len(data) // 4)
-    if not model.emission.floored and point.statistics.visits.min() > 3 * handful:
+    emission, visits = model.emission, point.statistics.visits
+    # A covariance matrix of its own lets a state lie flat along a few more points.
+    flat = any(
+        kind is Kind.COVARIANCE and name not in emission.shared()
+        for name, kind in emission.kinds().items()
+    )
+    few = 5 + 2 * (emission.n_features - 1) * flat
+    if not emission.floored and visits.min() >= few:
         return point.objective
+    handful = min(max(few, round(visits[visits < few].sum()) + 1), len(data) // 4)
     gamma, values = model.smooth(data), data.encoded.values
     height = (gamma * np.maximum(data.log_density(model.emission), -1e100)).sum(axis=1)
     rounding = gamma @ _finer_than_recorded(problem, point)
@@ -26,7 +35,7 @@ def merit(problem: ModelProblem, point: Point) -> float:
     return point.objective - float(rounding.sum() + np.maximum(height - ceiling, 0.0).sum())
 
 
-def _finer_than_recorded(problem: ModelProblem, point: Point) -> np.ndarray:
+def _finer_than_recorded(problem: ModelProblem, point: Point) -> Floats:
     """For each floored state, by how much its peak exceeds one over the data's resolution."""
     emission, excess = point.model.emission, np.zeros(point.model.n_states)
     if emission.floored:

@@ -123,7 +123,7 @@ def _rows(x: Any) -> Raw:
     if _is_pandas(x):
         return _frame_rows(x if x.ndim == 2 else x.to_frame())
     if np.ma.isMaskedArray(x):
-        x = x.astype(np.float64 if x.dtype.kind in "biuf" else object).filled(np.nan)
+        x = np.ma.filled(x.astype(np.float64 if x.dtype.kind in "biuf" else object), np.nan)
     if type(x).__name__ == "Categorical":
         return sys.modules["pandas"].DataFrame({0: x})
     try:
