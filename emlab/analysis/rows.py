@@ -3,8 +3,8 @@
 Both are UTF-8 with commas and decimal points, whatever the input was.
 """
 
-import csv
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -17,6 +17,7 @@ from emlab.study.export import as_text
 from emlab.study.sheet import folded
 
 MAX_SIMULATED = 10**8  # Numbers in one simulated file.
+_QUOTED = ',;\t"\r\n'  # Spreadsheets in some countries split cells at semicolons.
 _CHUNK = 2**16  # Rows that are held as text at a time.
 
 
@@ -24,23 +25,23 @@ def write_states(decoding: Decoding, path: Path) -> None:
     """The input's rows in the input's order, each with its state and the states' probabilities."""
     table, names = decoding.table, decoding.named.states
     sheet, back = table.sheet, np.argsort(table.rows)
-    columns = [_texts(column) for column in sheet.cells.T]
+    columns = [column.tolist() for column in sheet.cells.T]
     for place, values, alphabet in zip(table.columns, table.x.T, table.alphabets, strict=True):
-        if alphabet is None and any(mark in "".join(columns[place]) for mark in ",−\u00a0\u202f"):
+        written = "".join(columns[place])
+        if alphabet is None and ("," in written or not written.isascii()):
             columns[place] = _numbers(values[back])
+    columns = [*map(_cells, columns), _pick(names, decoding.path[back])]
     added = ["state", *(f"probability_{name}" for name in names)]
-    header = [*sheet.header, *_unused(added, sheet.header, "decoded_")]
-    states = np.array(_texts(names), object)[decoding.path[back]]
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_texts(header))
+        file.write(",".join(_cells([*sheet.header, *_unused(added, sheet.header, "decoded_")])))
         for low in range(0, len(back), _CHUNK):
             part = slice(low, low + _CHUNK)
-            shares = map(_nine_decimals, decoding.probabilities[back[part]].T)
-            writer.writerows(zip(*(c[part] for c in columns), states[part], *shares, strict=True))
+            shares = _nine_decimals(decoding.probabilities[back[part]])
+            _write_rows([*(column[part] for column in columns), shares], file)
+        file.write("\n")
 
 
-def simulate(named: NamedModel, length: int, sequences: int, seed: int) -> dict[str, np.ndarray]:
+def simulate(named: NamedModel, length: int, sequences: int, seed: int) -> dict[str, Any]:
     """The columns of a simulated file, by name."""
     model, rows = named.model, length * sequences
     if rows * (width := model.emission.n_features) > MAX_SIMULATED:
@@ -51,25 +52,42 @@ def simulate(named: NamedModel, length: int, sequences: int, seed: int) -> dict[
     x, path = model.sample(np.full(sequences, length), seed)
     names = named.columns or (["x"] if width == 1 else [f"x{d}" for d in range(width)])
     sequence, step, state = _unused(["sequence", "step", "state"], names, "simulated_")
-    columns = dict(zip((sequence, step), np.divmod(np.arange(rows), length), strict=True))
+    columns: dict[str, Any] = dict(
+        zip((sequence, step), np.divmod(np.arange(rows), length), strict=True)
+    )
     for name, values, alphabet in zip(
         names, np.asarray(x).reshape(rows, -1).T, alphabets(model.emission), strict=True
     ):
-        columns[name] = values if alphabet is None else np.array(_texts(map(str, values)), object)
-    return columns | {state: np.array(_texts(named.states), object)[path]}
+        columns[name] = values if alphabet is None else _cells(list(map(str, values.tolist())))
+    return columns | {state: _pick(named.states, path)}
 
 
-def write_columns(columns: dict[str, np.ndarray], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(_texts(columns))
+def write_columns(columns: dict[str, Any], file: TextIO) -> None:
+    """Each column is an array of numbers, or a list of finished cells."""
+    file.write(",".join(_cells(list(columns))))
     for low in range(0, len(next(iter(columns.values()))), _CHUNK):
-        parts = (column[low : low + _CHUNK].tolist() for column in columns.values())
-        writer.writerows(zip(*parts, strict=True))
+        parts = (column[low : low + _CHUNK] for column in columns.values())
+        _write_rows([p if isinstance(p, list) else _numbers(p) for p in parts], file)
+    file.write("\n")
 
 
-def _texts(cells: Iterable[str]) -> list[Any]:
-    """Cells that a spreadsheet will not run. A number with a sign stays a number."""
-    return [c if c[:1].isalnum() or is_number(c) else as_text(c) for c in cells]
+def _write_rows(columns: list[list[str]], file: TextIO) -> None:
+    """Joining finished cells is several times faster than the csv module."""
+    file.write("\n" + "\n".join(map(",".join, zip(*columns, strict=True))))
+
+
+def _cells(texts: Sequence[str]) -> list[str]:
+    """Quoted where needed, and such that a spreadsheet runs nothing. −1 stays a number."""
+    cells = [text if text[:1].isalnum() or is_number(text) else as_text(text) for text in texts]
+    joined = "".join(cells)
+    if not any(mark in joined for mark in _QUOTED):
+        return cells
+    needs = re.compile(f"[{_QUOTED}]").search
+    return ['"' + cell.replace('"', '""') + '"' if needs(cell) else cell for cell in cells]
+
+
+def _pick(names: Sequence[str], indices: np.ndarray) -> list[str]:
+    return np.array(_cells(names), object)[indices].tolist()
 
 
 def _numbers(values: np.ndarray) -> list[str]:
@@ -77,7 +95,14 @@ def _numbers(values: np.ndarray) -> list[str]:
 
 
 def _nine_decimals(probabilities: np.ndarray) -> list[str]:
-    return [f"{p:.9f}" for p in probabilities.tolist()]
+    """Each row as "0.250000000,0.750000000", made a digit at a time for all rows at once."""
+    rest = np.rint(probabilities * 1e9).astype(np.uint32)
+    text = np.empty((*rest.shape, 12), np.uint8)
+    for place in (*range(10, 1, -1), 0):
+        rest, digit = np.divmod(rest, 10)
+        text[..., place] = digit + ord("0")
+    text[..., 1], text[..., 11], text[:, -1, 11] = b".,\n"
+    return text.tobytes().decode().splitlines()
 
 
 def _unused(names: Sequence[str], taken: Sequence[str], prefix: str) -> list[str]:

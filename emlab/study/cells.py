@@ -1,5 +1,7 @@
 """A sheet's column as numbers, labels or times. What could mean two things is refused."""
 
+import contextlib
+import itertools
 import re
 import unicodedata
 import warnings
@@ -37,17 +39,32 @@ def _missing(sheet: Sheet) -> frozenset[str]:
 
 def numbers(sheet: Sheet, column: int) -> np.ndarray:
     """float64, with NaN for a missing value."""
-    cells = np.array([cell.strip() for cell in sheet.cells[:, column]], dtype=object)
+    cells = list(map(str.strip, sheet.cells[:, column].tolist()))
     words = _missing(sheet) | {"none"}
-    rows = np.flatnonzero([cell.lower() not in words for cell in cells])
+    filled = ~np.fromiter(map(words.__contains__, map(str.lower, cells)), bool, len(cells))
+    rows, present = np.flatnonzero(filled), list(itertools.compress(cells, filled.tolist()))
     values = np.full(len(cells), np.nan)
-    present = cells[rows].tolist()
     if all(cell.lower() in ("true", "false") for cell in present):
         values[rows] = [cell.lower() == "true" for cell in present]
-        return values
-    joined = "\0".join(present)
-    mark = sheet.style.decimal or _decimal_mark(sheet, column, present, rows, joined)
-    for row, cell in zip(rows, present, strict=True):
+    else:
+        values[rows] = _parse(sheet, column, present, rows)
+    codes = [float(w.replace(",", ".")) for w in words if re.fullmatch(r"-?\d+[.,]?\d*", w)]
+    values[np.isin(values, codes)] = np.nan  # -999 also stands for -999.0
+    return values
+
+
+def _parse(sheet: Sheet, column: int, cells: list[str], rows: np.ndarray) -> np.ndarray:
+    joined = "\n".join(cells)
+    mark = sheet.style.decimal or _decimal_mark(sheet, column, cells, rows, joined)
+
+    def floats(texts: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(float, texts), np.float64, len(cells))
+
+    # Among these characters, `float` accepts just what the pattern does, and is much faster.
+    if not joined.encode().translate(None, f"0123456789eE+-{mark}\n".encode()):
+        with contextlib.suppress(ValueError):
+            return floats(cells if mark == "." else (cell.replace(",", ".") for cell in cells))
+    for row, cell in zip(rows, cells, strict=True):
         if not _NUMBER[mark].fullmatch(cell):
             problem = (
                 f"is not a number with {mark!r} as the decimal mark; write all numbers alike"
@@ -58,12 +75,7 @@ def numbers(sheet: Sheet, column: int) -> np.ndarray:
             raise sheet.error(row, column, problem)
     for old, new in [*((group, "") for group in _OTHER[mark] + _SPACES), (mark, "."), ("−", "-")]:
         joined = joined.replace(old, new)
-    values[rows] = list(map(float, joined.split("\0")))
-    codes = [
-        float(text.replace(",", ".")) for text in words if re.fullmatch(r"-?\d+[.,]?\d*", text)
-    ]
-    values[np.isin(values, codes)] = np.nan  # -999 also stands for -999.0
-    return values
+    return floats(joined.split("\n"))
 
 
 def _telling_mark(cells: Iterable[str]) -> str | None:
@@ -169,7 +181,7 @@ def symbols(
 
 def times(sheet: Sheet, column: int) -> list[np.ndarray]:
     """Every way to read the whole column: as numbers, or as dates with the month or day first."""
-    cells = pd.Series(sheet.cells[:, column]).str.strip()
+    cells = pd.Series(list(map(str.strip, sheet.cells[:, column].tolist())), dtype=object)
     if (empty := (cells == "").to_numpy()).any():
         problem = "should hold the row's time; fill it in, or delete the row if it is not data"
         raise sheet.error(int(empty.argmax()), column, problem)
@@ -183,7 +195,7 @@ def times(sheet: Sheet, column: int) -> list[np.ndarray]:
                 formats = [guess_datetime_format(first, day) for day in (False, not late)]
             formats += ["%H:%M:%S", "%H:%M:%S.%f", "%H:%M", "%m/%d/%y", "%d/%m/%y", "%d.%m.%y"]
         readings = [
-            pd.to_datetime(cells, format=form, errors="coerce", utc=True)
+            pd.to_datetime(cells, format=form, errors="coerce", utc=True, cache=False)
             .dt.tz_localize(None)
             .values
             for form in dict.fromkeys(formats)

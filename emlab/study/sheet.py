@@ -2,7 +2,6 @@
 
 import csv
 import difflib
-import io
 import itertools
 import re
 import unicodedata
@@ -69,17 +68,16 @@ def folded(text: str) -> str:
 
 def read_sheet(path: Path, names: Sequence[str], observed: Sequence[str], style: Style) -> Sheet:
     """The table under the line that holds `names`, of which `observed` are the observations."""
-    text = io.StringIO(_read_text(path, style.encoding))
-    head = list(itertools.islice(text, HEADER_LINES + 20))
+    every = _read_lines(path, style.encoding)
+    head = every[: HEADER_LINES + 20]
     top, separator, header = _find_header(path, head, names, style.separator)
-    text.seek(0)
-    below = list(itertools.islice(text, top + 1, None))
+    below = every[top + 1 :]
     rows, lines = _split(path, below, separator, top + 2, len(header))
     notes = []
     if title := [i + 1 for i in range(top) if head[i].strip(f" \n{separator}")]:
         notes.append(f"The header is on line {top + 1}; {_lines(title)} above it: skipped.")
 
-    blank = np.array([not "".join(row).strip() for row in rows], bool)
+    blank = ~np.fromiter(map(bool, map(str.strip, map("".join, rows))), bool, len(rows))
     if blank.all():
         raise TableError(f"{path} has a header on line {top + 1} but no rows below it")
     sizes = np.fromiter(map(len, rows), int, len(rows))
@@ -87,7 +85,7 @@ def read_sheet(path: Path, names: Sequence[str], observed: Sequence[str], style:
     gaps = np.full(len(rows), style.blank_rows == "missing") & blank & inside
     if style.blank_rows is None and sum(map(bool, header)) == len(observed):
         # With no other column to show that a step took place, a gap looks like a blank row.
-        gaps = np.array([line.strip() == '""' for line in below])[lines - top - 2]
+        gaps[blank] = [every[line - 1].strip() == '""' for line in lines[blank]]
         if (doubtful := blank & inside & ~gaps & (np.maximum(sizes, 1) >= len(observed))).any():
             raise TableError(
                 f"{path}, line {lines[doubtful.argmax()]}: this empty row could be a missing "
@@ -103,19 +101,20 @@ def read_sheet(path: Path, names: Sequence[str], observed: Sequence[str], style:
             raise _ragged(path, lines[i], rows[i], named, separator)
         rows[i] = (rows[i] + ("",) * width)[:width]
     kept = ~blank | gaps
-    cells = np.array(rows, dtype=object)[kept]
+    flat = np.fromiter(itertools.chain.from_iterable(rows), object, len(rows) * width)
+    cells = flat.reshape(-1, width)[kept]
     while not header[-1] and not "".join(cells[:, -1]).strip():
         header, cells = header[:-1], cells[:, :-1]
     return Sheet(path, style, separator, header, cells, lines[kept], tuple(notes))
 
 
-def _read_text(path: Path, encoding: str) -> str:
+def _read_lines(path: Path, encoding: str) -> list[str]:
     if not path.exists():
         raise TableError(f"{path} does not exist")
     if (size := path.stat().st_size) > MAX_BYTES:
         raise TableError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}")
     try:
-        return path.read_text(encoding=encoding)
+        return [f"{line}\n" for line in path.read_text(encoding=encoding).split("\n")]
     except LookupError:
         raise TableError(f"--encoding is {encoding!r}; give a name such as cp1252") from None
     except UnicodeDecodeError as error:
