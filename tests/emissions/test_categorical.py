@@ -96,3 +96,10 @@ def test_bad_labels_are_refused(labels):
 def test_several_categoricals_of_numbers_keep_their_labels(form):
     fit = em.fit_hmm([form([10, 20]), form([30, 20, 20])], 1, "categorical")
     assert fit.model.emission.labels == (10, 20, 30)
+
+
+def test_the_intervals_of_a_cut_become_labels():
+    x = pd.cut(pd.Series([0.5, 1.5, 1.7, np.nan]), [0, 1, 2])
+    model = em.fit_mixture(x, 1, "categorical").model
+    assert model.emission.labels == ("(0, 1]", "(1, 2]")
+    assert model.log_likelihood(x) == pytest.approx(np.log(4 / 27))

@@ -63,3 +63,10 @@ def test_ordinary_data_get_the_plain_estimate_with_no_hidden_prior(kind):
 def test_bad_parameters_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         em.Gaussian(*arguments)
+
+
+def test_two_good_sensors_are_not_mistaken_for_one():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 1)) + 1e-4 * rng.normal(size=(100, 2))
+    best = -50 * (np.linalg.slogdet(2 * np.pi * np.cov(x.T, bias=True))[1] + 2)
+    assert em.fit_mixture(x, 1).log_likelihood == pytest.approx(best, abs=1e-4)
