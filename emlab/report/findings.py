@@ -54,11 +54,12 @@ def fit_findings(analysis: Analysis) -> list[Finding]:
             agreement,
             *(_verdict(contest, m) for m in ([TIME] if agreement else [*quality, TIME])),
             *_losses(analysis.study, contest),
+            trends.coverage(contest),
+            trends.efficiency(analysis, contest),
             *_falls(contest),
             trends.yardstick(contest, [contest.baseline] if agreement else contest.backends),
             trends.slopes(analysis, contest.mode),
             *trends.effects(analysis, contest),
-            trends.coverage(contest),
             _capped(contest),
         ]
         tag = f"{contest.mode} mode" if len(analysis.contests) > 1 else ""
@@ -86,21 +87,24 @@ def _verdict(contest: Contest, measure: Measure) -> Finding | None:
     if not contrasts:
         return None
     wins = {b: [c.loser for c in contrasts if c.winner == b and c.loser] for b in contest.backends}
-    subject = max(wins, key=lambda backend: len(wins[backend]))
-    if leader(contrasts) and len(contrasts) > 1:
-        claim = f"{subject} {words.leads}."
-    elif wins[subject]:
-        claim = f"{subject} {words.beats} {listing(wins[subject])}."
-    else:
-        subject, claim = contrasts[0].other, f"No clear difference in {words.topic}."
+    # A backend that ran few of the scenarios meets few of the others, so it cannot anchor this.
+    met = {b: sum(b in (c.backend, c.other) for c in contrasts) for b in wins}
+    subject = max(wins, key=lambda backend: (met[backend], len(wins[backend])))
     others = [c for b in contest.backends if (c := contest.between(measure, b, subject))]
+    claims = [f"{b} {words.beats} {listing(lost)}" for b, lost in wins.items() if lost]
+    if leader(contrasts) and len(contrasts) > 1:
+        claims = [f"{subject} {words.leads}"]
+    elif any(c.winner for c in others):
+        involved = [subject, *(c.backend for c in others if c.loser == subject)]
+        claims = [f"{b} {words.beats} {listing(wins[b])}" for b in involved if wins[b]]
+    claim = "; ".join(claims or [f"No clear difference in {words.topic}"]) + "."
     figures = [
         f"{c.backend} {c} ({count(c.pairs, 'pair')}"
-        + (", no clear difference)" if wins[subject] and not c.winner else ")")
+        + (", no clear difference)" if claims and not c.winner else ")")
         for c in others
     ]
     evidence = f"{words.quantity} {subject}: {listing(figures)}."
-    if all(c.estimate.draws < 2 for c in others) and not wins[subject]:
+    if all(c.estimate.draws < 2 for c in others) and not claims:
         evidence += " One replicate cannot tell a difference from noise."
     return Finding(claim, evidence)
 

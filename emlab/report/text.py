@@ -98,7 +98,8 @@ def percent(share: float) -> str:
 def percent_plus_minus(estimate: Estimate) -> str:
     if not estimate.error > 1e-12:
         return percent(estimate.value)
-    return f"{percent(estimate.value)} ± {100 * estimate.error:.1f}"
+    points = 100 * estimate.error
+    return f"{percent(estimate.value)} ± {f'{points:.1f}' if points >= 0.1 else number(points, 1)}"
 
 
 def times(ratio: float) -> str:

@@ -12,7 +12,10 @@ _MAX_AXES = 3
 
 
 def yardstick(contest: Contest, backends: list[str]) -> Finding | None:
-    fits = contest.fits[contest.fits.backend.isin(backends)]
+    """Only backends that ran the baseline's scenarios, or the figures would not be comparable."""
+    cells = contest.fits.groupby("backend").cell.agg(frozenset)
+    alike = [backend for backend in backends if cells[backend] == cells[contest.baseline]]
+    fits = contest.fits[contest.fits.backend.isin(alike)]
     rows = fits[fits.ok & (fits.parameter_error > 0) & (fits.supervised_error > 0)]
     if rows.empty:
         return None
@@ -45,7 +48,7 @@ def slopes(analysis: Analysis, mode: str) -> Finding | None:
     return Finding(
         f"Error departs from the expected slope of −1/2 on {len(departing)} of "
         f"{count(len(curves), 'curve')}.",
-        f"{evidence} on those, for {listing(dict.fromkeys(s.backend for s in departing))} "
+        f"{evidence} there, for {listing(dict.fromkeys(s.backend for s in departing))} "
         f"at {listing(names, 2)}.",
     )
 
@@ -68,6 +71,24 @@ def coverage(contest: Contest) -> Finding | None:
         claim = "There are too few replicates to judge the 95% intervals."
     figures = [f"{b} {percent_plus_minus(e)} of {int(n):,}" for b, (e, n) in pooled.items()]
     return Finding(claim, f"Intervals that hold the truth: {listing(figures)}.", warning=bool(off))
+
+
+def efficiency(analysis: Analysis, contest: Contest) -> Finding | None:
+    ours = (
+        p for p in analysis.performances if (p.mode, p.backend) == (contest.mode, contest.baseline)
+    )
+    bounded = sorted(
+        (p for p in ours if p.cramer_rao > 0), key=lambda p: p.rmse.value / p.cramer_rao
+    )
+    if not bounded:
+        return None
+    span = dict.fromkeys(times(p.rmse.value / p.cramer_rao) for p in (bounded[0], bounded[-1]))
+    worst = bounded[-1]
+    return Finding(
+        f"Error is {' to '.join(span)} the Cramér–Rao bound.",
+        f"That is for {contest.baseline} at {count(len(bounded), 'grid point')}. The highest is at "
+        f"“{worst.cell}”: {plus_minus(worst.rmse)} against {number(worst.cramer_rao)}.",
+    )
 
 
 def effects(analysis: Analysis, contest: Contest) -> Iterator[Finding]:

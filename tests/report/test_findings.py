@@ -158,6 +158,19 @@ def test_the_effect_of_a_grid_axis_is_stated(tmp_path):
     assert claim in findings(store(tmp_path, rows))
 
 
+def test_error_is_set_against_the_cramer_rao_bound(tmp_path):
+    rows = [fit("native", r, error=e, cramer_rao=4.0) for r, e in enumerate([1.0, 7.0])]
+    assert "Error is 1.25× the Cramér–Rao bound." in findings(store(tmp_path, rows))
+
+
+def test_a_backend_with_few_scenarios_does_not_crowd_out_the_others(tmp_path):
+    rows = race({"native": [1.0] * 3, "hmmlearn": [4.0] * 3}, scenario="hmm")
+    rows += race({"native": [1.0] * 3, "scikit-learn": [0.5] * 3}, scenario="mixture", error=0.4)
+    found = findings(store(tmp_path, rows))
+    assert "native is faster than hmmlearn; scikit-learn is faster than native." in found
+    assert "Errors are 4.00× those of an estimate that is told the true states." in found
+
+
 def test_an_interrupted_run_says_so(tmp_path):
     found = findings(store(tmp_path, [fit("native")], n_planned=9))
     assert "1 of 9 planned trials" in found["The run is incomplete."]
