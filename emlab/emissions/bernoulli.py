@@ -87,7 +87,7 @@ class Bernoulli(LinearFamily):
 
     def log_prior(self, setting: Setting) -> float:
         chances = np.maximum([self.probabilities, 1 - self.probabilities], 1e-300)
-        return float((self._pseudocounts(setting) * np.log(chances)).sum())
+        return float(np.vdot(self._pseudocounts(setting), np.log(chances)))
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Array:
         chances = self.probabilities.take(states, axis=0)

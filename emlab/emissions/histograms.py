@@ -27,6 +27,8 @@ def support_of(x: Floats, highest: float) -> Support:
     """The support of counts x (D, n), none of which is above `highest`."""
     size, width = x.shape
     codes = np.empty(x.shape, np.uint32)
+    if highest >= 16 * width:  # Perhaps only in another block, or in another family's column.
+        highest = np.fmax.reduce(x, None, initial=0.0)
     if highest < 16 * width:
         values = np.full((1, size * (min(width, int(highest) + 2) + LANES)), np.nan)
         owners = np.empty(values.size // LANES, np.int64)

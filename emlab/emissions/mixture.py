@@ -20,7 +20,7 @@ from emlab.emissions.parameters import Kind
 from emlab.emissions.setting import Setting
 from emlab.emissions.values import Encoded, Raw
 
-MAX_COMPONENTS = 256
+MAX_COMPONENTS = 8192  # In all states together.
 
 _PREFIX = "components."
 
@@ -98,7 +98,7 @@ class MixtureEmission(Nested):
         components: str = "gaussian",
         **options: Any,
     ) -> Self:
-        count = positive_count("n_components", n_components, MAX_COMPONENTS)
+        count = positive_count("n_components", n_components, MAX_COMPONENTS // n_states)
         inner = template_of(components, raw, n_states * count, options)
         return cls(np.full((n_states, count), 1 / count), inner).evolve(_unsplit=True)
 
@@ -114,7 +114,7 @@ class MixtureEmission(Nested):
         **options: Any,
     ) -> Self:
         """All components are `separation` apart, and each state has neighbouring ones."""
-        count = positive_count("n_components", n_components, MAX_COMPONENTS)
+        count = positive_count("n_components", n_components, MAX_COMPONENTS // n_states)
         inner = draw_of(components, rng, n_states * count, n_features, separation, options=options)
         mixing = rng.dirichlet(np.full(count, 8.0), n_states)
         return cls(mixing, inner.take(inner.mean()[:, 0].argsort(kind="stable")))

@@ -108,9 +108,9 @@ class Multinomial(LinearFamily):
 
     def encode(self, raw: Raw) -> Encoded:
         data = encode_counts(raw)
-        values, ones = data.values, np.ones(self.n_features)
-        gaps = (values != values) @ ones if data.missing else 0.0
-        totals = (np.fmax(values, 0.0) if data.missing else values) @ ones
+        values = data.values
+        gaps = np.einsum("td->t", values != values, dtype=np.int64) if data.missing else 0
+        totals = np.einsum("td->t", np.fmax(values, 0.0) if data.missing else values)
         if self.totals_vary:
             if np.any(partial := (gaps > 0) & (gaps < self.n_features)):
                 row = int(np.argmax(partial))

@@ -20,7 +20,7 @@ def exact(value):
 
 def lgamma(a):
     rising = Decimal(1)
-    while a < 100:
+    for _ in range(100):
         rising, a = rising * a, a + 1
     series = sum(Decimal(p) / q / a ** (2 * i + 1) for i, (p, q) in enumerate(_SERIES))
     return (a - Decimal("0.5")) * a.ln() - a + _TWO_PI.ln() / 2 + series - rising.ln()
