@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -52,6 +52,7 @@ def test_every_column_against_enumeration(family, structure):
 )
 def test_each_gain_is_a_q_gain_plus_a_divergence(seed, family, structure, k, d, lengths, gaps):
     x = with_gaps(random_model(seed, family, k, d).sample(lengths, seed)[0], gaps, seed)
+    assume(np.isfinite(x).any())
     start = random_model(seed + 1, family, k, d, structure)
     fit = em.run_em(start, x, lengths, max_iter=4, tol=None, keep_models=True)
     table = em.audit(fit.models, x, lengths)
@@ -119,3 +120,13 @@ def test_the_elbo_of_any_q_falls_short_by_its_divergence():
     assert model.elbo(x, paths.gamma) == pytest.approx(paths.log_likelihood, rel=1e-12)
     with pytest.raises(ValueError, match=r"^q\[0\] sums to 2"):
         model.elbo(x, 2 * q)
+
+
+def test_a_probability_that_dwindles_to_zero_is_no_fault():
+    """EM shrinks the start of all states but one geometrically, until it is rounded to zero."""
+    model = em.HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], em.Gaussian([0, 5], [1, 1]))
+    x, _ = model.sample(100)
+    fit = em.run_em(model, x, max_iter=100, tol=None, keep_models=True)
+    table = em.audit(fit.models, x)
+    assert fit.model.start.min() < 1e-100
+    assert_allclose(table.q_gain + table.kl, table.gain, atol=1e-9)
