@@ -276,7 +276,7 @@ class Gaussian(Emission):
     def at_limits(self, setting: Setting) -> dict[str, Array]:
         low = floored_columns(self.matrices(), self._floor(setting), self.floored)
         pairs = low[:, :, None] | low[:, None, :]
-        forms = (pairs, low, low.any(axis=1), pairs[0])
+        forms: Any = (pairs, low, low.any(axis=1), pairs[0])
         return {"means": low, "covariances": forms[COVARIANCE_TYPES.index(self.covariance_type)]}
 
     def moved_far(self, previous: Self) -> bool:

@@ -9,6 +9,7 @@ from emlab.compute.arrays import Array, Floats, Ints
 from emlab.fitting.driver import MAX_ITER, Climb
 from emlab.fitting.entries import Entries
 from emlab.fitting.problem import ModelProblem
+from emlab.fitting.strata import strata
 from emlab.models import Model, Observations
 
 MAX_ROWS = 10**8  # In one simulated data set, which weights can make far larger than the data.
@@ -45,7 +46,7 @@ def _by_state(problem: ModelProblem) -> bool:
 def simulate(
     model: Model, design: Observations, rng: np.random.Generator
 ) -> tuple[Observations, Ints]:
-    """Data and its states, with the lengths, the gaps and the labelled rows of `design`.
+    """Data and its states, with the lengths, gaps, totals and labelled rows of `design`.
 
     A weight is a number of independent copies; a fraction is rounded at random.
     """
@@ -64,9 +65,12 @@ def simulate(
             sizes.sum()
         )
     lengths = sizes if model.is_chain else [len(rows)]
-    x, states = model.sample(lengths, rng)
+    (x, states), values = model.sample(lengths, rng), design.encoded.values[rows]
+    if len(groups := strata(model.emission, values)) > 1 or groups[0][1] != model.emission:
+        for own, emission in groups:
+            x[own] = emission.sample(states[own], rng)
     if design.encoded.missing:
-        x = np.where(np.isnan(design.encoded.values[rows]), np.nan, x.reshape(len(rows), -1))
+        x = np.where(np.isnan(values), np.nan, x.reshape(len(rows), -1))
     known = None if design.known is None else np.where(design.known[rows, 0] < 0, -1, states)
     return model.observe(x, lengths, states=known, keep=True), states
 

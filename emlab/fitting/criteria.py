@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from emlab.models import Model, Observations
 
 def count_observations(data: Observations) -> float:
     """The rows with at least one value, each counted as often as its weight says."""
-    seen = np.ones(len(data), bool)
+    seen: Any = np.ones(len(data), bool)
     if data.encoded.missing:
         seen = ~np.isnan(data.encoded.values).all(axis=1)
     return float(seen.sum() if data.weights is None else data.rows_of(data.weights) @ seen)

@@ -114,10 +114,14 @@ class Entries:
         return np.minimum(scales, np.where(self.of_kind(Kind.POSITIVE), self.values, self.room))
 
     def directions(self, held: Array, free: Array) -> Floats:
-        """(P, E): for each free entry, a move of about its scale that keeps every constraint."""
-        out = np.zeros((free.sum(), len(free)))
+        """For each free entry, a move of about its scale that keeps every constraint.
+
+        (P, L), with a column for each entry that is not held: a sparse model has few.
+        """
+        out = np.empty((free.sum(), (~held).sum()))
         for row, (name, index, move) in zip(out, self._moves(held, free), strict=True):
-            self.split(row)[name][index] = move
+            self.split(whole := np.zeros(len(free)))[name][index] = move
+            row[:] = whole[~held]
         return out
 
     def _moves(self, held: Array, free: Array) -> Iterator[tuple[str, tuple[int, ...], Array]]:
@@ -127,7 +131,7 @@ class Entries:
             largest = self._largest(name, movable[name])
             for index in map(tuple, np.argwhere(own)):
                 if kind is Kind.SIMPLEX:
-                    move = np.zeros(block.shape[-1])
+                    move: Floats = np.zeros(block.shape[-1])
                     move[index[-1]], move[largest[index[:-1]]] = block[index], -block[index]
                     yield name, index[:-1], move
                 elif kind is Kind.COVARIANCE:

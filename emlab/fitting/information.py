@@ -1,5 +1,6 @@
 """The observed information: the exact score that the E-step gives, differenced once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from emlab.models.stationary import fundamental_matrix, start_gradient
 
 MAX_PARAMETERS = 5000
 
-_STEP = 3e-5  # As a share of an entry's scale: it balances rounding against truncation.
+_STEP = 1e-5  # As a share of an entry's scale: it balances rounding against truncation.
 _UNSEEN = 1e-4  # Expected observations below which a probability, a rate or a state is nothing.
 _NEAR = 0.05  # An entry further than this from its bound is not on its way there.
 _INVOLVED = 0.01  # The cosine with a flat direction above which an entry is not identified.
@@ -63,17 +64,27 @@ def score(problem: ModelProblem, model: Model, expected: Expectations) -> dict[s
     return own | model.emission.score(expected.emission, setting)
 
 
-def _hessian_rows(problem: ModelProblem, entries: Entries, directions: Floats) -> Floats:
-    """The score's derivative along each direction, (P, E), at two E-steps each."""
+def _widened(directions: Floats, live: Array) -> Iterator[Floats]:
+    """Each direction over all E entries."""
+    for direction in directions:
+        whole = np.zeros(len(live))
+        whole[live] = direction
+        yield whole
+
+
+def _hessian_rows(
+    problem: ModelProblem, entries: Entries, directions: Floats, live: Array
+) -> Floats:
+    """The score's derivative along each direction, (P, L), at two E-steps each."""
     rows = np.empty_like(directions)
-    for row, direction in zip(rows, directions, strict=True):
+    for row, direction in zip(rows, _widened(directions, live), strict=True):
         # A step that is a power of two is added exactly, even to a mean with a large offset.
         at = abs(direction / np.maximum(entries.scales, 1e-300)).argmax()
         size = max(_STEP * abs(direction[at]), 4 * np.spacing(abs(entries.values[at])))
         step = 2.0 ** np.round(np.log2(size)) / abs(direction[at])
         ends = (problem.admit(entries.moved(sign * step * direction)) for sign in (1, -1))
         up, down = (entries.join(score(problem, m, m.expect(problem.data))) for m in ends)
-        row[:] = (up - down) / (2 * step)
+        row[:] = (up - down)[live] / (2 * step)
     return rows
 
 
@@ -96,56 +107,61 @@ def _invert(information: Floats, tolerance: Floats) -> tuple[Floats, Floats]:
     return vectors[:, curved] / np.sqrt(values[curved]), np.linalg.qr(vectors[:, ~curved])[0]
 
 
-def _move_start(entries: Entries, directions: Floats) -> None:
+def _move_start(entries: Entries, directions: Floats, live: Array) -> None:
     """Write into each direction the change that it makes to a stationary chain's start."""
     start, transition = entries.blocks["start"], entries.blocks["transition"]
     fundamental = fundamental_matrix(transition, start)
-    for moves in map(entries.split, directions):
+    for direction, whole in zip(directions, _widened(directions, live), strict=True):
+        moves = entries.split(whole)
         change = start @ moves["transition"] @ fundamental
         moves["start"][:] = np.where(abs(change) > 1e-12 * start, change, 0.0)
+        direction[:] = whole[live]
+
+
+def _evident_flags(problem: ModelProblem, entries: Entries, visits: Floats, fixed: Array) -> Array:
+    """The flags that need no differences, and so save their cost."""
+    flags, total = np.full(len(fixed), "", object), visits.sum()
+    flags[entries.join(entries.model.emission.at_limits(problem.setting))] = "floored"
+    flags[entries.room * max(total, 1.0) < _UNSEEN] = "boundary"
+    if not problem.setting.prior:
+        flags[entries.of_states(visits < _UNSEEN * min(total, 1.0))] = "unidentified"
+    flags[fixed] = "fixed"
+    return flags
 
 
 def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = True) -> Precision:
     """Standard errors at `model`. Unless it is `fitted`, its slope is no sign of a boundary."""
     entries, expected = Entries(model), model.expect(problem.data)
-    total = expected.visits.sum()
-    flags = np.full(len(fixed), "", object)
-    flags[entries.room * max(total, 1.0) < _UNSEEN] = "boundary"
-    if not problem.setting.prior:
-        flags[entries.of_states(expected.visits < _UNSEEN * min(total, 1.0))] = "unidentified"
-    flags[entries.join(model.emission.at_limits(problem.setting))] = "floored"
-    flags[fixed] = "fixed"
-
-    held = flags != ""
-    free = entries.free(held, problem.stationary)
+    flags = _evident_flags(problem, entries, expected.visits, fixed)
+    live = flags == ""
+    free = entries.free(~live, problem.stationary)
     if free.sum() > MAX_PARAMETERS:
         raise ValueError(
             f"the model has {free.sum():,} free parameters, and standard errors are limited to "
             f"{MAX_PARAMETERS:,}; freeze the blocks that are of no interest"
         )
-    directions = entries.directions(held, free)
-    slope = directions @ entries.join(score(problem, model, expected))
-    information = -_hessian_rows(problem, entries, directions) @ directions.T
+    directions = entries.directions(~live, free)
+    slope = directions @ entries.join(score(problem, model, expected))[live]
+    information = -_hessian_rows(problem, entries, directions, live) @ directions.T
     if fitted:
         inner = ~_on_the_way_out(entries, free, slope, information.diagonal())
         flags[np.flatnonzero(free)[~inner]] = "boundary"
-        directions, slope, information = (
-            directions[inner],
-            slope[inner],
-            information[inner][:, inner],
-        )
+        directions, slope = directions[inner], slope[inner]
+        information = information[np.ix_(inner, inner)]
 
     # A ridge looks curved, by about the slope that remains, unless one stands exactly on it.
     tolerance = np.clip(4 * abs(slope) * fitted, 1e-5, 0.05)
-    root, flat = _invert(information, tolerance + 1e-9 * total + 1e-8 * abs(information.diagonal()))
+    noise = 1e-9 * (expected.visits.sum() + abs(information.diagonal()))
+    root, flat = _invert(information, tolerance + noise)
     if problem.stationary:
-        _move_start(entries, directions)
+        _move_start(entries, directions, live)
     reach = abs(directions).max(axis=0, initial=0.0)
     relative = directions / np.where(reach > 0, reach, 1.0)
-    involved = np.linalg.norm(flat.T @ relative, axis=0) > _INVOLVED
-    flags[involved & (flags == "")] = "unidentified"
-    _flag_unmoved(entries, flags, reach == 0, problem.stationary)
-    errors = reach * np.linalg.norm(root.T @ relative, axis=0)
+    errors, involved = np.zeros((2, len(flags)))
+    errors[live] = reach * np.linalg.norm(root.T @ relative, axis=0)
+    involved[live] = np.linalg.norm(flat.T @ relative, axis=0)
+    flags[(involved > _INVOLVED) & (flags == "")] = "unidentified"
+    _flag_unmoved(entries, flags, errors == 0, problem.stationary)
     shortfall = float(np.square(slope @ root).sum() / 2)
     return Precision(np.where(flags == "", errors, np.nan), flags, flat.shape[1], shortfall)
 

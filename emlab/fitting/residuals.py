@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from emlab.compute.arrays import Floats
+from emlab.fitting.strata import strata
 from emlab.models import HMM, Model, Observations
 from emlab.models.base import Seed
 
@@ -33,9 +34,10 @@ def residuals_of(model: Model, data: Observations, kind: str, seed: Seed) -> Any
         raise ValueError(f"kind is {kind!r}; choose 'forecast' or 'ordinary'")
     weights, rng = _predicted_states(model, data, kind), np.random.default_rng(seed)
     scores = np.full(data.encoded.values.shape, np.nan)
-    for d, column in enumerate(data.encoded.values.T):
-        seen = column == column if data.encoded.missing else slice(None)
-        scores[seen, d] = _scores(model.emission.marginal(d), column[seen], weights[seen], rng)
+    for rows, emission in strata(model.emission, data.encoded.values):
+        for d, column in enumerate(data.encoded.values.T):
+            seen = rows[~np.isnan(column[rows])] if data.encoded.missing else rows
+            scores[seen, d] = _scores(emission.marginal(d), column[seen], weights[seen], rng)
     if data.table.index is None:
         return scores
     return data.table.present(scores).rename_axis(columns="column")

@@ -1,6 +1,7 @@
 """Choosing the number of states."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from emlab.compute.arrays import Array, Floats
+from emlab.emissions.display import counted
 from emlab.fitting.fit import Fit
+from emlab.fitting.progress import show_progress
 from emlab.fitting.search import fit_hmm, fit_mixture
 from emlab.fitting.supervised import read_for
 from emlab.models import Model, Observations
@@ -80,6 +83,7 @@ def select_states(
     *,
     model: str = "hmm",
     folds: int = 5,
+    progress: bool = False,
     **options: Any,
 ) -> Selection:
     """A default fit for each number of states, compared by AIC, BIC, ICL and held-out likelihood.
@@ -93,8 +97,15 @@ def select_states(
         raise ValueError("folds is 1; give 2 or more, or 0 for no held-out likelihood")
     if folds > (n_rows := len(read_for(x, lengths, emission, model).raw)):
         raise ValueError(f"folds is {folds} but x has {n_rows} row(s); give fewer, or 0")
-    search = fit_hmm if model == "hmm" else fit_mixture
-    fits = {n: search(x, n, emission, lengths=lengths, seed=seed, **options) for n in counts}
+    default_fit = fit_hmm if model == "hmm" else fit_mixture
+    then = options.pop("callback", None)
+
+    def search(x: Any, n: int, given: dict[str, Any], stage: str = "") -> Fit:
+        shown = show_progress(counted(n, "state") + stage, then) if progress else nullcontext(then)
+        with shown as callback:
+            return default_fit(x, n, emission, seed=seed, callback=callback, **given)
+
+    fits = {n: search(x, n, options | {"lengths": lengths}) for n in counts}
     columns = ["log_likelihood", "n_parameters", "aic", "bic", "icl", "converged"]
     table = pd.DataFrame(
         {name: [getattr(fit, name) for fit in fits.values()] for name in columns},
@@ -104,7 +115,7 @@ def select_states(
     def refit(sample: _Sample, n: int) -> Model:
         shape = fits[n].model.emission.options  # A fold may lack a symbol that the data have.
         given = options | shape | sample._asdict()
-        return search(given.pop("x"), n, emission, seed=seed, **given).model
+        return search(given.pop("x"), n, given, ", without one fold").model
 
     if folds:
         data = fits[counts[0]].data

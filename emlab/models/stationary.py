@@ -60,7 +60,7 @@ def _reduce(chain: Floats, distribution: Floats) -> None:
 
 def fundamental_matrix(transition: Floats, distribution: Floats) -> Floats:
     """Z (K, K), with which a change dA that keeps the rows' sums moves π by π dA Z."""
-    return np.linalg.pinv(np.eye(len(transition)) - transition + distribution)
+    return np.asarray(np.linalg.pinv(np.eye(len(transition)) - transition + distribution), float)
 
 
 def start_gradient(starts: Floats, distribution: Floats, fundamental: Floats) -> Floats:

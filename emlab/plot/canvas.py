@@ -47,14 +47,19 @@ def legend(ax: Axes, **style: Any) -> None:
     """To the right of the data, so that it hides none."""
     handles, names = ax.get_legend_handles_labels()
     title = f"first {_LEGEND} of {len(names)}" if len(names) > _LEGEND else None
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False, "fontsize": "small"}
+    place: Any = {
+        "loc": "upper left",
+        "bbox_to_anchor": (1, 1),
+        "frameon": False,
+        "fontsize": "small",
+    }
     ax.legend(handles[:_LEGEND], names[:_LEGEND], title=title, **place, **style)
 
 
 def remark(ax: Axes, text: str) -> None:
     """Say, above the plot, what it leaves out."""
-    place = {"xycoords": "axes fraction", "ha": "right", "va": "bottom"}
-    ax.annotate(text, (1, 1), color=GREY, fontsize="x-small", **place)  # type: ignore[arg-type]
+    place: Any = {"xycoords": "axes fraction", "ha": "right", "va": "bottom"}
+    ax.annotate(text, (1, 1), color=GREY, fontsize="x-small", **place)
 
 
 def evenly(size: int, most: int) -> Ints:

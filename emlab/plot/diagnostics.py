@@ -44,7 +44,9 @@ def _quantiles(ax: Axes, scores: Floats) -> Axes:
     size = len(scores)
     expected, ranks = ndtri((np.arange(size) + 0.5) / size), np.arange(size)
     if size > canvas.BINS:
-        ranks = np.unique(expected.searchsorted(np.linspace(*expected[[0, -1]], canvas.BINS)))
+        ranks = np.unique(
+            expected.searchsorted(np.linspace(expected[0], expected[-1], canvas.BINS))
+        )
     band = ndtri(betaincinv(ranks + 1, size - ranks, np.array([[0.025], [0.975]])))
     ax.fill_between(expected[ranks], band[0], band[1], color=canvas.PALE, linewidth=0)
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8)

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from emlab.compute.arrays import Array, Floats
 from emlab.emissions import Emission
+from emlab.fitting.strata import parts_with_columns, strata
 from emlab.models import Model, Observations
 from emlab.models.base import whole
 from emlab.plot import canvas
@@ -50,7 +51,7 @@ def states(
     for k in range(model.n_states):
         rows = np.flatnonzero((path == k) & (values == values))
         rows = rows[canvas.evenly(len(rows), max(len(rows) * canvas.POINTS // size, 50))]
-        look = {"color": canvas.colour(k), "markersize": 4 if size <= 300 else 2.2, "mew": 0}
+        look: Any = {"color": canvas.colour(k), "markersize": 4 if size <= 300 else 2.2, "mew": 0}
         ax.plot(when[rows], values[rows], canvas.marker(k), label=f"state {k}", **look)
     _name_symbols(ax.yaxis, model.emission, position)
     if strip:
@@ -58,8 +59,8 @@ def states(
         ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
         ax.set_ylim(low - (high - low) * _STRIP / (1 - _STRIP), high)
         _stack(ax, when, _gamma(model, data, probabilities) * _STRIP, ax.get_xaxis_transform())
-        place = {"xycoords": "axes fraction", "va": "center", "fontsize": "small"}
-        ax.annotate(" posterior", (1, _STRIP / 2), color=GREY, **place)  # type: ignore[arg-type]
+        place: Any = {"xycoords": "axes fraction", "va": "center", "fontsize": "small"}
+        ax.annotate(" posterior", (1, _STRIP / 2), color=GREY, **place)
     canvas.legend(ax, markerscale=1.5 if size <= 300 else 2.7)
     return _finish_time(ax, data, when, clock, name)
 
@@ -99,7 +100,7 @@ def densities(
     values = data.encoded.values[:, position]
     if not (seen := values == values).any():
         raise ValueError(f"column {column!r} has no values; choose another")
-    values, shares = values[seen], seen @ _gamma(model, data, probabilities) / seen.sum()
+    values, gamma = values[seen], _gamma(model, data, probabilities)[seen] / seen.sum()
     marginal, ax = model.emission.marginal(position), canvas.axes(ax)
     edges = _edges(values, discrete := hasattr(marginal, "pmf"))
     counts = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]))[0]
@@ -107,13 +108,19 @@ def densities(
     ax.stairs(heights, edges, fill=True, color=canvas.PALE, label="data")
     if discrete:
         grid = (edges[1:] + edges[:-1]) / 2
-        curves = np.diff(marginal.cdf(edges[:, None]), axis=0) / np.diff(edges)[:, None] * shares
+        below = sum(
+            emission.marginal(position).cdf(edges[:, None]) * gamma[rows].sum(axis=0)
+            for rows, emission in strata(model.emission, data.encoded.values[seen])
+        )
+        curves = np.diff(below, axis=0) / np.diff(edges)[:, None]
     else:  # Each state's own quantiles join the grid, or a narrow one would fall through it.
         own = marginal.ppf(np.array([[0.001], [0.02], [0.16], [0.5], [0.84], [0.98], [0.999]]))
         grid = np.union1d(np.linspace(edges[0], edges[-1], 300), own.clip(edges[0], edges[-1]))
-        curves = marginal.pdf(grid[:, None]) * shares
+        curves = marginal.pdf(grid[:, None]) * gamma.sum(axis=0)
     for k, curve in enumerate(curves.T):
-        look = {"marker": canvas.marker(k), "markersize": 3, "linewidth": 1} if discrete else {}
+        look: Any = (
+            {"marker": canvas.marker(k), "markersize": 3, "linewidth": 1} if discrete else {}
+        )
         ax.plot(grid, curve, color=canvas.colour(k), label=f"state {k}", **look)
     ax.plot(grid, curves.sum(axis=1), "--", color=INK, linewidth=1, label="all states")
     ax.set_ylim(0, 1.05 * np.clip(np.nanmax(curves.sum(axis=1)), heights.max(), 2 * heights.max()))
@@ -214,11 +221,9 @@ def _finish_time(ax: Axes, data: Observations, when: Array, clock: Any, name: An
 
 def _symbols(emission: Emission, column: int) -> tuple[Any, ...] | None:
     """The labels of a column's symbols, looking into the part that has that column."""
-    for part in emission.parts_by_prefix().values():
-        if isinstance(part, Emission):
-            if column < part.n_features:
-                return _symbols(part, column)
-            column -= part.n_features
+    for part, columns in parts_with_columns(emission):
+        if column < columns.stop:
+            return _symbols(part, column - columns.start)
     return getattr(emission, "labels", None)
 
 
