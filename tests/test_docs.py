@@ -8,7 +8,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/method.md", "docs/models.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/method.md", "docs/models.md", "docs/inference.md"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     text = (ROOT / page).read_text(encoding="utf-8")
     examples = list(re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))

@@ -1,0 +1,108 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import emlab as em
+from tests.examples import hasselblad, random_model
+
+COUNTS = em.HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], em.Poisson([2.0, 12.0]))
+
+
+@pytest.mark.parametrize(
+    ("family", "own"),
+    [("categorical", 9), ("poisson", 6), ("full", 15), ("diag", 12), ("spherical", 9), ("tied", 9)],
+)
+@pytest.mark.parametrize(("structure", "hidden"), [("dense", 2 + 6), ("mixture", 2)])
+def test_the_number_of_parameters(family, own, structure, hidden):
+    model = random_model(0, family, structure=structure)
+    assert em.run_em(model, model.sample(60)[0], max_iter=1).n_parameters == own + hidden
+
+
+def test_the_criteria_against_every_path():
+    x = np.array([1, 5, np.nan, 6, 12, 4, 7])
+    fit = em.run_em(COUNTS, x, max_iter=0)
+    b = np.nan_to_num(stats.poisson([2.0, 12.0]).pmf(x[:, None]), nan=1.0)
+    joint = np.array(
+        [
+            0.5 * COUNTS.transition[path[:-1], path[1:]].prod() * b[range(7), path].prod()
+            for path in itertools.product((0, 1), repeat=7)
+        ]
+    )
+    deviance = -2 * np.log(joint.sum())
+    bic = deviance + 5 * np.log(6)
+    assert_allclose(
+        [fit.aic, fit.bic, fit.icl], [deviance + 10, bic, bic + 2 * stats.entropy(joint)]
+    )
+
+
+def test_a_sequence_with_no_weight_does_not_count():
+    x, _ = COUNTS.sample(60)
+    both = em.run_em(COUNTS, x, [40, 20], max_iter=2, weights=[1, 0])
+    one = em.run_em(COUNTS, x[:40], max_iter=2)
+    assert_allclose([both.bic, both.icl], [one.bic, one.icl])
+
+
+def test_the_earthquakes_have_three_states(published):
+    x = published("earthquakes")["count"]
+    selection = em.select_states(x, 4, "poisson", stationary=True, folds=0)
+    assert_allclose(
+        selection.table.loc[3, ["aic", "bic"]].astype(float), [676.92, 700.98], atol=5e-3
+    )
+    assert selection.choices["aic"] == selection.choices["bic"] == 3
+    assert selection.best() is selection.fits[3]
+
+
+@pytest.mark.parametrize("lengths", [[400], [20] * 20, [300, 0, 100]])
+def test_held_out_likelihood_finds_the_second_state(lengths):
+    selection = em.select_states(COUNTS.sample(lengths)[0], [2, 1], "poisson", lengths, folds=3)
+    table = selection.table
+    assert set(selection.choices.values()) == {2}
+    assert (table.held_out < table.log_likelihood).all()
+    assert_allclose(table.held_out, table.log_likelihood, rtol=0.03)
+    assert "2 by held_out" in repr(selection)
+    assert "<table" in selection._repr_html_()
+
+
+@pytest.mark.parametrize("model", ["hmm", "mixture"])
+def test_a_fold_for_each_row_is_leave_one_out(model):
+    x = np.array([3, 1, 4, 1, 5, 9, 2, 6])
+    table = em.select_states(x, [1], "poisson", model=model, folds=8).table
+    assert_allclose(table.held_out, stats.poisson((x.sum() - x) / 7).logpmf(x).sum())
+
+
+def test_weights_are_split_between_folds():
+    _, x, days = hasselblad()
+    table = em.select_states(x, [1], "poisson", model="mixture", weights=days).table
+    assert -5 < table.held_out[1] - table.log_likelihood[1] < 0
+
+
+@pytest.mark.parametrize("model", ["hmm", "mixture"])
+def test_a_symbol_seen_once_does_not_void_the_comparison(model):
+    x = pd.Series(list("aaaabbbb" * 10 + "z"))
+    table = em.select_states(x, 2, "categorical", model=model, folds=2).table
+    assert_allclose(table.held_out[1], 80 * np.log(0.5), rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"n_states": []},
+        {"n_states": [0, 1]},
+        {"n_states": "3"},
+        {"folds": 1},
+        {"folds": 50},
+        {"model": "x"},
+    ],
+)
+def test_bad_arguments_are_named(bad):
+    with pytest.raises(ValueError, match=f"^{next(iter(bad))} "):
+        em.select_states(np.arange(10.0), **bad)
+
+
+def test_a_criterion_that_was_not_computed_is_refused():
+    with pytest.raises(ValueError, match=r"choose one of aic, bic, icl$"):
+        em.select_states(np.arange(10.0), 1, folds=0).best("held_out")
