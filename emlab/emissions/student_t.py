@@ -50,7 +50,7 @@ class StudentT(Emission):
     def template(cls, raw: Raw, n_states: int) -> Self:  # type: ignore[override]
         data = Setting(encode_numbers(raw).values)
         means, scales = np.tile(data.centre, (n_states, 1)), np.tile(data.spread, (n_states, 1))
-        return cls(means, np.maximum(scales, 1e-145), np.full(n_states, 6.0)).evolve(_unfitted=True)
+        return cls(means, np.maximum(scales, 1e-145), np.ones(n_states)).evolve(_unfitted=True)
 
     @classmethod
     def draw(  # type: ignore[override]
@@ -87,6 +87,7 @@ class StudentT(Emission):
         return self.evolve(
             means=np.where(median == median, median, self.means),
             scales=np.where(scales**2 > setting.variance_floor, scales, self.scales),
+            dof=np.full(self.n_states, 6.0),
         )
 
     def maximize(self, statistics: Any, setting: Setting) -> Self:

@@ -68,3 +68,7 @@ def test_light_tails_reach_the_normal_likelihood():
     assert fit.converged
     assert fit.floored_states == ()
     assert_allclose(fit.log_likelihood, stats.norm.logpdf(x, x.mean(), x.std()).sum(), atol=0.01)
+
+
+def test_the_supervised_estimate_goes_on_from_quartiles_that_are_tied():
+    assert em.fit_supervised(np.full(9, 3.0), [0] * 9, "student_t").emission.floored == (0,)
