@@ -119,6 +119,13 @@ class StudentT(Emission):
         far = largest(abs(self.means - previous.means) > 100 * self.scales)
         return bool(far) and not previous._unfitted
 
+    def with_parameters(self, blocks: dict[str, Any], check: bool = True) -> Self:
+        """Unchecked values are extrapolated, and stop at the bounds on `dof` as an M-step does."""
+        if not check and "dof" in blocks:
+            bounds = np.minimum(self.dof, kernels.MIN_DOF), np.maximum(self.dof, kernels.MAX_DOF)
+            blocks = blocks | {"dof": np.clip(blocks["dof"], *bounds)}
+        return super().with_parameters(blocks, check)
+
     def take(self, states: Ints) -> Self:
         taken = super().take(states)
         return taken.evolve(_unfitted=True) if self._unfitted else taken

@@ -72,3 +72,10 @@ def test_light_tails_reach_the_normal_likelihood():
 
 def test_the_supervised_estimate_goes_on_from_quartiles_that_are_tied():
     assert em.fit_supervised(np.full(9, 3.0), [0] * 9, "student_t").emission.floored == (0,)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_acceleration_keeps_dof_within_its_bounds(seed):
+    rng = np.random.default_rng(seed)
+    for x, bound in ((rng.uniform(size=300), 1e4), (rng.standard_t(0.3, 300), 0.5)):
+        assert em.fit_mixture(x, 1, "student_t").model.emission.dof == bound
