@@ -151,7 +151,7 @@ def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = 
 
     # A ridge looks curved, by about the slope that remains, unless one stands exactly on it.
     tolerance = np.clip(4 * abs(slope) * fitted, 1e-5, 0.05)
-    noise = 1e-9 * (expected.visits.sum() + abs(information.diagonal()))
+    noise = 1e-9 * expected.visits.sum() + 1e-7 * abs(information.diagonal())
     root, flat = _invert(information, tolerance + noise)
     if problem.stationary:
         _move_start(entries, directions, live)

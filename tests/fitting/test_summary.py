@@ -291,3 +291,13 @@ def test_too_many_parameters_are_refused():
     model = em.Mixture([1.0], em.Categorical(np.full((1, 6000), 1 / 6000)))
     with pytest.raises(ValueError, match="5,999 free parameters"):
         em.summarize(model, np.arange(6000))
+
+
+def test_what_rounding_hides_is_flagged_and_not_guessed():
+    def shape_row(shape):
+        x = np.random.default_rng(0).gamma(shape, size=300)
+        return em.summarize(em.fit_mixture(x, 1, "gamma").model, x).loc["shapes[0,0]"]
+
+    resolved = shape_row(1e4)
+    assert_allclose(resolved.std_error, resolved.estimate * np.sqrt(2 / 300), rtol=1e-3)
+    assert shape_row(1e9).flag == "unidentified"
