@@ -220,6 +220,8 @@ class Dynamax(Backend):
             return reason
         if family == "gamma" and model.emission.n_features > 1:
             return "dynamax's gamma emission has one column"
+        if model.emission.options.get("totals_vary"):
+            return "dynamax's multinomial has a fixed number of trials"
         if operation == "em" and family in _BY_GRADIENT:
             return f"dynamax's M-step for {family} is gradient descent, not an exact EM update"
         if lengths is not None and np.ptp(lengths) > 0:

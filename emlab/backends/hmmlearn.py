@@ -60,7 +60,7 @@ def _construct(cls: Any, shape: Model, **arguments: Any) -> Any:
     if emission.name == "categorical":
         arguments["n_features"] = emission.probabilities.shape[1]
     elif emission.name == "multinomial":
-        arguments["n_trials"] = None if emission.totals_vary else emission.n_trials
+        arguments.setdefault("n_trials", None if emission.totals_vary else emission.n_trials)
     elif emission.name == "gaussian":
         arguments["covariance_type"] = emission.covariance_type
     elif emission.name == "mixture":
@@ -216,7 +216,7 @@ class Hmmlearn(Backend):
         seed: int = 0,
     ) -> Call:
         if operation == "sample":
-            source, state = self._matched(model, 1), np.random.RandomState()
+            source, state = self._matched(model, x, 1), np.random.RandomState()
             return Call(
                 lambda: [source.sample(n, state)[0] for n in lengths],
                 lambda parts: np.concatenate(parts).reshape(-1, *x.shape[1:]),
@@ -225,7 +225,7 @@ class Hmmlearn(Backend):
         data = _columns(model, x)
         if operation == "fit":
             return self._default_fit(model, data, lengths, seed)
-        target = self._matched(model, n_iter)
+        target = self._matched(model, x, n_iter)
         methods: dict[str, tuple[Any, Any]] = {
             "log_likelihood": (target.score, float),
             "posterior": (target.predict_proba, np.asarray),
@@ -241,7 +241,7 @@ class Hmmlearn(Backend):
         )
 
     def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
-        target, data = self._matched(model, 1), _columns(model, x)
+        target, data = self._matched(model, x, 1), _columns(model, x)
         while True:
             with _quiet():
                 self._with_fallback(target, model, lambda: target.fit(data, lengths))
@@ -253,12 +253,14 @@ class Hmmlearn(Backend):
         accepted = inspect.signature(_class_for(model)).parameters if self.arguments else ()
         return {key: value for key, value in self.arguments.items() if key in accepted}
 
-    def _matched(self, model: Model, n_iter: int) -> Any:
+    def _matched(self, model: Model, x: np.ndarray, n_iter: int) -> Any:
         settings: dict[str, Any] = {"implementation": self.implementation or "scaling"}
         if model.emission.name == "gaussian":
             settings["covars_prior"] = 0.0
         elif family_of(model.emission) == "mixture/gaussian/spherical":
             settings["covars_prior"] = -(model.emission.n_features + 2) / 2
+        elif model.emission.options.get("totals_vary"):
+            settings["n_trials"] = x.sum(axis=1).astype(np.int64)
         settings |= self._own_arguments(model) | {"n_iter": n_iter, "tol": -np.inf}
         cls = _exact_gmmhmm() if model.emission.name == "mixture" else _class_for(model)
         with _quiet():

@@ -87,6 +87,12 @@ def _distribution(emission: Any, k: int, blank: bool, **settings: Any) -> Any:
             covs = np.full(emission.n_features, covs) if kind == "sphere" else covs
             blocks = given(emission.means[k], covs)
             return distributions.Normal(*blocks, covariance_type=kind, **settings)
+        case "student_t":
+            blocks = given(emission.means[k], emission.scales[k] ** 2)
+            return distributions.StudentT(int(emission.dof[k]), *blocks, **settings)
+        case "independent":
+            columns = [_distribution(part, k, blank, **settings) for part in emission.parts]
+            return distributions.IndependentComponents(columns)
     m = emission.mixing.shape[1]
     parts = [_distribution(emission.components, k * m + j, blank, **settings) for j in range(m)]
     return GeneralMixtureModel(parts, *given(emission.mixing[k]), **settings)
@@ -115,6 +121,12 @@ def _read_emission(states: list[Any]) -> Any:
             covs = covariances(stacked("covs"), kind)
             covs = covs.reshape(len(states), -1)[:, 0] if kind == "spherical" else covs
             return emission_named("gaussian", stacked("means"), covs, kind)
+        case "StudentT":
+            scales = stacked("covs") ** 0.5
+            return emission_named("student_t", stacked("means"), scales, stacked("dofs"))
+        case "IndependentComponents":
+            columns = zip(*(state.distributions for state in states), strict=True)
+            return emission_named("independent", [_read_emission(list(c)) for c in columns])
         case "GeneralMixtureModel":
             components = _read_emission([part for state in states for part in state.distributions])
             return emission_named("mixture", probabilities(stacked("priors")), components)
@@ -197,7 +209,7 @@ class Pomegranate(Backend):
     name = package = "pomegranate"
     modules = ("torch", "pomegranate.hmm", "pomegranate.gmm")
     operations = ("log_likelihood", "posterior", "viterbi", "em", "fit")
-    families = (*_SIMPLE, *(f"mixture/{family}" for family in _SIMPLE))
+    families = (*_SIMPLE, "student_t", "independent", *(f"mixture/{family}" for family in _SIMPLE))
     missing_values = True
 
     def __post_init__(self) -> None:
@@ -218,6 +230,7 @@ class Pomegranate(Backend):
             "DenseHMM learns end probabilities, which is a different model: after each update the "
             "transition rows are rescaled to sum to 1 and the ends are reset to 1.",
             "tol=-inf, so it runs as long as the others; Gamma gets tol=0, for an exact shape.",
+            "Mixture emissions and independent columns round their weights to float32 regardless.",
             "For speed, check_data=False and sequences of equal length run as one batch.",
         ]
 
@@ -242,6 +255,16 @@ class Pomegranate(Backend):
     ) -> str | None:
         if reason := super().declines(operation, model, x, lengths):
             return reason
+        emission: Any = model.emission
+        if emission.name == "student_t" and operation in ("em", "fit"):
+            return "pomegranate fits a Student t by plain moments, which is not an EM update"
+        if emission.name == "student_t" and (emission.dof % 1).any():
+            return "pomegranate's Student t takes whole degrees of freedom"
+        if emission.name == "independent" and (
+            len(emission.parts) < 2
+            or any(p.n_features > 1 or family_of(p) not in _SIMPLE[1:] for p in emission.parts)
+        ):
+            return f"pomegranate joins two or more single columns of {', '.join(_SIMPLE[1:])}"
         maskable = model.is_chain and family_of(model.emission) in _MASKABLE
         if x is not None and not maskable and np.isnan(x).any():
             return (

@@ -48,9 +48,11 @@ def test_matched_mode_agrees_with_the_native_engine(name, case_name):
     data = case.x, case.lengths
     native = em.run_em(case.model, *data, max_iter=10, tol=None, keep_models=True)
     steps = backend.trace(case.model, *data, 11)
+    # In a nested emission pomegranate rounds the weights to float32, whatever the default type.
+    rounded = name == "pomegranate" and case.model.emission.name in ("mixture", "independent")
     for k in (1, 10):
-        assert_same(steps[k - 1].model, native.models[k], 1e-8)
-        assert steps[k].reported == pytest.approx(native.history[k], abs=1e-8)
+        assert_same(steps[k - 1].model, native.models[k], 1e-6 if rounded else 1e-8)
+        assert steps[k].reported == pytest.approx(native.history[k], abs=1e-5 if rounded else 1e-8)
 
 
 @pytest.mark.parametrize("name", backend_names())

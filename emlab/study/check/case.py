@@ -26,7 +26,7 @@ class Case:
     x: np.ndarray
     lengths: np.ndarray
     n_steps: int  # EM updates to compare
-    unique_update: bool = True  # if not, any valid update that keeps the likelihood up will do
+    unique_update: bool = True  # if not, any valid update that raises the likelihood will do
 
 
 def save_case(case: Case, path: Path, backend: str, failure: str) -> None:

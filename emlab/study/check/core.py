@@ -18,7 +18,13 @@ _SEPARATION = 2.0
 # The options under which a family is checked. One that is not here is checked with its defaults.
 _VARIANTS: dict[str, list[dict[str, Any]]] = {
     "gaussian": [{"covariance_type": kind} for kind in ("full", "diag", "spherical", "tied")],
+    "mixture": [
+        *({"covariance_type": kind} for kind in ("full", "diag", "spherical")),
+        {"components": "poisson"},
+    ],
 }
+# Q has no closed-form maximum here, and correct implementations climb it by different steps.
+_NO_UNIQUE_UPDATE = ("student_t",)
 
 # Beyond the three that every family gets: (family, options, layout).
 _EXTRAS: list[tuple[str, dict[str, Any], str]] = [
@@ -58,8 +64,7 @@ def core_cases(seed: int) -> Iterator[Case]:
             for layout in ("equal", "ragged", "rows"):
                 yield _case(seed, family, options, layout)
     for family, options, layout in _EXTRAS:
-        if family in families():
-            yield _case(seed, family, options, layout)
+        yield _case(seed, family, options, layout)
 
 
 def _case(seed: int, family: str, options: dict[str, Any], layout: str) -> Case:
@@ -78,4 +83,8 @@ def _case(seed: int, family: str, options: dict[str, Any], layout: str) -> Case:
     name = f"mixture/{family_of(emission)}"
     if layout != "rows":
         name = f"hmm/{family_of(emission)}/{layout}"
-    return Case(name, "core", about, perturbed(truth, rng), x, np.array(sizes), n_steps)
+    model = perturbed(truth, rng)
+    if family == "student_t" and layout != "equal":  # some libraries take only whole numbers
+        model = model.with_parameters({"dof": np.ceil(model.parameters()["dof"])})
+    unique = family not in _NO_UNIQUE_UPDATE
+    return Case(name, "core", about, model, x, np.array(sizes), n_steps, unique)

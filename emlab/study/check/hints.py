@@ -126,7 +126,7 @@ def for_update(backend: Backend, case: Case, before: Model, theirs: Model, right
 
     def right_on_one() -> bool:
         longest = max(_sequences(case), key=len)
-        return len(case.lengths) > 1 and error_on(longest, [len(longest)]) < 1e-8
+        return len(case.lengths) > 1 and error_on(longest, [len(longest)]) < errors[block] / 1e3
 
     def joined() -> bool:
         return max(block_errors(theirs, referee.em_step(before, case.x, None)).values()) < 1e-8

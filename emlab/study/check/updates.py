@@ -83,6 +83,12 @@ def _read_audit(case: Case, models: Sequence[Model], k: int) -> tuple[Verdict, s
     if gains[0] < -slack:
         return "lowers Q", f"Q falls by {-gains[0]:.3g}, which no EM update allows."
     reading = f"Q rises by {gains[0]:.3g}, and stops {abs(shortfall):.2g} short of its maximum"
+    if (
+        shortfall < -slack
+    ):  # the exact update of a mixture emission is itself one step of an inner EM
+        reading = (
+            f"Q rises by {gains[0]:.3g}, which is {-shortfall:.2g} more than in the exact update"
+        )
     if (falls := np.flatnonzero(gains < -slack)).size:
         first = falls[0]
         return "lowers Q", f"{reading}; update {k + first} lowers Q by {-gains[first]:.3g}."
@@ -107,6 +113,9 @@ def _falls(case: Case, models: Sequence[Model]) -> Iterator[Difference]:
             detail = f"Update {k} takes it from {before:.10g} to {after:.10g}."
             yield Difference("update", "lowers the likelihood", detail, error, tolerance, step=k)
             return
+    if score_error(scores[-1], scores[0], len(case.x)) <= tolerance:
+        detail = "The likelihood does not rise at all, though the start is no optimum."
+        yield Difference("update", "short of Q's maximum", detail)
 
 
 def _reported(case: Case, steps: Sequence[Step], scores: list[float]) -> Iterator[Difference]:
