@@ -1,5 +1,6 @@
 """How sure a fit's parameters are, and how well a model describes the data."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,5 +47,6 @@ def _summary(decoding: Decoding) -> tuple[pd.DataFrame | None, tuple[str, ...]]:
             f"Standard errors of {fit.n_parameters:,} parameters on {rows:,} rows would take "
             "long, and were left out. In Python, emlab.summarize computes them.",
         )
-    summary = fit.summary()
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The notes say it.
+        summary = fit.summary()
     return summary, tuple(summary.attrs.get("notes", ()))

@@ -77,6 +77,8 @@ def _family_by_column(source: Source, design: Design) -> tuple[str, ...]:
             f"--emission names {len(design.emissions)} families and --columns "
             f"{len(source.columns)}; give one family for all columns, or one for each"
         )
+    if design.stationary and design.model != "hmm":
+        raise ValueError("--stationary applies to a chain, not to --model mixture; leave it out")
     if design.symbols and "categorical" not in design.emissions:
         raise ValueError("--symbols applies to --emission categorical; leave it out")
     if design.covariance and set(design.emissions) != {"gaussian"}:

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from emlab.backends.hmmlearn import from_hmmlearn, load_parameters
 from emlab.emissions.values import numbers
 from emlab.estimators.monitor import ConvergenceMonitor
-from emlab.estimators.training import climb, completed
+from emlab.estimators.training import climb, completed, sorted_sequences
 from emlab.fitting.criteria import count_observations
 from emlab.fitting.entries import Entries
 from emlab.fitting.search import fit_hmm
@@ -235,6 +235,7 @@ class BaseHMM(BaseEstimator):
         stopping = {"max_iter": self.n_iter, "tol": self.tol if self.tol >= 0 else None}
         options = stopping | shape.emission.options | {"prior": prior}
         seed = _seed(self.random_state)
+        x, lengths = sorted_sequences(x, lengths)
         return fit_hmm(x, self.n_components, self._family, lengths, seed, **options)
 
     def _start(self, x: np.ndarray, lengths: Any, shape: Model, given: list[str]) -> Model:

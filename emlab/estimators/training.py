@@ -1,4 +1,4 @@
-"""EM from parameters that a user has assigned, in whole or in part."""
+"""What `fit` adds to the engine's: hmmlearn's loop, and starts that are partly assigned."""
 
 import itertools
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from emlab.fitting.driver import Climb
 from emlab.fitting.problem import problem_of
 from emlab.models import Model
+from emlab.models.table import offsets_of
 
 _MAX_SWAPPED = 10  # With more states, trying every exchange of two costs more than the fit.
 
@@ -30,6 +31,19 @@ def climb(
             return problem.m_step(run.point)
         run.advance(1, None)
     return start
+
+
+def sorted_sequences(x: np.ndarray, lengths: Any) -> tuple[np.ndarray, Any]:
+    """The sequences by length and first values, so that their order in X cannot sway a search."""
+    if lengths is None:
+        return x, None
+    offsets = offsets_of(lengths, len(x))
+    sizes, begins = np.diff(offsets), offsets[:-1].clip(max=len(x) - 1)
+    firsts = [x.reshape(len(x), -1)[begins + np.minimum(t, sizes - 1), 0] for t in range(8)]
+    order = np.lexsort([*firsts, sizes])
+    sizes = sizes[order]
+    shifts = np.repeat(offsets[order] - (np.cumsum(sizes) - sizes), sizes)
+    return x[np.arange(len(x)) + shifts], sizes
 
 
 def completed(found: Model, given: dict[str, np.ndarray], x: np.ndarray, lengths: Any) -> Model:

@@ -21,6 +21,7 @@ from emlab.report.page import render_html
 from emlab.report.text import count, listing, one_line, shorten
 
 _COLUMNS_SHOWN = 4
+_TRACED_ROWS = 100_000  # The trace's ELBO takes further passes over the data.
 _EPONYMS = ("bernoulli", "gaussian", "poisson", "student_t")
 
 
@@ -102,7 +103,7 @@ def _parameters(decoding: Decoding, diagnosis: Diagnosis) -> list[Block]:
     panels = []
     if isinstance(model, HMM) and model.n_states > 1:
         panels.append(Panel("Transition probabilities", _drawn(plot.transitions, model)))
-    if fit:
+    if fit and len(decoding.x) <= _TRACED_ROWS:
         panels.append(Panel("Log-likelihood during EM", _drawn(plot.trace, fit)))
     blocks.append(parameter_table(decoding, diagnosis.summary))
     if panels:

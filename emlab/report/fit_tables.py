@@ -38,7 +38,7 @@ def state_table(decoding: Decoding) -> Table:
     for d, name in enumerate(decoding.table.names[:_COLUMNS_SHOWN]):
         marginal = model.emission.marginal(d)
         if alphabet := decoding.table.alphabets[d]:
-            chances = marginal.probabilities
+            chances = marginal.pmf(np.arange(len(alphabet))[:, None]).T
             columns[f"Likeliest {name}"] = [
                 f"{alphabet[row.argmax()]} ({percent(row.max())})" for row in chances
             ].__getitem__
