@@ -105,9 +105,10 @@ def cut(offsets: Ints, n_states: int, n_features: int, halos: bool) -> list[Bloc
 @kernel
 def _pack(rows: Array, out: Floats) -> None:
     steps, last = out.shape[1] // LANES, len(rows) - 1
-    for begin in range(0, steps, 32):  # A few steps at a time keep the transposition in cache.
+    tile = max(64 // len(out), 2)  # A few steps at a time keep the transposition in cache.
+    for begin in range(0, steps, tile):
         for d in range(len(out)):
-            for step in range(begin, min(begin + 32, steps)):
+            for step in range(begin, min(begin + tile, steps)):
                 for lane in range(LANES):
                     row = np.uint64(min(lane * steps + step, last))
                     out[d, np.uint64(LANES * step + lane)] = rows[row, d]

@@ -147,21 +147,31 @@ class Chain:
 
     def best_path(self, blocks: Sequence[Block], load: Load, path: Ints) -> bool:
         """Fill `path` (N,) with Viterbi's; False if a sequence is impossible."""
+        return any(
+            self._best_path(blocks, load, path, floor) for floor in (viterbi.FLOOR, -math.inf)
+        )
 
+    def _best_path(self, blocks: Sequence[Block], load: Load, path: Ints, floor: float) -> bool:
         def solve(index: int, past: Floats | None, future: Floats | None) -> Solved[bool]:
             block = blocks[index]
-            log_b, marks, _, _ = load(index)
+            log_b, marks, weight, _ = load(index)
             delta = scratch("alpha", len(log_b), block.width)
-            psi = scratch("beta", len(log_b), block.width, np.uint16)
-            work = scratch("forward work", len(log_b), scaled.WORK)
-            pin = (-1, self.start) if past is None else (block.edges[FIRST], past)
-            viterbi.sweep(self.start, *self.sides[FIRST], log_b, marks, *pin, delta, psi, work)
-            through = (-1, 0) if future is None else (block.edges[LAST], int(future[0]))
-            window = scratch("shift", 1, block.end - block.begin, np.int64)[0]
-            possible = viterbi.backtrack(delta, psi, marks, *through, window)
+            psi = scratch("beta", len(log_b) + 1, block.width, np.uint16)
+            work, (into, bands) = (
+                scratch("forward work", len(log_b), scaled.WORK),
+                self.sides[FIRST],
+            )
+            pin, vector = (-1, self.start) if past is None else (block.edges[FIRST], past)
+            possible = viterbi.sweep(
+                self.start, into, bands, floor, log_b, marks, weight, pin, vector, delta, psi, work
+            )
             low, high = block.low - block.begin, block.high - block.begin
+            row, state = (-1, 0) if future is None else (high - 1, int(future[0]))
+            window = scratch("shift", 1, block.width, np.int64)[0]
+            viterbi.backtrack(delta, psi, row, state, window)
             path[block.low : block.high] = window[low:high]
-            states = np.array([[window[low - 1]], [window[high - 1]]], np.float64)
-            return Solved(possible, block.at_edges(delta), states)
+            states = window[[low - 1, high - 1], None] * 1.0 if len(blocks) > 1 else None
+            real = window[0] < len(log_b)  # A path that meets the imaginary state stays there.
+            return Solved(possible and real, block.at_edges(delta), states)
 
         return all(stitch(blocks, solve, _same_logs))

@@ -1,26 +1,35 @@
-"""Viterbi on one block. Lanes start from a guess and are corrected as in scaled.py."""
+"""Viterbi on one block. Lanes start from a guess and are corrected as in scaled.py.
+
+With zeros in the transitions, the scores of hopeless states forget the guess very slowly. So a
+state may also be entered at the price `floor`, from an imaginary state numbered K. A best path
+that never does so is the best of the real chain; otherwise the pass is repeated with no floor.
+"""
 
 import numpy as np
 
-from emlab.chain.blocks import FIRST, LAST
+from emlab.chain.blocks import FIRST
 from emlab.chain.scaled import CARRIED, ENDED, PREDICTED, SETTLED, hand_over
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.compute.jit import inline, kernel
-from emlab.compute.lanes import LANES, anywhere, load, maximum, splat, store, where
+from emlab.compute.lanes import LANES, Mask, anywhere, load, maximum, splat, store, where
 from emlab.compute.products import GROUP
+
+FLOOR = -500.0
 
 _LOWEST = -np.finfo(np.float64).max
 
 
 @inline
-def _best_predecessors(log_into: Floats, bands: Ints, work: Floats, psi: Array, c: int) -> None:
+def _best_predecessors(
+    log_into: Floats, bands: Ints, floor: float, work: Floats, psi: Array, c: int
+) -> None:
     """PREDICTED[j] = max over i of CARRIED[i] + log_into[j, i], and psi[j] its first argmax."""
     last = len(log_into) - 1
     for j0 in range(0, last + 1, 2):
         j1 = min(j0 + 1, last)
         low, high = bands[j0 // GROUP, 0], bands[j0 // GROUP, 1]
-        best0 = best1 = splat(-np.inf)
-        from0 = from1 = splat(0.0)
+        best0 = best1 = splat(floor)
+        from0 = from1 = splat(last + 1)
         index = splat(low)
         for i in range(np.uint64(low), np.uint64(high)):
             delta = load(work, i, CARRIED)
@@ -34,21 +43,39 @@ def _best_predecessors(log_into: Floats, bands: Ints, work: Floats, psi: Array, 
         store(psi, j1, c, from1)
 
 
+@inline
+def _restart(lanes: Mask, log_start: Floats, work: Floats, psi: Array, c: int) -> None:
+    """Begin a sequence in these lanes. Every state follows the last sequence's best final one."""
+    best, final = splat(-np.inf), splat(0.0)
+    for k in range(len(work)):
+        delta = load(work, k, CARRIED)
+        best, final = maximum(delta, best), where(delta > best, k, final)
+    for k in range(len(work)):
+        store(work, k, PREDICTED, where(lanes, log_start[k], load(work, k, PREDICTED)))
+        store(psi, k, c, where(lanes, final, load(psi, k, c)))
+
+
 @kernel
 def sweep(
     log_start: Floats,
     log_into: Floats,
     bands: Ints,
+    floor: float,
     log_b: Floats,
     marks: Array,
+    weight: Floats,
     pin: int,
     pinned: Floats,
     delta: Floats,
     psi: Array,
     work: Floats,
-) -> None:
-    """delta (K, n): each state's best log-probability less the step's best; psi: where from."""
+) -> bool:
+    """Fill delta (K, n) and psi (K + 1, n), and return False if an observation is impossible.
+
+    delta is each state's best log-probability less the step's best, and psi the state before.
+    """
     n_states, width = log_b.shape
+    possible = True
     for k in range(n_states):
         store(work, k, ENDED, 0.0)
     for attempt in range(LANES):
@@ -57,16 +84,17 @@ def sweep(
             shift, peak = splat(_LOWEST), splat(_LOWEST)
             for k in range(n_states):  # So that a far outlier does not round the past away.
                 shift = maximum(load(log_b, k, c), shift)
-            _best_predecessors(log_into, bands, work, psi, c)
+            _best_predecessors(log_into, bands, floor, work, psi, c)
+            store(psi, n_states, c, n_states)
             restart = load(marks, FIRST, c) > 0.0
             if anywhere(restart):
-                for k in range(n_states):
-                    best = where(restart, log_start[k], load(work, k, PREDICTED))
-                    store(work, k, PREDICTED, best)
+                _restart(restart, log_start, work, psi, c)
             for k in range(n_states):
                 best = load(work, k, PREDICTED) + (load(log_b, k, c) - shift)
                 store(work, k, CARRIED, best)
                 peak = maximum(best, peak)
+            if anywhere(peak == _LOWEST):
+                possible &= not anywhere(where(peak == _LOWEST, load(weight, 0, c), 0.0) > 0.0)
             if c <= pin < c + LANES:
                 for k in range(n_states):
                     store(work, k, CARRIED, load(work, k, CARRIED) - peak)
@@ -82,27 +110,38 @@ def sweep(
                 store(work, k, CARRIED, new)
                 store(delta, k, c, new)
             if not moved:
-                return
+                return possible
         for k in range(n_states):
             store(work, k, ENDED, load(work, k, CARRIED))
+    return possible
 
 
 @kernel
-def backtrack(delta: Floats, psi: Array, marks: Array, pin: int, pinned: int, path: Ints) -> bool:
-    """Fill in the window's best path, through state `pinned` at column `pin`; False if none."""
+def backtrack(delta: Floats, psi: Array, pin: int, pinned: int, path: Ints) -> None:
+    """Fill path (n,), in the order of the rows, through state `pinned` at any row `pin` >= 0.
+
+    All lanes walk back side by side from their own best last state. Then each is corrected from
+    the state in which the next lane begins, until the two paths meet.
+    """
     steps = delta.shape[1] // LANES
-    state, possible = np.uint64(0), True
-    for lane in range(LANES - 1, -1, -1):
-        for step in range(min(steps, len(path) - lane * steps) - 1, -1, -1):
-            c = np.uint64(LANES * step + lane)
-            if marks[LAST, c]:
-                best = -np.inf
-                for k in range(len(delta)):
-                    state = np.uint64(k) if delta[k, c] > best else state
-                    best = max(best, delta[k, c])
-                possible &= best > -np.inf
-            if np.int64(c) == pin:
-                state = np.uint64(pinned)
-            path[np.uint64(lane * steps + step)] = state
-            state = np.uint64(psi[state, c])
-    return possible
+    for lane in range(LANES):
+        last, best = LANES * (steps - 1) + lane, 0
+        for k in range(len(delta)):
+            best = k if delta[k, last] > delta[best, last] else best
+        path[lane * steps + steps - 1] = best
+    for step in range(steps - 1, 0, -1):
+        for lane in range(LANES):
+            row = lane * steps + step
+            state = np.uint64(path[np.uint64(row)])
+            path[np.uint64(row - 1)] = psi[state, np.uint64(LANES * step + lane)]
+    for lane in range(LANES - 1, 0, -1):
+        _correct(psi, lane * steps - 1, psi[path[lane * steps], lane], (lane - 1) * steps, path)
+    _correct(psi, pin, pinned, 0, path)
+
+
+@inline
+def _correct(psi: Array, row: int, state: int, first: int, path: Ints) -> None:
+    steps = psi.shape[1] // LANES
+    while row >= first and path[row] != state:
+        path[row] = state
+        row, state = row - 1, psi[state, LANES * (row % steps) + row // steps]

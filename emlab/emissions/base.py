@@ -8,7 +8,7 @@ import numpy as np
 
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.emissions.display import Described, Description, counted
-from emlab.emissions.parameters import Parameterised, field_names
+from emlab.emissions.parameters import Parameterised
 from emlab.emissions.setting import Setting
 from emlab.emissions.values import Encoded, Raw
 
@@ -44,12 +44,12 @@ class Emission(Parameterised, Described, ABC):
     @property
     def n_states(self) -> int:
         """K, by default the first axis of the first field."""
-        return len(self.__dict__[field_names(type(self))[0]])
+        return len(self.__dict__[self.__match_args__[0]])
 
     @property
     def n_features(self) -> int:
         """D, the number of columns of the data, by default the first field's second axis."""
-        return self.fixed_features or self.__dict__[field_names(type(self))[0]].shape[1]
+        return self.fixed_features or self.__dict__[self.__match_args__[0]].shape[1]
 
     @property
     def priors(self) -> tuple[str, ...]:
@@ -170,7 +170,7 @@ class Emission(Parameterised, Described, ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The family's name under "emission", and its arguments, ready for JSON or TOML."""
-        arguments = {name: getattr(self, name) for name in field_names(type(self))}
+        arguments = {name: getattr(self, name) for name in self.__match_args__}
         return {"emission": self.name} | {
             name: _plain(value) for name, value in arguments.items() if value is not None
         }

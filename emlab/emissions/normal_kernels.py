@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from emlab.compute.arrays import Floats, Ints
 from emlab.compute.jit import inline, kernel
-from emlab.compute.lanes import LANES, load, splat, store, total, where
+from emlab.compute.lanes import LANES, Vector, load, splat, store, total, where
 from emlab.compute.products import inner, multiply
 
 CHUNK = 264  # Columns at a time. An odd number of cache lines keeps scratch rows apart.
@@ -24,21 +26,24 @@ def diagonal_terms(terms: Floats) -> None:
 def diagonal_log_density(x: Floats, missing: bool, terms: Floats, out: Floats) -> None:
     """Fill out (K, n), given the `diagonal_terms`."""
     for begin in range(0, x.shape[1], CHUNK):
-        for k in range(len(out)):
-            constant = 0.0
+        for k0 in range(0, len(out), 2):  # Two states at a time, so that one need not wait.
+            k1, constant0, constant1 = min(k0 + 1, len(out) - 1), 0.0, 0.0
             for d in range(0 if missing else len(x)):
-                constant += terms[2, k, d]
+                constant0, constant1 = constant0 + terms[2, k0, d], constant1 + terms[2, k1, d]
             for c in range(begin, min(begin + CHUNK, x.shape[1]), LANES):
-                sums = splat(constant)
-                if missing:
-                    for d in range(len(x)):
-                        r = load(x, d, c) - terms[0, k, d]
-                        sums += where(r == r, r * r * terms[1, k, d] + terms[2, k, d], 0.0)
-                else:
-                    for d in range(len(x)):
-                        r = load(x, d, c) - terms[0, k, d]
-                        sums += r * r * terms[1, k, d]
-                store(out, k, c, sums)
+                sums0, sums1 = splat(constant0), splat(constant1)
+                for d in range(len(x)):
+                    sums0 = _add_column(sums0, load(x, d, c), missing, terms, k0, d)
+                    sums1 = _add_column(sums1, load(x, d, c), missing, terms, k1, d)
+                store(out, k0, c, sums0)
+                store(out, k1, c, sums1)
+
+
+@inline
+def _add_column(sums: Vector, x: Vector, missing: bool, terms: Floats, k: int, d: int) -> Vector:
+    r = x - terms[0, np.uint64(k), d]
+    sums_with = sums + r * r * terms[1, np.uint64(k), d]
+    return where(r == r, sums_with + terms[2, np.uint64(k), d], sums) if missing else sums_with
 
 
 @kernel

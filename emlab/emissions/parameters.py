@@ -1,9 +1,8 @@
 """Named blocks of parameters: the kinds there are, their checks, and the objects that hold them."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from enum import Enum
-from functools import cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -124,14 +123,10 @@ def ratio(total: Floats, weight: Floats, fallback: Floats | float) -> Floats:
     return np.where(weight > NO_WEIGHT, total / np.maximum(weight, NO_WEIGHT), fallback)
 
 
-@cache
-def field_names(cls: type) -> tuple[str, ...]:
-    """The constructor arguments of a dataclass."""
-    return tuple(field.name for field in fields(cls))
-
-
 class Parameterised:
     """A frozen dataclass with named blocks of parameters, and perhaps parts that have their own."""
+
+    __match_args__: ClassVar[tuple[str, ...]]  # The fields' names, which @dataclass fills in.
 
     def own_kinds(self) -> dict[str, Kind]:
         """The fields that are blocks of parameters."""
@@ -185,7 +180,7 @@ class Parameterised:
         """A copy with fields replaced and nothing checked, for values that an M-step has made."""
         new = object.__new__(type(self))
         own, entries = self.__dict__, new.__dict__
-        for name in field_names(type(self)):
+        for name in self.__match_args__:
             entries[name] = own[name]
         for name, value in changes.items():
             if type(value) is np.ndarray:
@@ -199,14 +194,14 @@ class Parameterised:
         return self.__dict__[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, name) for name in field_names(type(self)))
+        return type(self), tuple(getattr(self, name) for name in self.__match_args__)
 
     def __eq__(self, other: object) -> bool:
         def same(a: Any, b: Any) -> bool:
             return np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b
 
         return type(self) is type(other) and all(
-            same(getattr(self, name), getattr(other, name)) for name in field_names(type(self))
+            same(getattr(self, name), getattr(other, name)) for name in self.__match_args__
         )
 
     def __hash__(self) -> int:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
 
+from emlab.emissions.mixture import MixtureEmission
 from emlab.fitting.driver import Climb
 from emlab.fitting.merit import merit
 from emlab.fitting.problem import ModelProblem
-from emlab.fitting.regroup import merge, split
+from emlab.fitting.regroup import gather, merge, split
 from emlab.fitting.starts import Starter
 from emlab.models import Model
 
@@ -90,8 +92,13 @@ class Race:
         starter, count = self.starter, self.starter.blank.n_states
         spare = min(count // 2 + 1, 6)
         plan = _CHAIN_PLAN if starter.data.chain else _MIXTURE_PLAN
+        nested = (
+            starter.data.chain and count > 1 and isinstance(starter.blank.emission, MixtureEmission)
+        )
         for method, view in cycle(step.split() for step in plan.split(", ")):
-            if method == "cluster":
+            if nested and method == "spare":
+                yield self._gathered()
+            elif method == "cluster":
                 yield starter.clustered(view)
             elif method == "random":
                 yield starter.random()
@@ -102,6 +109,19 @@ class Race:
                 shares = best.statistics.visits + 1
                 states = starter.rng.choice(count, min(count, 8), False, shares / shares.sum())
                 yield self._merged_down(split(starter, best, states, getattr(starter, view)))
+
+    def _gathered(self) -> Model:
+        """For states that are mixtures: search with each component as a state, then group them."""
+        starter = self.starter
+        components = starter.blank.emission.components  # type: ignore[attr-defined]
+        data = replace(starter.data, emission=components)
+        flat = Starter(starter.blank.evolve(emission=components), data, starter.rng)
+        inner = Race(
+            ModelProblem(data, self.plain.setting), flat, partial(Climb, accelerate=True), 24
+        )
+        best = inner.run(4)[0][1].point
+        self.plain.n_e_steps += inner.problem.n_e_steps + inner.plain.n_e_steps
+        return gather(starter, flat, best)
 
     def _merged_down(self, model: Model) -> Model:
         updates = 20

@@ -52,6 +52,24 @@ def merge(starter: Starter, point: Point) -> Model:
     return max(candidates, key=lambda candidate: candidate.score(starter.data))
 
 
+def gather(starter: Starter, flat: Starter, point: Point) -> Model:
+    """A model whose states are mixtures, from one in which every component is a state.
+
+    Components of one state are entered from the same places and left for the same places.
+    """
+    from scipy.cluster.hierarchy import cut_tree, ward
+
+    gamma, transitions = _posterior(flat, point)
+    profiles = np.hstack([_root_shares(transitions), _root_shares(transitions.T)])
+    count = starter.blank.n_states
+    joined = np.eye(count)[cut_tree(ward(profiles), count)[:, 0]]
+    return starter.from_posterior(gamma @ joined, joined.T @ transitions @ joined)
+
+
+def _root_shares(counts: Floats) -> Floats:
+    return np.sqrt(counts / (counts.sum(axis=1, keepdims=True) + 1e-9))
+
+
 def _cheapest_pairs(starter: Starter, model: Model, gamma: Floats, transitions: Floats) -> Ints:
     """Pairs (larger, smaller) ranked by how little their emissions and transitions differ."""
     visits = np.einsum("tk->k", gamma) + 1e-9
@@ -61,8 +79,7 @@ def _cheapest_pairs(starter: Starter, model: Model, gamma: Floats, transitions: 
     pooled = np.outer(visits, visits) / (visits[:, None] + visits)
     loss = pooled * np.log1p(np.maximum(np.minimum(divergence, divergence.T), 0.0))
     if model.is_chain:
-        for counts in (transitions, transitions.T):
-            roots = np.sqrt(counts / (counts.sum(axis=1, keepdims=True) + 1e-9))
+        for roots in (_root_shares(transitions), _root_shares(transitions.T)):
             loss += 0.5 * pooled * (1 - roots @ roots.T)
     larger = np.argsort(np.argsort(visits))
     pairs = np.argwhere(larger[:, None] > larger)

@@ -38,7 +38,7 @@ def residuals_of(model: Model, data: Observations, kind: str, seed: Seed) -> Any
         for d, column in enumerate(data.encoded.values.T):
             seen = rows[~np.isnan(column[rows])] if data.encoded.missing else rows
             scores[seen, d] = _scores(emission.marginal(d), column[seen], weights[seen], rng)
-    if data.table.index is None:
+    if data.table.labels is None:
         return scores
     return data.table.present(scores).rename_axis(columns="column")
 

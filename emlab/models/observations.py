@@ -166,7 +166,7 @@ def placing(table: Table, function: Callable[..., Any], *args: Any, **options: A
     try:
         return function(table.raw, *args, **options)
     except BadValueError as error:
-        if len(table.offsets) > 2 or table.index is not None:
+        if len(table.offsets) > 2 or table.labels is not None:
             error.remedy = f"that is {table.place(error.row)}; {error.remedy}"
         raise
 

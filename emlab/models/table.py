@@ -2,8 +2,7 @@
 
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,17 +13,16 @@ MAX_ROWS = 2**32  # In one sequence.
 _WIDEST_ROW = 16  # Longer lists of numbers are taken for sequences, not for rows.
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """All sequences end to end: sequence s is rows offsets[s] to offsets[s + 1]."""
 
     raw: Raw
     offsets: Ints
-    index: Any = None  # A pandas index, if the data came with one.
+    labels: Any = None  # A pandas index, if the data came with one.
 
     def place(self, row: int) -> str:
         """A row in words, such as 'step 2 of sequence 1 (row 7)'."""
-        label = "" if self.index is None else f", index {self.index[row : row + 1].tolist()[0]!r}"
+        label = "" if self.labels is None else f", index {self.labels[row : row + 1].tolist()[0]!r}"
         if len(self.offsets) == 2:
             return f"step {row}{label}"
         sequence = int(self.offsets.searchsorted(row, "right")) - 1
@@ -32,13 +30,13 @@ class Table:
 
     def present(self, result: Array) -> Any:
         """A result with a row per observation, in pandas if the data was."""
-        if self.index is None:
+        if self.labels is None:
             return result
         import pandas as pd
 
         if result.ndim == 1:
-            return pd.Series(result, self.index, name="state", copy=False)
-        return pd.DataFrame(result, self.index, copy=False).rename_axis(columns="state")
+            return pd.Series(result, self.labels, name="state", copy=False)
+        return pd.DataFrame(result, self.labels, copy=False).rename_axis(columns="state")
 
 
 def _is_pandas(x: Any) -> bool:
@@ -120,12 +118,13 @@ def _join(sequences: Any) -> Any:
 
 
 def _rows(x: Any) -> Raw:
-    if _is_pandas(x):
-        return _frame_rows(x if x.ndim == 2 else x.to_frame())
-    if np.ma.isMaskedArray(x):
-        x = np.ma.filled(x.astype(np.float64 if x.dtype.kind in "biuf" else object), np.nan)
-    if type(x).__name__ == "Categorical":
-        return sys.modules["pandas"].DataFrame({0: x})
+    if type(x) is not np.ndarray:
+        if _is_pandas(x):
+            return _frame_rows(x if x.ndim == 2 else x.to_frame())
+        if type(x).__name__ == "Categorical":
+            return sys.modules["pandas"].DataFrame({0: x})
+        if np.ma.isMaskedArray(x):
+            x = np.ma.filled(x.astype(np.float64 if x.dtype.kind in "biuf" else object), np.nan)
     try:
         array = np.asarray(x)
     except ValueError:

@@ -181,7 +181,7 @@ def _column(x: Any, data: Observations, column: Any) -> tuple[int, Any]:
 
 def _time(data: Observations, time: Any) -> tuple[Array, Any]:
     """Where each row goes on the horizontal axis, and that axis's name."""
-    index = data.table.index if time is None else pd.Index(time)
+    index = data.table.labels if time is None else pd.Index(time)
     if index is not None:
         if len(index) != len(data):
             raise ValueError(f"time has {len(index)} entries but x has {len(data)} rows")
