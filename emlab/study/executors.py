@@ -3,6 +3,7 @@
 import itertools
 import queue
 import threading
+import uuid
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -91,6 +92,7 @@ def run_on_cluster(trials: Iterator[Trial], client: Any) -> Finished:
     """
     from distributed import KilledWorker, as_completed
 
+    run = uuid.uuid4().hex
     flying: dict[Any, Trial] = {}
     completed = as_completed(loop=client.loop)
     try:
@@ -98,7 +100,7 @@ def run_on_cluster(trials: Iterator[Trial], client: Any) -> Finished:
             # Asked each time, since workers come and go; never zero, so that a cluster scales up.
             room = 2 * max(sum(client.nthreads().values()), 8) - len(flying)
             for trial in itertools.islice(trials, max(room, 0)):
-                future = client.submit(_run_here, trial, pure=False)
+                future = client.submit(_run_here, trial, run, pure=False)
                 flying[future] = trial
                 completed.add(future)
             if not flying:
@@ -121,8 +123,11 @@ def run_on_cluster(trials: Iterator[Trial], client: Any) -> Finished:
 _local = threading.local()
 
 
-def _run_here(trial: Trial) -> Outcome:
+def _run_here(trial: Trial, run: str) -> Outcome:
     """A Dask task. Each of a Dask worker's threads keeps a process, so that it can kill one."""
-    if not hasattr(_local, "worker"):
-        _local.worker = WorkerProcess()
+    if getattr(_local, "run", None) != run:
+        # An earlier run's process may have loaded a library that has since been upgraded.
+        if hasattr(_local, "worker"):
+            _local.worker.close()
+        _local.run, _local.worker = run, WorkerProcess()
     return _local.worker.run(trial)

@@ -121,6 +121,13 @@ def _plain(value: Any) -> Any:
 @contextmanager
 def open_store(folder: Path) -> Iterator[Store]:
     """Take a folder for writing. The operating system frees the lock however the run ends."""
+    if not (folder / DATABASE).exists():
+        for name in ("results.csv", "report.html", "report.md"):
+            if (folder / name).exists():
+                raise StudyError(
+                    f"{folder} holds no study, and a run would replace its {name}. "
+                    "Choose another folder, or move that file."
+                )
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)

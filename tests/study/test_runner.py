@@ -180,3 +180,10 @@ def test_a_folder_that_is_no_study_of_this_version_is_refused_untouched(tmp_path
     with pytest.raises(StudyError, match="not a study"):
         em.run_study(config(), tmp_path)
     assert (tmp_path / DATABASE).read_text() == "somebody's notes " * 100
+
+
+def test_a_users_own_results_file_is_not_replaced(tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(StudyError, match=r"replace its results\.csv"):
+        em.run_study(config(), tmp_path)
+    assert (tmp_path / "results.csv").read_text() == "mine"
