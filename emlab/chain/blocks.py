@@ -20,8 +20,8 @@ from emlab.compute.lanes import LANES
 
 FIRST, LAST = 0, 1  # Rows of a marks array: this column begins, or ends, a sequence.
 
-CACHED_NUMBERS = 2**18
-MIN_ROWS = 4096
+CACHED_NUMBERS = 2**19
+MIN_ROWS = 8192
 MIN_HALO, MAX_HALO = 192, 1024
 WORTH_A_THREAD = 250_000  # Nanoseconds of work, roughly, that repay waking one.
 
@@ -93,7 +93,7 @@ def cut(offsets: Ints, n_states: int, n_features: int, halos: bool) -> list[Bloc
     cuts = np.arange(count + 1) * n_rows // count
     if not halos:
         return [Block.of(low, low, high, high) for low, high in pairwise(cuts.tolist())]
-    halo = min(max(n_rows // count // 32, MIN_HALO), MAX_HALO)
+    halo = min(max(n_rows // count // 16, MIN_HALO), MAX_HALO)
     following = offsets[offsets.searchsorted(cuts)]
     cuts = np.where(following - cuts < halo, following, cuts)
     begins = np.maximum(offsets[offsets.searchsorted(cuts, "right") - 1], cuts - halo)

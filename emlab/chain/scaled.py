@@ -18,6 +18,7 @@ import numpy as np
 
 from emlab.chain.blocks import FIRST
 from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.bayes import LOWEST
 from emlab.compute.elementary import exp, log
 from emlab.compute.jit import inline, kernel
 from emlab.compute.lanes import (
@@ -40,7 +41,7 @@ SETTLED = 1e-12  # Relative difference, in every entry, at which two vectors are
 
 _LOG_FLOOR = math.log(FLOOR)
 _TINY = 1e-290  # Added to sums, so that an impossible step makes no NaN and nothing is subnormal.
-_LOWEST = -np.finfo(np.float64).max
+_FACTOR = 1e-155  # The least that a prediction is multiplied by, since underflow is slow.
 
 # Groups of eight columns in the `work` array.
 PREDICTED, CARRIED, ENDED, ENTERING = range(0, 4 * LANES, LANES)
@@ -53,7 +54,7 @@ def exponentiate(b: Floats, shift: Floats) -> None:
     for begin in range(0, b.shape[1], 16 * LANES):
         end = min(begin + 16 * LANES, b.shape[1])
         for c in range(begin, end, LANES):
-            peak = splat(_LOWEST)
+            peak = splat(LOWEST)
             for k in range(len(b)):
                 peak = maximum(load(b, k, c), peak)
             store(shift, 0, c, peak)
@@ -172,7 +173,7 @@ def combine(
         for c in range(begin, end, LANES):  # A loop of their own keeps the divisions in flight.
             overlap, w = splat(_TINY), load(weight, 0, c)
             for k in range(len(b)):
-                overlap += load(alpha, k, c) * (load(b, k, c) * load(beta, k, c))
+                overlap += load(alpha, k, c) * maximum(load(b, k, c) * load(beta, k, c), _FACTOR)
             smallest = minimum(where(w > 0.0, overlap, 1.0), smallest)
             store(z, 0, c, where(overlap < TRUSTED, 0.0, w / overlap))
             store(scale, 0, c, 1.0 / load(scale, 0, c))
@@ -182,7 +183,7 @@ def combine(
             for k in range(len(b)):
                 prediction, density = load(alpha, k, c), load(b, k, c)
                 future = density * load(beta, k, c)
-                joint = prediction * future
+                joint = prediction * maximum(future, _FACTOR)
                 store(alpha, k, c, prediction * density * inverse_scale)
                 store(b, k, c, future * arrival)
                 # What is no larger than the floor may be nothing but the floor.

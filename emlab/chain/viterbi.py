@@ -10,13 +10,12 @@ import numpy as np
 from emlab.chain.blocks import FIRST
 from emlab.chain.scaled import CARRIED, ENDED, PREDICTED, SETTLED, hand_over
 from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.bayes import LOWEST
 from emlab.compute.jit import inline, kernel
 from emlab.compute.lanes import LANES, Mask, anywhere, load, maximum, splat, store, where
 from emlab.compute.products import GROUP
 
 FLOOR = -500.0
-
-_LOWEST = -np.finfo(np.float64).max
 
 
 @inline
@@ -81,7 +80,7 @@ def sweep(
     for attempt in range(LANES):
         hand_over(work, 1, 0.0)
         for c in range(0, width, LANES):
-            shift, peak = splat(_LOWEST), splat(_LOWEST)
+            shift, peak = splat(LOWEST), splat(LOWEST)
             for k in range(n_states):  # So that a far outlier does not round the past away.
                 shift = maximum(load(log_b, k, c), shift)
             _best_predecessors(log_into, bands, floor, work, psi, c)
@@ -93,8 +92,8 @@ def sweep(
                 best = load(work, k, PREDICTED) + (load(log_b, k, c) - shift)
                 store(work, k, CARRIED, best)
                 peak = maximum(best, peak)
-            if anywhere(peak == _LOWEST):
-                possible &= not anywhere(where(peak == _LOWEST, load(weight, 0, c), 0.0) > 0.0)
+            if anywhere(peak == LOWEST):
+                possible &= not anywhere(where(peak == LOWEST, load(weight, 0, c), 0.0) > 0.0)
             if c <= pin < c + LANES:
                 for k in range(n_states):
                     store(work, k, CARRIED, load(work, k, CARRIED) - peak)
