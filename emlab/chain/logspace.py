@@ -276,7 +276,7 @@ class Lattice:
 def expectation(weights: Floats, log_values: Floats) -> float:
     """The sum of weights * log_values, with 0 log 0 = 0.
 
-    A weight too small to survive division by its total counts as zero.
+    A weight below rounding error counts as zero there, since an update may have rounded it away.
     """
-    counts = (log_values > -np.inf) | (weights > 1e-250)
+    counts = (log_values > -np.inf) | (weights > 1e-15)
     return float(np.multiply(weights, log_values, out=np.zeros(counts.shape), where=counts).sum())

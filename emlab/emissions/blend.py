@@ -1,5 +1,6 @@
 """One column's distribution under a mixture in each state, with the methods of a SciPy one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,16 +40,7 @@ class _Blend:
         return self._average(self._each("sf", x))
 
     def ppf(self, q: Any) -> Floats:
-        """By bisection between the least and the greatest of the components' quantiles."""
-        discrete, bounds = hasattr(self, "pmf"), self._each("ppf", q)
-        low, high = bounds.min(axis=-1) - discrete, bounds.max(axis=-1)
-        for _ in range(128):
-            middle = np.ceil((low + high) / 2) if discrete else (low + high) / 2
-            if ((middle == low) | (middle == high)).all():
-                break
-            reached = self.cdf(middle) >= q
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return high
+        return mixture_quantile(self.cdf, self._each("ppf", q), q, hasattr(self, "pmf"))
 
 
 class _Discrete(_Blend):
@@ -64,3 +56,17 @@ class _Continuous(_Blend):
 def blend(mixing: Floats, components: Any) -> Any:
     """K distributions, each mixed by a row of `mixing` (K, M) from M consecutive components."""
     return (_Discrete if hasattr(components, "pmf") else _Continuous)(mixing, components)
+
+
+def mixture_quantile(
+    cdf: Callable[[Floats], Floats], bounds: Floats, q: Any, discrete: bool
+) -> Floats:
+    """By bisection between the least and the greatest of the components' quantiles (..., M)."""
+    low, high = bounds.min(axis=-1) - discrete, bounds.max(axis=-1)
+    for _ in range(128):
+        middle = np.ceil((low + high) / 2) if discrete else (low + high) / 2
+        if ((middle == low) | (middle == high)).all():
+            break
+        reached = cdf(middle) >= q
+        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+    return high

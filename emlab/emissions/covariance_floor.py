@@ -30,7 +30,7 @@ def floor_variances(
 def regular(covariances: Floats, whiteners: Floats, floor: Floats | float) -> Array:
     """Which of the matrices (K, D, D) need no floor, given their inverse Cholesky factors."""
     needed = np.maximum(COLLINEAR * covariances.diagonal(0, 1, 2), floor)
-    return np.maximum.reduce(needed * np.square(whiteners.diagonal(0, 1, 2)), 1) < 1
+    return np.maximum.reduce(np.sqrt(needed) * whiteners.diagonal(0, 1, 2), 1) < 1
 
 
 def floor_covariance(covariance: Floats, previous: Floats, setting: Setting) -> Floats:

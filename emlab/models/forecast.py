@@ -7,6 +7,7 @@ import numpy as np
 
 from emlab.compute.arrays import Floats
 from emlab.emissions import Emission
+from emlab.emissions.blend import mixture_quantile
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,17 +46,11 @@ class Forecast:
         if not 0 < q < 1:
             raise ValueError(f"q is {q!r}; give a probability strictly between 0 and 1")
         columns = [self.emission.marginal(d) for d in range(self.emission.n_features)]
-        return np.stack([self._bisect(column, q) for column in columns], axis=1)
+        return np.stack([self._quantile(column, q) for column in columns], axis=1)
 
-    def _bisect(self, marginal: Any, q: float) -> Floats:
-        """A mixture's quantile lies between the smallest and the largest of its components'."""
-        discrete, bounds = hasattr(marginal, "pmf"), marginal.ppf(q)
-        low = np.full(len(self.states), bounds.min() - discrete)
-        high = np.full(len(self.states), bounds.max())
-        for _ in range(128):
-            middle = np.ceil((low + high) / 2) if discrete else (low + high) / 2
-            if ((middle == low) | (middle == high)).all():
-                break
-            reached = (self.states * marginal.cdf(middle[:, None])).sum(axis=1) >= q
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return high
+    def _quantile(self, marginal: Any, q: float) -> Floats:
+        def cdf(x: Floats) -> Floats:
+            return (self.states * marginal.cdf(x[:, None])).sum(axis=1)
+
+        bounds = np.broadcast_to(marginal.ppf(q), self.states.shape)
+        return mixture_quantile(cdf, bounds, q, hasattr(marginal, "pmf"))
