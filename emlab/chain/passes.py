@@ -8,6 +8,7 @@ import numpy as np
 
 from emlab.chain import scaled, viterbi
 from emlab.chain.blocks import FIRST, LAST, Block
+from emlab.chain.independent import weighted_total
 from emlab.chain.stitch import Solved, stitch
 from emlab.compute.arrays import Array, Floats, Ints, scratch
 from emlab.compute.jit import kernel
@@ -145,25 +146,22 @@ class Chain:
 
         return stitch(blocks, solve, _same_probabilities)
 
-    def best_path(self, blocks: Sequence[Block], load: Load, path: Ints) -> bool:
-        """Fill `path` (N,) with Viterbi's; False if a sequence is impossible."""
-        return any(
-            self._best_path(blocks, load, path, floor) for floor in (viterbi.FLOOR, -math.inf)
-        )
+    def best_path(self, blocks: Sequence[Block], load: Load, path: Ints) -> float:
+        """Fill `path` (N,) with Viterbi's, and return log P(O, path); -inf if there is none."""
+        score = self._best_path(blocks, load, path, viterbi.FLOOR)
+        return score if score > -math.inf else self._best_path(blocks, load, path, -math.inf)
 
-    def _best_path(self, blocks: Sequence[Block], load: Load, path: Ints, floor: float) -> bool:
-        def solve(index: int, past: Floats | None, future: Floats | None) -> Solved[bool]:
-            block = blocks[index]
-            log_b, marks, weight, _ = load(index)
-            delta = scratch("alpha", len(log_b), block.width)
-            psi = scratch("beta", len(log_b) + 1, block.width, np.uint16)
-            work, (into, bands) = (
-                scratch("forward work", len(log_b), scaled.WORK),
-                self.sides[FIRST],
-            )
+    def _best_path(self, blocks: Sequence[Block], load: Load, path: Ints, floor: float) -> float:
+        n_states, (into, bands) = len(self.start), self.sides[FIRST]
+
+        def solve(index: int, past: Floats | None, future: Floats | None) -> Solved[float]:
+            block, (log_b, marks, weight, _) = blocks[index], load(index)
+            delta, gains = scratch("alpha", n_states, block.width), scratch("scale", 1, block.width)
+            psi = scratch("beta", n_states + 1, block.width, np.uint16)
+            work = scratch("forward work", n_states, scaled.WORK)
             pin, vector = (-1, self.start) if past is None else (block.edges[FIRST], past)
-            possible = viterbi.sweep(
-                self.start, into, bands, floor, log_b, marks, weight, pin, vector, delta, psi, work
+            viterbi.sweep(
+                self.start, into, bands, floor, log_b, marks, pin, vector, delta, psi, gains, work
             )
             low, high = block.low - block.begin, block.high - block.begin
             row, state = (-1, 0) if future is None else (high - 1, int(future[0]))
@@ -171,7 +169,8 @@ class Chain:
             viterbi.backtrack(delta, psi, row, state, window)
             path[block.low : block.high] = window[low:high]
             states = window[[low - 1, high - 1], None] * 1.0 if len(blocks) > 1 else None
-            real = window[0] < len(log_b)  # A path that meets the imaginary state stays there.
-            return Solved(possible and real, block.at_edges(delta), states)
+            # A path that meets the imaginary state stays there.
+            score = weighted_total(gains, weight) if window[0] < n_states else -math.inf
+            return Solved(score, block.at_edges(delta), states)
 
-        return all(stitch(blocks, solve, _same_logs))
+        return sum(stitch(blocks, solve, _same_logs), 0.0)

@@ -62,19 +62,19 @@ def sweep(
     floor: float,
     log_b: Floats,
     marks: Array,
-    weight: Floats,
     pin: int,
     pinned: Floats,
     delta: Floats,
     psi: Array,
+    gains: Floats,
     work: Floats,
-) -> bool:
-    """Fill delta (K, n) and psi (K + 1, n), and return False if an observation is impossible.
+) -> None:
+    """Fill delta (K, n), psi (K + 1, n) and gains (1, n).
 
     delta is each state's best log-probability less the step's best, and psi the state before.
+    The gains add up to the best path's log-probability.
     """
     n_states, width = log_b.shape
-    possible = True
     for k in range(n_states):
         store(work, k, ENDED, 0.0)
     for attempt in range(LANES):
@@ -92,8 +92,7 @@ def sweep(
                 best = load(work, k, PREDICTED) + (load(log_b, k, c) - shift)
                 store(work, k, CARRIED, best)
                 peak = maximum(best, peak)
-            if anywhere(peak == LOWEST):
-                possible &= not anywhere(where(peak == LOWEST, load(weight, 0, c), 0.0) > 0.0)
+            store(gains, 0, c, where(peak > LOWEST, shift + peak, -np.inf))
             if c <= pin < c + LANES:
                 for k in range(n_states):
                     store(work, k, CARRIED, load(work, k, CARRIED) - peak)
@@ -109,10 +108,9 @@ def sweep(
                 store(work, k, CARRIED, new)
                 store(delta, k, c, new)
             if not moved:
-                return possible
+                return
         for k in range(n_states):
             store(work, k, ENDED, load(work, k, CARRIED))
-    return possible
 
 
 @kernel
