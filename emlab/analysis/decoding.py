@@ -44,7 +44,7 @@ def decode(
         probabilities = model.smooth(data)
     except ImpossibleDataError:
         raise table.sheet.error(
-            table.rows[model.lattice(data).impossible_row],
+            table.rows[model.lattice(data).impossible_row or 0],
             table.columns[0],
             "is in a row that the model gives probability zero, after the rows before it; "
             "correct the row, or fit a model to data that include such rows",

@@ -50,7 +50,7 @@ class BaseHMM(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` untouched, as scikit-learn's `clone` requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
         self.monitor_ = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
 
     def _options(self) -> dict[str, Any]:
@@ -212,7 +212,7 @@ class BaseHMM(BaseEstimator):
             if kept:
                 draft = type(self)(**self.get_params())
                 draft._write(shape)
-                vars(draft).update({name: vars(self)[name] for name in kept.values()})
+                draft.__dict__.update({name: vars(self)[name] for name in kept.values()})
                 shape = draft._check()
         if x.size < (free := self._n_parameters(shape)):
             message = "%d values cannot determine %d parameters; expect a degenerate solution"
@@ -233,7 +233,7 @@ class BaseHMM(BaseEstimator):
 
     def _search(self, x: np.ndarray, lengths: Any, shape: Model, prior: dict[str, Any]) -> Any:
         stopping = {"max_iter": self.n_iter, "tol": self.tol if self.tol >= 0 else None}
-        options = stopping | shape.emission.options | {"prior": prior}
+        options: dict[str, Any] = stopping | shape.emission.options | {"prior": prior}
         seed = _seed(self.random_state)
         x, lengths = sorted_sequences(x, lengths)
         return fit_hmm(x, self.n_components, self._family, lengths, seed, **options)

@@ -47,7 +47,7 @@ def _search(decoding: Decoding) -> Iterator[Finding]:
     if not (fit := decoding.fit):
         yield Finding("The saved model was applied as it is.", f"{score}.")
         model = decoding.named.model
-        if isinstance(model, HMM) and model.n_states > 1 and model.start.max() > 1 - 1e-6:
+        if isinstance(model, HMM) and _starts_in_one_state(model):
             yield Finding(
                 f"The model starts every sequence in state {model.start.argmax()}.",
                 "So does any fit to a single sequence. If this file may start elsewhere, add "
@@ -71,6 +71,12 @@ def _search(decoding: Decoding) -> Iterator[Finding]:
             "the likelihood and every criterion based on it.",
             warning=True,
         )
+
+
+def _starts_in_one_state(model: HMM) -> bool:
+    return model.start.max() > 1 - 1e-6 and not np.allclose(
+        model.start @ model.transition, model.start
+    )
 
 
 def _certainty(decoding: Decoding) -> Iterator[Finding]:

@@ -28,12 +28,14 @@ def state_table(decoding: Decoding) -> Table:
     model, names = decoding.named.model, decoding.named.states
     shares = np.bincount(decoding.path, minlength=model.n_states) / len(decoding.path)
     columns: dict[str, Any] = {
-        "State": lambda k: names[k] if names[k].endswith(str(k)) else f"{k}: {names[k]}",
-        "Rows": lambda k: percent(shares[k]),
+        "State": lambda k: names[k] if names[k].split()[-1:] == [str(k)] else f"{k}: {names[k]}",
+        "Rows": lambda k: percent(float(shares[k])),
     }
     note = "Rows: the share decoded as the state."
     if model.is_chain and model.n_states > 1:
-        columns["Mean stay"] = lambda k: number(model.mean_dwell_times[k])
+        columns["Mean stay"] = [
+            number(stay) if stay < 1e9 else "never left" for stay in model.mean_dwell_times
+        ].__getitem__
         note += " Mean stay: in rows, under the model."
     for d, name in enumerate(decoding.table.names[:_COLUMNS_SHOWN]):
         marginal = model.emission.marginal(d)

@@ -142,8 +142,9 @@ def _find_header(
     wanted = set(map(folded, names))
 
     def merit(reading: tuple[int, str, tuple[str, ...]]) -> tuple[int, int]:
-        """A title may hold a column's name too, but has fewer cells than the header."""
-        return len(wanted & set(map(folded, reading[2]))), sum(map(bool, reading[2]))
+        """A title may hold a column's name too, but ends sooner than the header."""
+        reach = max((i + 1 for i, cell in enumerate(reading[2]) if cell), default=0)
+        return len(wanted & set(map(folded, reading[2]))), reach
 
     best = max(readings, key=merit, default=(0, ",", ()))
     if not any(best[2]):

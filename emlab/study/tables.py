@@ -91,6 +91,8 @@ def _observations(
 ) -> tuple[np.ndarray, tuple[Any, ...] | None]:
     if symbols:
         codes, alphabet = cells.symbols(sheet, column, None if symbols is True else symbols)
+        if symbols is True and codes[0] not in codes[1:]:
+            _refuse_units(sheet, column)
         return np.where(codes < 0, np.nan, codes), alphabet
     values = cells.numbers(sheet, column)
     above, last = np.nan_to_num(values[:-1]), values[-1]
@@ -103,7 +105,7 @@ def _observations(
 def _refuse_other_rows(sheet: Sheet, observed: int) -> None:
     """A repeated header, or a summary under the data, would otherwise pass for an observation."""
     header = list(map(folded, sheet.header))
-    for row in np.flatnonzero(sheet.cells[:, observed] == sheet.header[observed]):
+    for row in np.flatnonzero(sheet.cells[:, observed] == sheet.header[observed]).tolist():
         if len(header) > 1 and list(map(folded, sheet.cells[row])) == header:
             raise sheet.error(row, observed, "repeats the header; delete this row")
     for row in range(max(len(sheet.cells) - 3, 1), len(sheet.cells)):
@@ -112,6 +114,15 @@ def _refuse_other_rows(sheet: Sheet, observed: int) -> None:
         cell = sheet.cells[row, column]
         if _SUMMARY.fullmatch(folded(cell)) and (sheet.cells[:, column] == cell).sum() == 1:
             raise sheet.error(row, column, "marks a summary, not an observation; delete this row")
+
+
+def _refuse_units(sheet: Sheet, observed: int) -> None:
+    """Among symbols, a row of units shows only by its text above another column's numbers."""
+    for name, column in zip(sheet.header, sheet.cells[:50].T, strict=True):
+        text = column[0].strip().lower() not in cells.MISSING and not cells.is_number(column[0])
+        if text and len(column) > 3 and all(map(cells.is_number, column[1:])):
+            problem = f"seems to be in a row of units, as {name!r} has text there; delete the row"
+            raise sheet.error(0, observed, problem)
 
 
 def _sequences(sheet: Sheet, column: int) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -209,3 +210,10 @@ def test_multinomial_rows_may_differ_in_their_totals():
         ours.fit(x).sample(5)
     with pytest.raises(ValueError, match="n_trials"):
         build(estimators, "multinomial").score(x)
+
+
+def test_the_example_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs" / "estimators.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert names["states"].tolist() == [0, 1]
+    assert names["forecast"].states.shape == (3, 2)

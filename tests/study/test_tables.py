@@ -126,6 +126,15 @@ def test_every_double_comes_back_exactly(tmp_path_factory, values):
     assert read_table(path, ["rate"]).x[:, 0].tolist() == values
 
 
+def test_a_row_that_holds_the_columns_name_is_not_the_header(read):
+    assert read(",rain\n0,dry\n1,rain\n", ["rain"], symbols=True).x[:, 0].tolist() == [0, 1]
+
+
+def test_a_row_of_units_does_not_become_a_symbol(read):
+    with pytest.raises(TableError, match=r"line 2.*row of units"):
+        read(CLEAN.replace("\n1,", "\nd,-,bpm\n1,"), ["site"], symbols=True)
+
+
 def test_what_is_passed_over_is_said(read):
     notes = " ".join(read("Title\n" + CLEAN.replace("\n3,b,1200", "\n\n3,b,")).notes)
     assert "line 1 above it" in notes
