@@ -102,17 +102,29 @@ class HMM(Model):
         )
 
     def smooth(self, data: Observations) -> Floats:
+        return self.scored_posterior(data)[1]
+
+    def scored_posterior(self, data: Observations) -> tuple[float, Floats]:
+        """The log-likelihood and γ of checked data, from one pass."""
         gamma = np.empty((len(data), self.n_states))
-        _, lost = self._smooth(data, lambda block, _, own: block.unpack(own, gamma), count=False)
-        if lost is not None:
-            gamma[data.rows_of(lost)] = self._rescue(data, lost)[1].gamma
-        return gamma
+        parts, lost = self._smooth(data, lambda block, _, own: block.unpack(own, gamma), False)
+        if lost is None:
+            return sum((part.log_likelihood for part in parts), 0.0), gamma
+        lattice = self._rescue(data, lost)[1]
+        gamma[data.rows_of(lost)] = lattice.gamma
+        return self.score(data.select(~lost)) + lattice.log_likelihood, gamma
 
     def _best_path(self, data: Observations) -> Ints:
+        return self.scored_path(data)[1]
+
+    def scored_path(self, data: Observations) -> tuple[float, Ints]:
+        """log P(x, path) and Viterbi's path for checked data, from one pass."""
         path, load = np.empty(len(data), np.int64), partial(data.load, self.emission)
-        if Chain(self.start, self.transition, logs=True).best_path(data.blocks, load, path):
-            return path
-        return self.possible_lattice(data).viterbi
+        score = Chain(self.start, self.transition, logs=True).best_path(data.blocks, load, path)
+        if score > -np.inf:
+            return score, path
+        lattice = self.possible_lattice(data)
+        return lattice.path_score(lattice.viterbi), lattice.viterbi
 
     def filtered(self, data: Observations) -> Floats:
         """`filter` of checked, unweighted data."""
