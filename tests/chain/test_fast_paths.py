@@ -33,6 +33,13 @@ def assert_exact(model, x, lengths=None, weights=None, states=None):
     assert_allclose(plain.path_score(path), plain.path_score(plain.viterbi), 1e-13, 1e-10)
 
 
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    """Several blocks from little data, however their size is tuned."""
+    monkeypatch.setattr("emlab.chain.blocks.CACHED_NUMBERS", 2**18)
+    monkeypatch.setattr("emlab.chain.blocks.MIN_ROWS", 4096)
+
+
 def n_blocks(model, x, lengths=None):
     return len(model.observe(x, lengths).blocks)
 
