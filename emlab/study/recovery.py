@@ -2,10 +2,10 @@
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
 from emlab.emissions import Emission
 from emlab.emissions.mixture import MixtureEmission
+from emlab.emissions.parameters import Kind
 from emlab.models import Model
 
 
@@ -27,13 +27,23 @@ def match_states(estimate: Model, truth: Model) -> Model:
 
 
 def _distances(found: Emission, true: Emission) -> np.ndarray:
-    """(K, K): the squared distance between the parameters of each true and each found state."""
+    """(K, K): how far the parameters of each found state lie from those of each true one.
 
-    def by_state(emission: Emission) -> np.ndarray:
-        own = (b for name, b in emission.parameters().items() if name not in emission.shared())
-        return np.hstack([block.reshape(emission.n_states, -1) for block in own])
-
-    return np.minimum(cdist(by_state(true), by_state(found), "sqeuclidean"), 1e300)
+    Differences count in units of a notable change, so that the data's own units do not matter,
+    and only linearly once large, so that a runaway shape parameter cannot outvote the means.
+    """
+    k, magnitudes, estimates = true.n_states, true.magnitudes(), found.parameters()
+    distances = np.zeros((k, k))
+    for name, block in true.parameters().items():
+        if name in true.shared():
+            continue
+        relative = true.kinds()[name] is Kind.POSITIVE
+        unit = np.broadcast_to(magnitudes.get(name, block if relative else 1.0), block.shape)
+        unit = unit.reshape(k, -1).mean(0)
+        unit[unit == 0] = 1.0
+        for state, row in enumerate(block.reshape(k, -1)):
+            distances[state] += np.hypot(1, (estimates[name].reshape(k, -1) - row) / unit).sum(1)
+    return distances
 
 
 def errors(estimate: Model, truth: Model) -> tuple[float, dict[str, float]]:

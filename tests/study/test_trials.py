@@ -1,7 +1,5 @@
 """What one trial records, checked in this process against independent calculations."""
 
-import itertools
-
 import numpy as np
 import pytest
 import scipy.stats
@@ -89,18 +87,22 @@ def test_states_are_matched_before_errors_are_taken():
     assert found.monotone is None  # it gave no trace
 
 
-def test_matching_is_optimal_where_the_nearest_pairs_are_not():
-    rng = np.random.default_rng(0)
-    for _ in range(20):
-        truth, estimate = (
-            em.Mixture([0.25] * 4, em.Poisson(rng.uniform(1, 9, (4, 2)))) for _ in "ab"
-        )
-        best = min(
-            np.square(estimate.emission.rates[list(order)] - truth.emission.rates).sum()
-            for order in itertools.permutations(range(4))
-        )
-        matched = recovery.match_states(estimate, truth).emission.rates
-        assert np.square(matched - truth.emission.rates).sum() == pytest.approx(best)
+@pytest.mark.parametrize(
+    ("true", "found"),
+    [
+        # Pairing the nearest first would give the true 3 the found 2, and the true 0 the found 5.
+        (em.Gaussian([0, 3], [1, 1], "diag"), em.Gaussian([2, 5], [1, 1], "diag")),
+        # In large units, noise in the variances is numerically far larger than the means.
+        (em.Gaussian([0, 300], [1e4, 1.1e4], "diag"), em.Gaussian([5, 290], [1.2e4, 1e4], "diag")),
+        (em.StudentT([0, 3], [1, 1], [5, 8]), em.StudentT([0.1, 2.9], [1, 1], [1e4, 6])),
+        (em.Exponential([1e-4, 1e-3]), em.Exponential([1.2e-4, 9e-4])),
+        (em.Poisson([[0, 1], [0, 5]]), em.Poisson([[0, 1.5], [0, 4]])),
+    ],
+)
+def test_matching_finds_the_corresponding_states(true, found):
+    truth, estimate = em.Mixture([0.3, 0.7], true), em.Mixture([0.4, 0.6], found)
+    for order in ([0, 1], [1, 0]):
+        assert recovery.match_states(estimate.permute(order), truth) == estimate
 
 
 def test_a_misspecified_fit_has_likelihoods_and_no_parameter_error():
