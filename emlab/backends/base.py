@@ -102,7 +102,10 @@ class Backend:
         cls.operations = tuple(o for o in METHODS if o in written or o in cls.operations)
 
     def installed(self) -> bool:
-        return all(importlib.util.find_spec(m.partition(".")[0]) for m in self.modules)
+        try:
+            return all(importlib.util.find_spec(m.partition(".")[0]) for m in self.modules)
+        except ImportError:  # an import hook that bars the library
+            return False
 
     def remedy(self) -> str:
         """The command that installs the library."""

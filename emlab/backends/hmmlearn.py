@@ -94,7 +94,7 @@ def _read_emission(source: Any) -> Any:
     if hasattr(source, "lambdas_"):
         return emission_named("poisson", source.lambdas_)
     if hasattr(source, "n_trials"):
-        totals = [] if source.n_trials is None else np.unique(source.n_trials)
+        totals = np.unique([] if source.n_trials is None else source.n_trials)
         usual = max(int(np.median(source.n_trials)), 1) if len(totals) else 1
         return emission_named("multinomial", source.emissionprob_, usual, len(totals) != 1)
     if hasattr(source, "emissionprob_"):

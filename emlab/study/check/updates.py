@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,11 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
         failure = error
     models = [case.model, *(step.model for step in steps)]
     wrong = _first_wrong_update(backend, case, models) if case.unique_update else None
+    sound = wrong.step - 1 if wrong and wrong.step else len(steps)
+    if case.unique_update and (wrong or failure) and sound and _collapses(case, models[sound]):
+        # No maximum-likelihood update exists from there on, so only the earlier ones can be judged.
+        yield from compare_updates(backend, replace(case, n_steps=sound), lent)
+        return
     if wrong:
         yield wrong
     elif failure:
@@ -45,6 +51,11 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
         verdict, reading = _read_audit(case, models, k)
         yield Difference("update", verdict, f"Update {k}: {reading}", worst, slack, step=k)
     yield from _whole_loop(backend, case, lent, models[-1])
+
+
+def _collapses(case: Case, model: Model) -> bool:
+    """Whether the update from `model` shrinks a state onto a point, and so needs a floor."""
+    return bool(referee.em_step(model, case.x, case.lengths).emission.floored)
 
 
 def _first_wrong_update(backend: Backend, case: Case, models: list[Model]) -> Difference | None:

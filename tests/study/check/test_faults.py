@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from hmmlearn import _hmmc, hmm
 
+import emlab as em
 from emlab.backends import get_backend
+from emlab.study.check.case import Case
 from emlab.study.check.compare import compare
 from emlab.study.check.known import load_weaknesses
 from emlab.study.check.run import judge, run_check, suite
@@ -79,6 +81,17 @@ def test_no_false_alarm(seed):
     case = offered[seed % len(offered)]
     result = judge("hmmlearn", backend.version(), backend, case, load_weaknesses())
     assert result.status in ("agrees", "known"), result.explanation()
+
+
+def test_a_state_that_collapses_on_the_way_is_no_alarm():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=60), 7.0)[:, None]
+    emission = em.Gaussian([[0.0], [5.0]], [[1.0], [2.0]], "diag")
+    model = em.HMM([0.5, 0.5], [[0.9, 0.1], [0.5, 0.5]], emission)
+    case = Case("collapse", "core", "", model, np.roll(x, 30), np.array([61]), 10)
+    assert em.run_em(model, case.x, max_iter=10, tol=None).model.emission.floored == (1,)
+    assert compare(Toy(), case).differences == ()
+    assert compare(Toy("stale means"), case).differences[0].step == 1
 
 
 def test_a_fault_in_hmmlearns_update_is_caught(monkeypatch):
