@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from emlab.study.results import load_results
+from emlab.study.results import OPTIONAL_COUNTS, load_results
 
 
 def write_csv(folder: Path) -> None:
     """Replace the file in one step, so that an interrupted run never leaves half of it."""
-    table = load_results(folder)
+    table = load_results(folder).astype(dict.fromkeys(OPTIONAL_COUNTS, "Int64"))
     for column in table.select_dtypes(include=["object", "string"]):
         table[column] = table[column].map(as_text)
     partial = folder / ".results.csv.partial"

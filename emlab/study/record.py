@@ -40,7 +40,7 @@ class Labels:
     separation: float | None
     band: int | None
     sequences: int
-    length: int | None  # the mean length, if ragged
+    length: int  # the mean length, if ragged
     ragged: bool
     n_observations: int
     missing: float

@@ -19,6 +19,7 @@ Folder = str | PathLike[str]
 _BLOCK_PREFIXES = {"block_errors": "error_", "supervised_block_errors": "supervised_error_"}
 _FIELDS = [f for f in fields(Labels) + fields(Measures) if f.name not in _BLOCK_PREFIXES]
 _DTYPES: dict[Any, str] = {float | None: "float64", int | None: "float64", bool | None: "boolean"}
+OPTIONAL_COUNTS = [f.name for f in _FIELDS if f.type == int | None]  # floats, to allow NaN
 _ESTIMATE_COLUMNS = ["truth", "estimate", "supervised", "std_error", "lower", "upper", "cramer_rao"]
 
 
