@@ -119,8 +119,7 @@ class BaseHMM(BaseEstimator):
     def score_samples(self, X: Any, lengths: Any = None) -> tuple[float, np.ndarray]:
         """`score` and `predict_proba`."""
         model = self._check()
-        data = model.observe(self._rows(X), lengths)
-        return model.score(data), model.smooth(data)
+        return model.scored_posterior(model.observe(self._rows(X), lengths))
 
     def predict(self, X: Any, lengths: Any = None) -> np.ndarray:
         """The states (N,), by `algorithm`."""
@@ -131,7 +130,9 @@ class BaseHMM(BaseEstimator):
     ) -> tuple[float, np.ndarray]:
         """log P(X, states), and the states."""
         model, x = self._check(), self._rows(X)
-        path = model.decode(x, lengths, _method(algorithm or self.algorithm))
+        if _method(algorithm or self.algorithm) == "viterbi":
+            return model.scored_path(model.observe(x, lengths))
+        path = model.decode(x, lengths, "posterior")
         return model.score(model.observe(x, lengths, states=path)), path
 
     def sample(
