@@ -1,5 +1,7 @@
 """Whole passes over blocks: likelihood, filtering, smoothing and Viterbi."""
 
+from __future__ import annotations  # Or inner functions would evaluate theirs on every call.
+
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -5,6 +5,8 @@ neighbour has computed the same quantity properly, so the two are compared at th
 that guessed wrong is solved again with its neighbour's value pinned.
 """
 
+from __future__ import annotations  # Or inner functions would evaluate theirs on every call.
+
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 

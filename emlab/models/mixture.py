@@ -1,5 +1,7 @@
 """The finite mixture."""
 
+from __future__ import annotations  # Or inner functions would evaluate theirs on every call.
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce

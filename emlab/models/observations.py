@@ -1,5 +1,7 @@
 """Data checked against an emission and cut into blocks, once for any number of passes."""
 
+from __future__ import annotations  # Or inner functions would evaluate theirs on every call.
+
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
