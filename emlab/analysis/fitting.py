@@ -61,7 +61,8 @@ def fit_file(source: Source, design: Design) -> Decoding:
             fit = selection.best(design.criterion)
     prefix = "unnamed " if labels else ""
     names = (*labels, *(f"{prefix}{k}" for k in range(len(labels), fit.model.n_states)))
-    decoding = decode(source, table, NamedModel(fit.model, tuple(table.names), names), known)
+    named = NamedModel(fit.model.evolve(columns=tuple(table.names)), names)
+    decoding = decode(source, table, named, known)
     return replace(decoding, fit=fit, selection=selection, criterion=design.criterion)
 
 

@@ -1,4 +1,4 @@
-"""model.json: a model file that also names its columns and its states."""
+"""model.json: a model file that also names its states."""
 
 import json
 from dataclasses import dataclass
@@ -7,20 +7,22 @@ from typing import Any
 
 from emlab.emissions import Emission
 from emlab.models import Model, load_model
+from emlab.models.files import save_model
 
 
 @dataclass(frozen=True)
 class NamedModel:
     model: Model
-    columns: tuple[str, ...]  # empty for a model saved from Python
     states: tuple[str, ...]
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Empty for a model that was fitted to an array."""
+        return self.model.columns or ()
+
     def save(self, path: Path) -> None:
-        """The names go beside the model, where `load_model` passes over them."""
-        self.model.save(path)
-        names = {"columns": self.columns, "states": self.states}
-        document = json.loads(path.read_bytes()) | names
-        path.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+        """The states' names go beside the model, where `load_model` passes over them."""
+        save_model(self.model, path, states=self.states)
 
 
 def model_file(path: Path) -> Path:
@@ -29,18 +31,12 @@ def model_file(path: Path) -> Path:
 
 
 def load_named(path: Path) -> NamedModel:
-    model, document = load_model(path), json.loads(path.read_bytes())
-
-    def names(key: str, count: int) -> tuple[str, ...]:
-        if (given := document.get(key)) is None:
-            return ()
-        texts = isinstance(given, list) and all(isinstance(name, str) for name in given)
-        if not texts or not len(given) == len(set(given)) == count:
-            raise ValueError(f"{path}: {key} must be a list of {count} different names")
-        return tuple(given)
-
-    states = names("states", model.n_states) or tuple(map(str, range(model.n_states)))
-    return NamedModel(model, names("columns", model.emission.n_features), states)
+    model = load_model(path)
+    names = json.loads(path.read_bytes()).get("states", list(map(str, range(model.n_states))))
+    texts = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    if not texts or not len(names) == len(set(names)) == model.n_states:
+        raise ValueError(f"{path}: states must be a list of {model.n_states} different names")
+    return NamedModel(model, tuple(names))
 
 
 def alphabets(emission: Emission) -> list[tuple[Any, ...] | None]:

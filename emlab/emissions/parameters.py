@@ -201,7 +201,9 @@ class Parameterised:
             return np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b
 
         return type(self) is type(other) and all(
-            same(getattr(self, name), getattr(other, name)) for name in self.__match_args__
+            same(getattr(self, name), getattr(other, name))
+            for name in self.__match_args__
+            if name != "columns"
         )
 
     def __hash__(self) -> int:

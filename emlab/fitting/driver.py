@@ -143,6 +143,8 @@ def run_em(
         data = model.observe(x, lengths, weights, states, keep=True)
         problem = problem_of(model, data, frozen, prior, stationary)
         model = problem.admit(model)
+        if model.columns is None and data.table.columns is not None:
+            model = model.evolve(columns=data.table.columns)
     elif not (hasattr(model, "e_step") and hasattr(model, "m_step")):
         raise ValueError("model must be an HMM, a Mixture, or an object with e_step and m_step")
     elif (

@@ -35,8 +35,8 @@ def blank_model(
     count = whole("n_states" if model == "hmm" else "n_components", n_states, 1, MAX_STATES)
     template, uniform = placing(table, cls.template, count, **options), np.full(count, 1 / count)
     if model == "mixture":
-        return Mixture(uniform, template)
-    return HMM(uniform, np.tile(uniform, (count, 1)), template)
+        return Mixture(uniform, template, table.columns)
+    return HMM(uniform, np.tile(uniform, (count, 1)), template, table.columns)
 
 
 def estimate_emission(

@@ -46,9 +46,11 @@ class Model(Parameterised, Described, ABC):
 
     `x` is an array (N,) or (N, D), a Series or a DataFrame, split by `lengths`; or a list of
     those, one for each sequence. NaN is a missing value. pandas in gives pandas out.
+    A model fitted to a DataFrame keeps its `columns`, and takes those names in any order.
     """
 
     emission: Emission
+    columns: tuple[str, ...] | None
     is_chain: ClassVar[bool]
 
     def _check_emission(self) -> int:
@@ -59,6 +61,12 @@ class Model(Parameterised, Described, ABC):
             )
         if self.n_states > MAX_STATES:
             raise ValueError(f"emission has {self.n_states} states; the limit is {MAX_STATES}")
+        if (names := self.columns) is not None:
+            count = self.emission.n_features
+            texts = isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)
+            if not texts or not len(names) == len(set(names)) == count:
+                raise ValueError(f"columns must be a list of {count} different names")
+            self.__dict__["columns"] = tuple(names)
         return self.n_states
 
     def parts_by_prefix(self) -> dict[str, Parameterised]:
@@ -99,7 +107,7 @@ class Model(Parameterised, Described, ABC):
         keep: bool = False,
     ) -> Observations:
         """The data, checked and ready for any model of this shape."""
-        table = read(x, lengths, self.emission.n_features, self.is_chain)
+        table = read(x, lengths, self.emission.n_features, self.is_chain, self.columns)
         return Observations.of(table, self.emission, self.is_chain, weights, states, keep)
 
     @abstractmethod

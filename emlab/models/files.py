@@ -16,7 +16,7 @@ VERSION = 1
 MAX_BYTES = 2**30
 
 
-def model_from_dict(entries: dict[str, Any]) -> Model:
+def model_from_dict(entries: dict[str, Any], columns: Any = None) -> Model:
     """The inverse of `Model.to_dict`: a Mixture if there are `weights`, else an HMM."""
     rest = dict(entries)
     names = ("weights",) if "weights" in rest else ("start", "transition")
@@ -26,13 +26,17 @@ def model_from_dict(entries: dict[str, Any]) -> Model:
         )
     own = [rest.pop(name) for name in names]
     emission = emission_from_dict(rest)
-    return Mixture(own[0], emission) if len(own) == 1 else HMM(own[0], own[1], emission)
+    if len(own) == 1:
+        return Mixture(own[0], emission, columns)
+    return HMM(own[0], own[1], emission, columns)
 
 
-def save_model(model: Model, path: str | PathLike[str]) -> None:
+def save_model(model: Model, path: str | PathLike[str], **beside: Any) -> None:
     """Write the file whole or not at all, so that a failure leaves an earlier one intact."""
     target = Path(path).resolve()
-    text = json.dumps({"format": FORMAT, "version": VERSION, "model": model.to_dict()}, indent=1)
+    document = {"format": FORMAT, "version": VERSION, "model": model.to_dict()}
+    named = {"columns": model.columns} if model.columns else {}
+    text = json.dumps(document | named | beside, indent=1)
     partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
     try:
         partial.write_text(text + "\n", encoding="utf-8")
@@ -61,6 +65,6 @@ def load_model(path: str | PathLike[str]) -> Model:
             + ("upgrade emlab" if newer else "give a file that save wrote")
         )
     try:
-        return model_from_dict(document.get("model") or {})
+        return model_from_dict(document.get("model") or {}, document.get("columns"))
     except (ValueError, TypeError) as error:
         raise ValueError(f"{file} holds no valid model: {error}") from None

@@ -25,6 +25,7 @@ class HMM(Model):
     start: Floats
     transition: Floats
     emission: Emission
+    columns: tuple[str, ...] | None = None
 
     is_chain = True
 

@@ -28,6 +28,7 @@ class Mixture(Model):
 
     weights: Floats
     emission: Emission
+    columns: tuple[str, ...] | None = None
 
     is_chain = False
 

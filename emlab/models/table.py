@@ -19,6 +19,7 @@ class Table(NamedTuple):
     raw: Raw
     offsets: Ints
     labels: Any = None  # A pandas index, if the data came with one.
+    columns: tuple[str, ...] | None = None  # A DataFrame's names, if they are distinct text.
 
     def place(self, row: int) -> str:
         """A row in words, such as 'step 2 of sequence 1 (row 7)'."""
@@ -44,11 +45,19 @@ def _is_pandas(x: Any) -> bool:
     return pd is not None and isinstance(x, pd.Series | pd.DataFrame)
 
 
-def read(x: Any, lengths: Any, n_features: int | None = None, chain: bool = True) -> Table:
-    """Read `x` and `lengths`. `n_features`, where known, settles what a nested list means."""
+def read(
+    x: Any, lengths: Any, n_features: int | None = None, chain: bool = True, columns: Any = None
+) -> Table:
+    """Read `x` and `lengths`. `n_features`, where known, settles what a nested list means.
+
+    A DataFrame that has the names `columns` is put in their order.
+    """
     indexed = _is_pandas(x)
     if isinstance(x, list | tuple) and _holds_sequences(x, lengths, n_features, chain):
         x, lengths, indexed = _join(x), list(map(len, x)), all(map(_is_pandas, x))
+    names = _names(x) if indexed else None
+    if names and columns and names != columns and set(names) == set(columns):
+        x, names = x[list(columns)], columns
     raw = _rows(x)
     if n_features is not None and raw.shape[1] != n_features:
         if len(raw):
@@ -58,7 +67,13 @@ def read(x: Any, lengths: Any, n_features: int | None = None, chain: bool = True
             )
         raw = np.empty((0, n_features))
     offsets = offsets_of(lengths, len(raw)) if lengths is not None else np.array([0, len(raw)])
-    return Table(raw, offsets, x.index if indexed else None)
+    return Table(raw, offsets, x.index if indexed else None, names)
+
+
+def _names(x: Any) -> tuple[str, ...] | None:
+    names = tuple(x.columns) if x.ndim == 2 else ()
+    usable = len(set(names)) == len(names) > 0 and all(isinstance(name, str) for name in names)
+    return names if usable else None
 
 
 def _holds_sequences(x: Any, lengths: Any, n_features: int | None, chain: bool) -> bool:

@@ -178,3 +178,20 @@ def test_a_fit_keeps_its_data_when_the_callers_array_is_reused():
     fit = em.run_em(random_model(0, "diag"), x, max_iter=2)
     x[:] = 0
     assert fit.model.score(fit.problem.data) == pytest.approx(fit.log_likelihood)
+
+
+@pytest.mark.parametrize("how", ["fit_hmm", "fit_mixture", "fit_supervised", "run_em"])
+def test_a_frame_with_its_columns_in_another_order_scores_the_same(how, tmp_path):
+    start = em.HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], em.Poisson([[1, 30], [6, 50]]))
+    x, states = start.sample(80)
+    frame = pd.DataFrame(x, columns=["few", "many"])
+    model = {
+        "fit_hmm": lambda: em.fit_hmm(frame, 2, "poisson").model,
+        "fit_mixture": lambda: em.fit_mixture(frame, 2, "poisson").model,
+        "fit_supervised": lambda: em.fit_supervised(frame, states, "poisson"),
+        "run_em": lambda: em.run_em(start, frame).model,
+    }[how]()
+    model.save(tmp_path / "model.json")
+    for each in (model, em.load_model(tmp_path / "model.json")):
+        assert each.columns == ("few", "many")
+        assert each.log_likelihood(frame[["many", "few"]]) == model.log_likelihood(x)
