@@ -33,19 +33,22 @@ def regular(covariances: Floats, whiteners: Floats, floor: Floats | float) -> Ar
     return np.maximum.reduce(np.sqrt(needed) * whiteners.diagonal(0, 1, 2), 1) < 1
 
 
-def floor_covariance(covariance: Floats, previous: Floats, setting: Setting) -> Floats:
-    """A matrix (D, D) that is not `regular`, held at the lowest floor that makes it usable."""
-    raised = _clip(covariance, previous, setting.variance_floor)
-    if (thinnest := _thinnest(raised)) <= COLLINEAR:
-        # The range takes over where outliers could make a state far wider than the spread.
-        floor = COLLINEAR_FLOOR * np.maximum(setting.local_spread**2, 1e-8 * setting.extent**2)
-        raised = _clip(covariance, previous, np.maximum(floor, setting.variance_floor))
-        thinnest = _thinnest(raised)
+def floor_covariances(covariances: Floats, previous: Floats, setting: Setting) -> Floats:
+    """Matrices (K, D, D) that are not `regular`, held at the lowest floor that is usable."""
+    # The range takes over where outliers could make a state far wider than the spread.
+    high = COLLINEAR_FLOOR * np.maximum(setting.local_spread**2, 1e-8 * setting.extent**2)
+    floors = np.array([[setting.variance_floor], [np.maximum(high, setting.variance_floor)]])
+    choices = np.concatenate([previous[None], _clip(covariances, previous, floors)])
+    units = _outer(np.sqrt(abs(_diagonal(choices))))
+    values, vectors = np.linalg.eigh(choices / units)
+    values, states = np.maximum(values, 1e-300), np.arange(len(previous))
+    # Minus twice Q for each observation, up to a constant.
+    along = (vectors * (covariances / units @ vectors)).sum(axis=-2)
+    loss = (np.log(values) + np.log(_diagonal(units)) + along / values).sum(axis=-1)
+    raised = np.where(values[1, :, 0] > COLLINEAR, 1, 2)
     # At a floor, rounding the matrix moves the likelihood, so a gain must outweigh that to count.
-    rounding = 2.0**-50 * len(raised) / min(thinnest, _thinnest(previous))
-    return (
-        raised if _loss(previous, covariance) - _loss(raised, covariance) > rounding else previous
-    )
+    rounding = 2.0**-50 * high.size / np.minimum(values[0, :, 0], values[raised, states, 0])
+    return choices[raised * (loss[0] - loss[raised, states] > rounding), states]
 
 
 def floored_columns(covariances: Floats, floor: Floats | float, floored: tuple[int, ...]) -> Array:
@@ -60,30 +63,24 @@ def floored_columns(covariances: Floats, floor: Floats | float, floored: tuple[i
     return low
 
 
-def _correlation(matrix: Floats, like: Floats) -> Floats:
-    sd = np.sqrt(abs(like.diagonal()))
-    return matrix / np.outer(sd, sd)
+def _diagonal(matrices: Floats) -> Floats:
+    return matrices.diagonal(0, -2, -1)
 
 
-def _thinnest(matrix: Floats) -> float:
-    return float(np.linalg.eigvalsh(_correlation(matrix, matrix))[0])
+def _outer(vectors: Floats) -> Floats:
+    return vectors[..., :, None] * vectors[..., None, :]
 
 
-def _loss(matrix: Floats, scatter: Floats) -> float:
-    """Minus twice Q for each observation, up to a constant."""
-    correlation = _correlation(matrix, matrix)
-    log_determinant = np.linalg.slogdet(correlation)[1] + np.log(matrix.diagonal()).sum()
-    return log_determinant + np.linalg.solve(correlation, _correlation(scatter, matrix)).trace()
-
-
-def _clip(covariance: Floats, previous: Floats, floor: Floats) -> Floats:
+def _clip(covariances: Floats, previous: Floats, floor: Floats) -> Floats:
     """Raise to one the eigenvalues measured in units of the floor, or of less if previous is."""
-    sd = np.sqrt(previous.diagonal())
-    inverse = np.linalg.inv(_correlation(previous, previous))
-    unit = np.sqrt(np.minimum(floor, sd**2 / inverse.diagonal()))
-    level = min(1.0, 1 / np.linalg.eigvalsh(inverse * np.outer(unit / sd, unit / sd))[-1])
-    values, vectors = np.linalg.eigh(covariance / np.outer(unit, unit))
+    sd = np.sqrt(_diagonal(previous))
+    inverse = np.linalg.inv(previous / _outer(sd))
+    unit = np.sqrt(np.minimum(floor, sd**2 / _diagonal(inverse)))
+    level = np.minimum(1.0, 1 / np.linalg.eigvalsh(inverse * _outer(unit / sd))[..., -1:])
+    scaled = covariances / _outer(unit)
+    values, vectors = np.linalg.eigh(scaled)
     # What lies within rounding error of the largest eigenvalue would not survive being stored.
-    resolved = 1e-13 * (vectors**2).T @ abs(covariance.diagonal() / unit**2)
-    raised = (vectors * np.maximum(values, np.maximum(level, resolved))) @ vectors.T
-    return (raised + raised.T) / 2 * np.outer(unit, unit)
+    resolved = 1e-13 * (vectors**2 * abs(_diagonal(scaled))[..., None]).sum(axis=-2)
+    values = np.maximum(values, np.maximum(level, resolved))
+    raised = (vectors * values[..., None, :]) @ vectors.swapaxes(-1, -2)
+    return (raised + raised.swapaxes(-1, -2)) / 2 * _outer(unit)

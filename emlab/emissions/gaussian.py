@@ -13,7 +13,7 @@ from emlab.compute.products import lower_bands
 from emlab.emissions import normal_kernels as kernels
 from emlab.emissions.base import Emission, spaced_points
 from emlab.emissions.covariance_floor import (
-    floor_covariance,
+    floor_covariances,
     floor_variances,
     floored_columns,
     regular,
@@ -251,8 +251,8 @@ class Gaussian(Emission):
             if (fine := regular(stack, new._full_terms[1][: len(stack)], floor)).all():
                 return new
             floored, stack = tuple(np.flatnonzero(~fine).tolist()), stack.copy()
-            for k in floored:
-                stack[k] = floor_covariance(stack[k], previous.reshape(stack.shape)[k], setting)
+            before = previous.reshape(stack.shape)
+            stack[~fine] = floor_covariances(stack[~fine], before[~fine], setting)
             covariances = stack.reshape(previous.shape)
         if floored and self.shared():
             floored = tuple(range(len(means)))
