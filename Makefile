@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# A pinned OpenBLAS kernel would slow the other libraries down and flatter emlab.
+UNPINNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench check reports
 
 setup: $(READY)
 
@@ -23,6 +25,17 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A pinned OpenBLAS kernel would slow the other libraries down and flatter emlab.
 bench: $(READY)
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/emlab run experiments/speed.toml
+	$(UNPINNED) $(BIN)/emlab run experiments/speed.toml
+
+check: $(READY)
+	$(BIN)/emlab check $(addprefix --backend ,native hmmlearn pomegranate dynamax scikit-learn) $(CHECK)
+
+# One study at a time and one worker, because the reports compare run times.
+reports: $(READY)
+	for config in experiments/*.toml; do \
+		name=$$(basename $$config .toml); \
+		$(UNPINNED) $(BIN)/emlab run $$config && rm -rf reports/$$name && \
+		$(BIN)/emlab report results/$$name --out reports/$$name || exit 1; \
+	done
+	$(MAKE) check CHECK="--markdown reports/check.md"
