@@ -6,13 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from emlab.compute.arrays import Floats, Ints
-from emlab.report.palette import COLOURS, GREY
+from emlab.palette import COLOURS, GREY, MARKERS
 
 PALE = "#d5d9df"
 POINTS = 2000  # The most markers in a plot.
 BINS = 400  # The most steps across one.
 
-_MARKERS = "os^DvPX*"
 _LEGEND = 12  # The most entries.
 
 
@@ -27,13 +26,12 @@ def axes(ax: Axes | None, width: float = 6.0, height: float = 3.6) -> Axes:
 
 
 def colour(state: int) -> str:
-    """The report's palette, which suits any colour vision."""
     return COLOURS[state % len(COLOURS)]
 
 
 def marker(state: int) -> str:
     """Tells states apart in grey print, and where the colours repeat."""
-    return _MARKERS[state % len(_MARKERS)]
+    return MARKERS[state % len(MARKERS)]
 
 
 def label(ax: Axes, x: Any, y: Any) -> Axes:

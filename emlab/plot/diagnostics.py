@@ -10,8 +10,8 @@ from scipy.special import betaincinv, ndtri
 from emlab.compute.arrays import Floats, Ints
 from emlab.models.base import whole
 from emlab.models.table import read
+from emlab.palette import GREY, INK
 from emlab.plot import canvas
-from emlab.report.palette import GREY, INK
 
 _LAGS = 30
 _Z = 1.96  # Guides hold 95%.

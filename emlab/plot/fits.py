@@ -15,8 +15,8 @@ from emlab.fitting.fit import Fit
 from emlab.fitting.problem import ModelProblem
 from emlab.fitting.selection import Selection
 from emlab.models import HMM
+from emlab.palette import INK
 from emlab.plot import canvas
-from emlab.report.palette import INK
 
 _WRITTEN = 10  # The most states whose probabilities are written in their cells.
 _BOUNDS = 50  # The most updates whose ELBO is drawn; by then it lies on the trace.

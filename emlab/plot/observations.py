@@ -13,8 +13,8 @@ from emlab.emissions import Emission
 from emlab.fitting.strata import parts_with_columns, strata
 from emlab.models import Model, Observations
 from emlab.models.base import whole
+from emlab.palette import GREY, INK
 from emlab.plot import canvas
-from emlab.report.palette import GREY, INK
 
 _STRIP = 0.14  # The share of the height that the posteriors take under the data.
 _BARS = 60
