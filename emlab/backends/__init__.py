@@ -1,4 +1,4 @@
-"""Find backends by name: the files of this package, entry points, and `module:Class`."""
+"""Find backends by name: the modules of this package, entry points, and `module:Class`."""
 
 import difflib
 import functools

@@ -27,13 +27,18 @@ def shared_cases():
     ordinary = [n for n in CASES if n.startswith("mixture/") or n.endswith("/ragged")]
     for name in backend_names()[1:]:
         for case in DYNAMAX if name == "dynamax" else ordinary:
-            if not get_backend(name).declines("em", CASES[case].model):
+            if not get_backend(name).declines("em", CASES[case].model, None, CASES[case].lengths):
                 yield name, case
 
 
-def first_case(backend):
-    name = "hmm/gaussian/diag/equal" if "hmm" in backend.models else "mixture/gaussian/diag"
-    return CASES[name]
+def offering(operation):
+    return [name for name in backend_names() if operation in get_backend(name).operations]
+
+
+def first_case(backend, operation):
+    """A diagonal Gaussian, or else any case that the backend takes."""
+    cases = [CASES["hmm/gaussian/diag/equal"], CASES["mixture/gaussian/diag"], *CASES.values()]
+    return next(c for c in cases if not backend.declines(operation, c.model, c.x, c.lengths))
 
 
 def assert_same(model, other, tolerance):
@@ -52,13 +57,15 @@ def test_matched_mode_agrees_with_the_native_engine(name, case_name):
     rounded = name == "pomegranate" and case.model.emission.name in ("mixture", "independent")
     for k in (1, 10):
         assert_same(steps[k - 1].model, native.models[k], 1e-6 if rounded else 1e-8)
-        assert steps[k].reported == pytest.approx(native.history[k], abs=1e-5 if rounded else 1e-8)
+        if "log_likelihood" in backend.operations:
+            score = pytest.approx(native.history[k], abs=1e-5 if rounded else 1e-8)
+            assert steps[k].reported == score
 
 
-@pytest.mark.parametrize("name", backend_names())
+@pytest.mark.parametrize("name", offering("em"))
 def test_a_prepared_fit_starts_afresh_each_time(name):
     backend = installed(name)
-    case = first_case(backend)
+    case = first_case(backend, "em")
     call = backend.prepare("em", case.model, case.x, case.lengths, n_iter=2)
     right = referee.em_step(referee.em_step(case.model, case.x, case.lengths), case.x, case.lengths)
     for _ in range(2):
@@ -68,14 +75,14 @@ def test_a_prepared_fit_starts_afresh_each_time(name):
 @pytest.mark.parametrize(
     ("name", "case_name"),
     [
-        *((name, None) for name in backend_names()),
+        *((name, None) for name in offering("fit")),
         ("hmmlearn", "hmm/categorical/ragged"),
         ("hmmlearn", "hmm/poisson/equal"),
     ],
 )
 def test_a_default_fit_is_seeded_and_traced(name, case_name):
     backend = installed(name)
-    case = CASES[case_name] if case_name else first_case(backend)
+    case = CASES[case_name] if case_name else first_case(backend, "fit")
     call = backend.prepare("fit", case.model, case.x, case.lengths, seed=3)
     fitted = call.answer()
     assert len(fitted.models) == fitted.n_iter + 1
@@ -89,15 +96,15 @@ def test_a_default_fit_is_seeded_and_traced(name, case_name):
         assert call.answer().model == fitted.model
 
 
-@pytest.mark.parametrize("name", ["native", "hmmlearn", "scikit-learn", "dynamax"])
+@pytest.mark.parametrize("name", offering("sample"))
 def test_samples_have_the_models_mean(name):
     backend = installed(name)
-    case = first_case(backend)
+    case = first_case(backend, "sample")
     model, lengths = case.model, np.full(400, 2)
     x = backend.prepare("sample", model, case.x, lengths, seed=1).answer()
     share = (model.start + model.start @ model.transition) / 2 if model.is_chain else model.weights
     assert x.shape == (800, model.emission.n_features)
-    np.testing.assert_allclose(x.mean(axis=0), share @ model.emission.means, atol=0.25)
+    np.testing.assert_allclose(x.mean(axis=0), share @ model.emission.mean(), atol=0.25)
 
 
 def test_hmmlearn_goes_over_to_logs_when_scaling_underflows():

@@ -27,7 +27,10 @@ class Absent(Backend):
 
 
 def test_the_bundled_backends_are_found_with_native_first():
-    assert backend_names() == ["native", "dynamax", "hmmlearn", "pomegranate", "scikit-learn"]
+    first, *others = backend_names()
+    assert first == "native"
+    assert others == sorted(set(others))
+    assert {"dynamax", "hmmlearn", "pomegranate", "scikit-learn"} <= set(others)
 
 
 def test_describing_backends_imports_no_library():

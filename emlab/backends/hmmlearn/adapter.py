@@ -1,12 +1,9 @@
-"""hmmlearn: its five EM classes, and conversion between them and emlab's HMMs."""
+"""hmmlearn as a contestant: matched to plain maximum likelihood, or as its users call it."""
 
 import functools
 import inspect
 import itertools
-import logging
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
@@ -14,103 +11,20 @@ import numpy as np
 from annotated_types import Ge
 
 from emlab.backends.base import METHODS, Backend, Call, Fitted, Mode, Step, family_of
-from emlab.backends.conversion import check_arguments, emission_named, listed
-from emlab.models import HMM, Model
+from emlab.backends.conversion import check_arguments, listed
+from emlab.backends.hmmlearn.objects import (
+    CLASSES,
+    class_for,
+    construct,
+    from_hmmlearn,
+    load_parameters,
+    quiet,
+)
+from emlab.models import Model
 
-_CLASSES = {
-    "categorical": "CategoricalHMM",
-    "multinomial": "MultinomialHMM",
-    "poisson": "PoissonHMM",
-    "gaussian": "GaussianHMM",
-    "mixture": "GMMHMM",
-}
 # Constructor arguments that belong to the scenario or the adapter, not to a config's `arguments`.
 _RESERVED = {"n_components", "n_features", "n_mix", "n_trials", "covariance_type", "algorithm"}
 _RESERVED |= {"implementation", "random_state", "init_params", "verbose"}
-
-
-def to_hmmlearn(model: Model, **arguments: Any) -> Any:
-    """The hmmlearn object with this HMM's parameters, from which its `fit` would carry on.
-
-    `arguments` go to the constructor. Raises ValueError for a model that hmmlearn lacks.
-    """
-    if reason := Hmmlearn().declines("em", model):
-        raise ValueError(f"model cannot be converted: {reason}.")
-    with _quiet():
-        return load_parameters(
-            _construct(_class_for(model), model, init_params="", **arguments), model
-        )
-
-
-def from_hmmlearn(fitted: Any) -> HMM:
-    """The emlab HMM with the parameters of an hmmlearn object, fitted or set by hand."""
-    if not hasattr(fitted, "transmat_"):
-        raise ValueError("fitted has no transmat_. Pass an hmmlearn model that has been fitted.")
-    return HMM(fitted.startprob_, fitted.transmat_, _read_emission(fitted))
-
-
-def _class_for(model: Model) -> Any:
-    from hmmlearn import hmm
-
-    return getattr(hmm, _CLASSES[model.emission.name])
-
-
-def _construct(cls: Any, shape: Model, **arguments: Any) -> Any:
-    emission: Any = shape.emission
-    if emission.name == "categorical":
-        arguments["n_features"] = emission.probabilities.shape[1]
-    elif emission.name == "multinomial":
-        arguments.setdefault("n_trials", None if emission.totals_vary else emission.n_trials)
-    elif emission.name == "gaussian":
-        arguments["covariance_type"] = emission.covariance_type
-    elif emission.name == "mixture":
-        arguments["n_mix"] = emission.mixing.shape[1]
-        arguments["covariance_type"] = emission.components.covariance_type
-    return cls(n_components=shape.n_states, **arguments)
-
-
-def load_parameters(target: Any, model: Any) -> Any:
-    """Assign the model's parameters to hmmlearn's attributes on `target`, and return it."""
-    emission = model.emission
-    target.startprob_, target.transmat_ = np.array(model.start), np.array(model.transition)
-    if emission.name != "categorical":
-        target.n_features = emission.n_features
-    if emission.name == "poisson":
-        target.lambdas_ = np.array(emission.rates)
-    elif emission.name == "gaussian":
-        target.means_, target.covars_ = np.array(emission.means), np.array(emission.covariances)
-    elif emission.name == "mixture":
-        target.weights_ = np.array(emission.mixing)
-        target.means_, target.covars_ = (
-            np.array(block).reshape(*emission.mixing.shape, *block.shape[1:])
-            for block in (emission.components.means, emission.components.covariances)
-        )
-    else:
-        target.emissionprob_ = np.array(emission.probabilities)
-    return target
-
-
-def _read_emission(source: Any) -> Any:
-    if hasattr(source, "lambdas_"):
-        return emission_named("poisson", source.lambdas_)
-    if hasattr(source, "n_trials"):
-        totals = np.unique([] if source.n_trials is None else source.n_trials)
-        usual = max(int(np.median(source.n_trials)), 1) if len(totals) else 1
-        return emission_named("multinomial", source.emissionprob_, usual, len(totals) != 1)
-    if hasattr(source, "emissionprob_"):
-        return emission_named("categorical", source.emissionprob_)
-    kind, means = source.covariance_type, np.asarray(source.means_)
-    if hasattr(source, "n_mix"):
-        covars = np.asarray(source.covars_)
-        if kind == "tied":  # within each state only, which emlab can hold as full
-            kind, covars = "full", np.repeat(covars[:, None], source.n_mix, axis=1)
-        flat = [block.reshape(-1, *block.shape[2:]) for block in (means, covars)]
-        return emission_named("mixture", source.weights_, emission_named("gaussian", *flat, kind))
-    # The public covars_ is always full, raises before a fit, and repeats spherical ones after it.
-    covars = np.asarray(source._covars_)
-    if kind == "spherical":
-        covars = covars.reshape(len(means), -1)[:, 0]
-    return emission_named("gaussian", means, covars, kind)
 
 
 @functools.cache
@@ -135,21 +49,6 @@ def _exact_gmmhmm() -> Any:
     return ExactGMMHMM
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Silence its complaints about convergence and NaN: the referee reports on both."""
-    loggers = [logging.getLogger(f"hmmlearn.{name}") for name in ("base", "hmm")]
-    disabled = [logger.disabled for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.disabled = True
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        for logger, was in zip(loggers, disabled, strict=True):
-            logger.disabled = was
-
-
 @dataclass(frozen=True)
 class Hmmlearn(Backend):
     # Unset: scaled until that underflows in matched mode, and hmmlearn's choice in default mode.
@@ -170,7 +69,7 @@ class Hmmlearn(Backend):
         if self.arguments and self.installed():
             from hmmlearn import hmm
 
-            signatures = [inspect.signature(getattr(hmm, name)) for name in _CLASSES.values()]
+            signatures = [inspect.signature(getattr(hmm, name)) for name in CLASSES.values()]
             accepted = {key for signature in signatures for key in signature.parameters}
             check_arguments(self.name, self.arguments, accepted - _RESERVED)
 
@@ -237,20 +136,20 @@ class Hmmlearn(Backend):
             lambda: self._with_fallback(target, model, lambda: method(data, lengths)),
             read,
             lambda: load_parameters(target, model),
-            _quiet,
+            quiet,
         )
 
     def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
         target, data = self._matched(model, x, 1), _columns(model, x)
         while True:
-            with _quiet():
+            with quiet():
                 self._with_fallback(target, model, lambda: target.fit(data, lengths))
             model = from_hmmlearn(target)
             yield Step(model, float(target.monitor_.history[-1]))
 
     def _own_arguments(self, model: Model) -> dict[str, Any]:
         """Those of the config that this family's class takes."""
-        accepted = inspect.signature(_class_for(model)).parameters if self.arguments else ()
+        accepted = inspect.signature(class_for(model)).parameters if self.arguments else ()
         return {key: value for key, value in self.arguments.items() if key in accepted}
 
     def _matched(self, model: Model, x: np.ndarray, n_iter: int) -> Any:
@@ -262,9 +161,9 @@ class Hmmlearn(Backend):
         elif model.emission.options.get("totals_vary"):
             settings["n_trials"] = x.sum(axis=1).astype(np.int64)
         settings |= self._own_arguments(model) | {"n_iter": n_iter, "tol": -np.inf}
-        cls = _exact_gmmhmm() if model.emission.name == "mixture" else _class_for(model)
-        with _quiet():
-            return load_parameters(_construct(cls, model, init_params="", **settings), model)
+        cls = _exact_gmmhmm() if model.emission.name == "mixture" else class_for(model)
+        with quiet():
+            return load_parameters(construct(cls, model, init_params="", **settings), model)
 
     def _with_fallback(self, target: Any, start: Model, work: Callable[[], Any]) -> Any:
         """Do `work`. If scaling underflows, `target` goes over to logs for good and tries again."""
@@ -283,7 +182,7 @@ class Hmmlearn(Backend):
         seeds = np.random.SeedSequence(seed).generate_state(self.restarts).tolist()
 
         def fit(seed: int, **more: Any) -> Any:
-            unfitted = _construct(_class_for(shape), shape, random_state=seed, **settings | more)
+            unfitted = construct(class_for(shape), shape, random_state=seed, **settings | more)
             return unfitted.fit(data, lengths)
 
         def best() -> Any:
@@ -304,7 +203,7 @@ class Hmmlearn(Backend):
         def traced(winner: Any) -> Fitted:
             its_seed, fitted = winner
             final, history = from_hmmlearn(fitted), list(fitted.monitor_.history)
-            with _quiet():  # the same start again, then an iteration at a time
+            with quiet():  # the same start again, then an iteration at a time
                 replay = fit(its_seed, n_iter=0)
                 models = [from_hmmlearn(replay)]
                 replay.set_params(n_iter=1, init_params="")
@@ -313,7 +212,7 @@ class Hmmlearn(Backend):
             converged = any(b - a < fitted.tol for a, b in itertools.pairwise(history[-2:]))
             return Fitted(final, len(history), converged, [*models, final], history)
 
-        return Call(best, traced, scope=_quiet)
+        return Call(best, traced, scope=quiet)
 
 
 def _columns(model: Model, x: np.ndarray) -> np.ndarray:

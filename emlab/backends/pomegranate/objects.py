@@ -1,0 +1,156 @@
+"""pomegranate's DenseHMM and GeneralMixtureModel, built from emlab's models and read back."""
+
+import functools
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from emlab.backends.conversion import (
+    covariances,
+    emission_named,
+    probabilities,
+)
+from emlab.models import HMM, Mixture, Model
+
+COVARIANCE_TYPES = {"full": "full", "diag": "diag", "spherical": "sphere"}
+
+
+def from_pomegranate(fitted: Any) -> Model:
+    """The emlab model with the parameters of a DenseHMM or a GeneralMixtureModel.
+
+    An HMM's end probabilities are dropped: its transitions become those given that it goes on.
+    """
+    if getattr(fitted, "name", "") not in ("DenseHMM", "GeneralMixtureModel"):
+        raise ValueError("fitted must be pomegranate's DenseHMM or GeneralMixtureModel.")
+    if not fitted._initialized:
+        raise ValueError("fitted has no parameters yet. Fit it first.")
+    emission = _read_emission(list(fitted.distributions))
+    if fitted.name == "GeneralMixtureModel":
+        return Mixture(probabilities(fitted.priors.numpy()), emission)
+    edges = fitted.edges.double().softmax(dim=1).numpy()
+    return HMM(probabilities(fitted.starts.exp().numpy()), edges, emission)
+
+
+def tensor(values: Any) -> Any:
+    import torch
+
+    return torch.tensor(np.asarray(values), dtype=torch.get_default_dtype())
+
+
+def _distribution(emission: Any, k: int, blank: bool, **settings: Any) -> Any:
+    """State k's distribution. A blank one has no parameters, so pomegranate chooses its start."""
+    from pomegranate import distributions
+    from pomegranate.gmm import GeneralMixtureModel
+
+    def given(*blocks: Any) -> list[Any]:
+        return [] if blank else [tensor(block) for block in blocks]
+
+    match emission.name:
+        case "categorical":
+            row, n_symbols = emission.probabilities[k][None], emission.probabilities.shape[1]
+            return distributions.Categorical(*given(row), n_categories=n_symbols, **settings)
+        case "bernoulli":
+            return distributions.Bernoulli(*given(emission.probabilities[k]), **settings)
+        case "poisson":
+            return distributions.Poisson(*given(emission.rates[k]), **settings)
+        case "exponential":
+            return distributions.Exponential(*given(1 / emission.rates[k]), **settings)
+        case "gamma":
+            exact = {"tol": 0.0} if settings else {}
+            blocks = given(emission.shapes[k], emission.rates[k])
+            return distributions.Gamma(*blocks, **exact, **settings)
+        case "gaussian":
+            kind, covs = COVARIANCE_TYPES[emission.covariance_type], emission.covariances[k]
+            covs = np.full(emission.n_features, covs) if kind == "sphere" else covs
+            blocks = given(emission.means[k], covs)
+            return distributions.Normal(*blocks, covariance_type=kind, **settings)
+        case "student_t":
+            blocks = given(emission.means[k], emission.scales[k] ** 2)
+            return distributions.StudentT(int(emission.dof[k]), *blocks, **settings)
+        case "independent":
+            columns = [_distribution(part, k, blank, **settings) for part in emission.parts]
+            return distributions.IndependentComponents(columns)
+    m = emission.mixing.shape[1]
+    parts = [_distribution(emission.components, k * m + j, blank, **settings) for j in range(m)]
+    return GeneralMixtureModel(parts, *given(emission.mixing[k]), **settings)
+
+
+def _read_emission(states: list[Any]) -> Any:
+    def stacked(attribute: str) -> np.ndarray:
+        return np.stack([getattr(state, attribute).numpy() for state in states])
+
+    first = states[0]
+    if len({(state.name, getattr(state, "covariance_type", None)) for state in states}) > 1:
+        raise ValueError("fitted mixes kinds of distribution; emlab's states share one family.")
+    match first.name:
+        case "Categorical" if first.d == 1:
+            return emission_named("categorical", probabilities(stacked("probs")[:, 0]))
+        case "Bernoulli":
+            return emission_named("bernoulli", stacked("probs"))
+        case "Poisson":
+            return emission_named("poisson", stacked("lambdas"))
+        case "Exponential":
+            return emission_named("exponential", 1 / stacked("scales"))
+        case "Gamma":
+            return emission_named("gamma", stacked("shapes"), stacked("rates"))
+        case "Normal":
+            kind = "spherical" if first.covariance_type == "sphere" else first.covariance_type
+            covs = covariances(stacked("covs"), kind)
+            covs = covs.reshape(len(states), -1)[:, 0] if kind == "spherical" else covs
+            return emission_named("gaussian", stacked("means"), covs, kind)
+        case "StudentT":
+            scales = stacked("covs") ** 0.5
+            return emission_named("student_t", stacked("means"), scales, stacked("dofs"))
+        case "IndependentComponents":
+            columns = zip(*(state.distributions for state in states), strict=True)
+            return emission_named("independent", [_read_emission(list(c)) for c in columns])
+        case "GeneralMixtureModel":
+            components = _read_emission([part for state in states for part in state.distributions])
+            return emission_named("mixture", probabilities(stacked("priors")), components)
+    raise ValueError(f"fitted uses {first.name} on {first.d} columns, which emlab cannot hold.")
+
+
+def build(model: Any, matched: bool = False, blank: bool = False, **arguments: Any) -> Any:
+    from pomegranate.gmm import GeneralMixtureModel
+    from pomegranate.hmm import DenseHMM
+
+    settings = {"check_data": False} if matched else {}
+    states = [_distribution(model.emission, k, blank, **settings) for k in range(model.n_states)]
+    if not model.is_chain:
+        priors = None if blank else tensor(model.weights)
+        return GeneralMixtureModel(states, priors, **settings, **arguments)
+    if blank:
+        return DenseHMM(states, **arguments)
+    chain = [tensor(block) for block in (model.transition, model.start, np.ones(model.n_states))]
+    return (_endless_hmm() if matched else DenseHMM)(states, *chain, **settings, **arguments)
+
+
+@functools.cache
+def _endless_hmm() -> Any:
+    from pomegranate.hmm import DenseHMM
+
+    class EndlessHMM(DenseHMM):
+        def from_summaries(self) -> None:
+            """Undo the learning of end probabilities, which belong to a different model."""
+            super().from_summaries()
+            self.edges -= self.edges.logsumexp(dim=1, keepdim=True)
+            self.ends.zero_()
+
+    return EndlessHMM
+
+
+@contextmanager
+def default_dtype(name: str) -> Iterator[None]:
+    """Its accumulators take torch's default type, which is the whole process's."""
+    import torch
+
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(getattr(torch, name))
+    try:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        torch.set_default_dtype(before)
