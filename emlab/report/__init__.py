@@ -33,4 +33,4 @@ def terminal_summary(folders: Folder | Iterable[Folder], within: float = WITHIN)
     from emlab.report.overview import overview
     from emlab.report.terminal import render_terminal
 
-    return render_terminal(overview(Analysis(load_study(folders, within))).blocks)
+    return render_terminal(overview(Analysis(load_study(folders, within)), narrow=True).blocks)

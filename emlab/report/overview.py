@@ -5,10 +5,16 @@ from emlab.report.analysis import Analysis
 from emlab.report.document import Block, Findings, Section
 from emlab.report.findings import fit_findings
 from emlab.report.scorecard import scorecard, scorecard_note
-from emlab.report.speed_summary import by_native_backend, speed_findings, speed_scorecard
+from emlab.report.speed_summary import (
+    by_native_backend,
+    speed_digest,
+    speed_findings,
+    speed_scorecard,
+)
 
 
-def overview(analysis: Analysis) -> Section:
+def overview(analysis: Analysis, narrow: bool = False) -> Section:
+    """`narrow` is for a terminal, where the names of a benchmark's shapes do not fit a table."""
     study, contests = analysis.study, analysis.contests
     benchmarks = by_native_backend(analysis.ratios).items()
     findings = [
@@ -21,6 +27,6 @@ def overview(analysis: Analysis) -> Section:
     fits = [
         scorecard(study, c, scorecard_note(study) if c is contests[-1] else "") for c in contests
     ]
-    speeds = [speed_scorecard(ours, ratios) for ours, ratios in benchmarks]
+    speeds = [(speed_digest if narrow else speed_scorecard)(*pair) for pair in benchmarks]
     blocks: list[Block] = [*fits, Findings(findings), *speeds]
     return Section("Findings", blocks)

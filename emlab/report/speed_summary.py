@@ -1,6 +1,7 @@
 """A benchmark's scorecard and findings."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -94,6 +95,32 @@ def speed_scorecard(ours: str, ratios: list[Ratio]) -> Table:
     return tabulate(f"Speed of {ours}, relative to its peers", rows, columns, note, 2, False)
 
 
+def speed_digest(ours: str, ratios: list[Ratio]) -> Table:
+    """The scorecard's geometric means alone, in a table that fits 80 characters."""
+    lines: dict[tuple[str, str, str], dict[str, Headline]] = {}
+    for row, by_threads in _headlines(ratios).items():
+        for threads, line in by_threads.items():
+            lines.setdefault((row.group, row.against, threads), {})[row.operation] = line
+
+    def mean(operation: str, key: tuple[str, str, str]) -> Cell | str:
+        if (line := lines[key].get(operation)) is None:
+            return MISSING
+        lost = any(ratio.lost for ratio in line.ratios)
+        return Cell("!" * lost + times(line.mean), tone="bad" if lost else "")
+
+    columns: Columns[tuple[str, str, str]] = {
+        "Shapes": lambda key: "Small" if key[0] == SMALL_INPUTS else key[0],
+        "Peer": lambda key: "fastest" if key[1] == _FASTEST else key[1],
+        "Threads": lambda key: key[2],
+        **{name: partial(mean, op) for op, name in (OPERATIONS | {"em": "EM"}).items()},
+    }
+    note = (
+        f"Geometric means of a peer's time over that of {ours}; ! marks a loss on at least one "
+        f"shape. Small: HMMs on under {SMALL:,} observations. The report has every shape."
+    )
+    return tabulate(f"Speed of {ours}, relative to its peers", lines, columns, note, 3)
+
+
 def speed_findings(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:
     rows = _headlines(ratios)
     for row in [row for row in rows if row.operation == "em"] or list(rows)[:1]:
@@ -104,13 +131,13 @@ def speed_findings(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:
         level = all(ratio.level for ratio in line.ratios)
         pace = "is level with" if level else f"runs at {times(line.mean)} the speed of"
         shapes = count(sum(ratio.value > 0 for ratio in line.ratios), "shape")
-        scope = (
-            f"Geometric mean of {shapes}; the worst is" if len(line.ratios) > 1 else "One shape,"
-        )
+        name, peer = f"“{worst.ours.shape}”", worst.peer.backend
+        scope = f"Geometric mean of {shapes}; the worst is {name}: {ratio_cell(worst).text}"
+        if len(line.ratios) == 1:
+            scope = f"One shape, {name},"
         yield Finding(
             f"{row.group}, {OPERATIONS[row.operation]}: {ours} {pace} {row.against}.",
-            f"On {threads_label(threads)}. {scope} “{worst.ours.shape}”: "
-            f"{ratio_cell(worst).text} against {worst.peer.backend}.",
+            f"On {threads_label(threads)}. {scope} against {peer}.",
             warning=line.mean < 1 and not level,
         )
     yield _losses(ours, ratios)

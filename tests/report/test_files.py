@@ -141,3 +141,21 @@ def test_the_command_names_a_folder_that_holds_no_study(tmp_path):
     assert result.exit_code == 2
     assert "has no results.sqlite" in result.output
     assert not list(tmp_path.iterdir())
+
+
+def test_a_benchmarks_summary_has_one_line_a_row_at_80_columns(tmp_path):
+    shapes = {"mixture, emission=gaussian, covariance_type=full": 50_000, "toy": 100}
+    rows = [
+        timed(backend, shape, seconds, operation, threads, n_observations=n)
+        for shape, n in shapes.items()
+        for operation in ("em", "log_likelihood", "posterior", "viterbi", "sample")
+        for threads in ("1", "all")
+        for backend, seconds in {"native": 1.0, "hmmlearn": 500.0, "dynamax": n / 200}.items()
+    ]
+    console = Console(width=80, record=True, file=io.StringIO())
+    console.print(terminal_summary(store(tmp_path, rows)))
+    lines = [" ".join(line.split()) for line in console.export_text().splitlines()]
+    assert "Shapes Peer Threads EM Likelihood Posteriors Viterbi Sampling" in lines
+    assert "HMMs fastest all" + " 250×" * 5 in lines
+    assert "Small fastest 1" + " !0.500×" * 5 in lines
+    assert len(lines) < 30
