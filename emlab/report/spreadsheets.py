@@ -9,7 +9,7 @@ import pandas as pd
 from emlab.report.analysis import Analysis
 from emlab.report.performance import Spread
 from emlab.study.export import as_text
-from emlab.study.statistics import Estimate
+from emlab.study.statistics import Estimate, median
 
 
 def spreadsheets(analysis: Analysis) -> dict[str, str]:
@@ -42,7 +42,7 @@ def _flat(row: dict[str, Any]) -> dict[str, Any]:
 def _summary(analysis: Analysis) -> Iterator[dict[str, Any]]:
     seconds = analysis.arrays.seconds_to_best.reindex(analysis.study.trials.index).to_numpy()
     for p in analysis.performances:
-        yield vars(p) | {"seconds_to_best": np.median(seconds[p.index])}
+        yield vars(p) | {"seconds_to_best": median(seconds[p.index])}
 
 
 def _parameters(analysis: Analysis) -> Iterator[dict[str, Any]]:

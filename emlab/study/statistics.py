@@ -58,6 +58,21 @@ def mean(values: ArrayLike, clusters: ArrayLike | None = None) -> Estimate:
     return _from_influence(x.mean(), (x - x.mean()) / x.size, clusters)
 
 
+def median(values: ArrayLike) -> Estimate:
+    """The median of independent values, some of which may be infinite.
+
+    The share of them below the true median has the error 1/(2√n), so the median's is half the
+    distance between the quantiles that far on either side. It is unknown if one is infinite.
+    """
+    x = np.sort(np.asarray(values, dtype=float))
+    if not x.size:
+        return UNKNOWN
+    shares = 0.5 + np.array([-0.5, 0.5]) / math.sqrt(x.size)
+    lower, upper = np.interp(shares * (x.size - 1), np.arange(x.size), x).tolist()
+    known = x.size > 1 and math.isfinite(upper - lower)
+    return Estimate(float(np.median(x)), (upper - lower) / 2 if known else math.nan, x.size)
+
+
 def rate(successes: ArrayLike, clusters: ArrayLike | None = None) -> Estimate:
     """The share of successes. Without clusters its error is √(p(1 − p)/n)."""
     share = mean(successes, clusters)

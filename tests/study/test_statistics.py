@@ -93,3 +93,18 @@ def test_coverage_is_calibrated_when_a_fits_intervals_miss_together():
 def test_steps_to_reach():
     assert statistics.steps_to_reach([-9, -5, -2, -1], -2) == 2
     assert statistics.steps_to_reach([-9, math.nan], -2) == math.inf
+
+
+@pytest.mark.parametrize("n", [8, 200])
+def test_the_error_of_a_median_is_its_spread_over_repeated_studies(n):
+    studies = np.random.default_rng(0).lognormal(sigma=0.5, size=(2000, n))
+    errors = [statistics.median(study).error for study in studies]
+    assert np.mean(errors) == pytest.approx(np.median(studies, axis=1).std(), rel=0.1)
+
+
+def test_a_median_has_an_error_only_while_the_infinite_values_are_far_from_it():
+    finite = np.arange(1.0, 17)
+    assert statistics.median([*finite[:-2], np.inf, np.inf]) == statistics.median(finite)
+    near = statistics.median([1, 2, 3, np.inf, np.inf])
+    assert near.value == 3 and np.isnan(near.error)
+    assert np.isnan(statistics.median([1.0]).error)

@@ -13,6 +13,7 @@ from emlab.report.document import Block, Cell, Paragraph, Section, Table
 from emlab.report.performance import Performance, Spread
 from emlab.report.tables import backend_cell, scenario_table, tabulate
 from emlab.report.text import MISSING, duration, listing
+from emlab.study import statistics
 
 _TIME = Quantity(
     "time",
@@ -45,8 +46,9 @@ def runtime(analysis: Analysis) -> Section:
                 "Converged": lambda p: f"{p.converged} of {p.attempted}",
                 f"To {study.nearness} of the best": partial(_time_to_best, analysis),
             },
-            "Medians, with quartiles. The time to the best is over all attempted fits, so it is "
-            "“never” if half of them do not get there. In default mode it is the whole fit's time.",
+            "Medians, with quartiles or ± one Monte Carlo standard error. The time to the best is "
+            "over all attempted fits, so it is “never” if half of them do not get there. In "
+            "default mode it is the whole fit's time.",
         ),
         start_up(study),
     ]
@@ -65,8 +67,9 @@ def _with_quartiles(seconds: Spread) -> Cell | str:
 
 def _time_to_best(analysis: Analysis, p: Performance) -> Cell:
     seconds = analysis.arrays.seconds_to_best[p.index].to_numpy()
-    median = float(np.median(seconds))
-    text = "never" if math.isinf(median) else duration(median) if median else "at the start"
+    median = statistics.median(seconds)
+    text = duration(median.value) + f" ± {duration(median.error)}" * (median.error > 0)
+    text = "never" if math.isinf(median.value) else text if median.value else "at the start"
     return Cell(text, f"{np.isfinite(seconds).sum()} of {p.attempted} get there")
 
 
