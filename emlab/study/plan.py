@@ -38,6 +38,7 @@ class Plan:
 
     study: Study
     text: str
+    folder: Path  # where a data file's relative path starts
     contestants: list[Contestant]
     cells: list[tuple[Cell, list[Contestant]]]
 
@@ -94,7 +95,7 @@ def _plan(study: Study, text: str, folder: Path) -> Plan:
     for grid, entrants in grids:
         with located(f"scenario {grid.scenario.name!r}"):
             cells += [(cell, entrants) for cell in cells_of(grid, study.seed, folder)]
-    return Plan(study, text, contestants, cells)
+    return Plan(study, text, folder, contestants, cells)
 
 
 def _check_names(what: str, names: list[str]) -> None:

@@ -151,3 +151,4 @@ class StudyInfo:
     # and versions: {distribution: version}
     provenance: dict[str, Any]
     n_planned: int  # more than the stored rows if the run was interrupted
+    config_folder: str = "."  # where the config's relative paths start, seen from the results

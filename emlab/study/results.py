@@ -60,6 +60,15 @@ def load_info(folder: Folder) -> StudyInfo:
     return StudyInfo(**{**info, "backends": [BackendInfo(**b) for b in info["backends"]]})
 
 
+def load_config(folder: Folder) -> dict[str, Any]:
+    """The latest run's config, which `run_study` takes from any working directory."""
+    info = load_info(folder)
+    for scenario in info.config["scenario"]:
+        if data := scenario["data"]:
+            data["path"] = str(Path(folder, info.config_folder, data["path"]).resolve())
+    return info.config
+
+
 def load_details(
     folder: Folder, keys: Iterable[str] | None = None
 ) -> Iterator[tuple[str, Details]]:

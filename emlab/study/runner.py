@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from os import PathLike
+from os.path import relpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +70,7 @@ def run_plan(
     with ExitStack() as stack:
         client = stack.enter_context(dask_client(scheduler)) if scheduler else None
         store = stack.enter_context(open_store(out))
-        info = _describe(plan, "dask" if client else "local", jobs)
+        info = _describe(plan, out, "dask" if client else "local", jobs)
         store.begin(info, ((trial.key, trial.labels) for trial in plan.trials()))
         done = {
             key
@@ -108,7 +109,7 @@ def _run_pending(
             yield from run_locally(pending, jobs, threads, pin, observer.compiling)
 
 
-def _describe(plan: Plan, executor: str, jobs: int) -> StudyInfo:
+def _describe(plan: Plan, out: Path, executor: str, jobs: int) -> StudyInfo:
     modes = sorted({cell.labels["mode"] for cell, _ in plan.cells}, reverse=True)
     backends = [
         BackendInfo(
@@ -129,4 +130,10 @@ def _describe(plan: Plan, executor: str, jobs: int) -> StudyInfo:
         backends=backends,
         provenance=describe_run([c.backend for c in plan.contestants], executor, jobs),
         n_planned=len(plan),
+        config_folder=_seen_from(out.resolve(), plan.folder.resolve()),
     )
+
+
+def _seen_from(start: Path, folder: Path) -> str:
+    """Relative, so that a project can move with its results; Windows has none across drives."""
+    return Path(relpath(folder, start) if folder.drive == start.drive else folder).as_posix()

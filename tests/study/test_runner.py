@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -17,7 +18,7 @@ import emlab as em
 from emlab.study.errors import StudyError
 from emlab.study.plan import make_plan
 from emlab.study.record import Details, Measures, Outcome
-from emlab.study.results import load_estimates, load_info
+from emlab.study.results import load_config, load_estimates, load_info
 from emlab.study.store import DATABASE, open_store
 from tests.study.toys import config, toy, wait_for
 
@@ -187,3 +188,19 @@ def test_a_users_own_results_file_is_not_replaced(tmp_path):
     with pytest.raises(StudyError, match=r"replace its results\.csv"):
         em.run_study(config(), tmp_path)
     assert (tmp_path / "results.csv").read_text() == "mine"
+
+
+def test_a_stored_config_finds_its_data_after_the_project_has_moved(tmp_path, monkeypatch):
+    (tmp_path / "old" / "configs").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "old")
+    Path("counts.csv").write_text("n\n" + "1\n2\n9\n8\n" * 10)
+    Path("configs/study.toml").write_text(
+        'backends = ["native"]\n[[scenario]]\nname = "mine"\n'
+        'fit = { states = 2, emission = "poisson" }\n'
+        'data = { path = "../counts.csv", columns = "n" }\n'
+    )
+    stored = em.run_study("configs/study.toml", "results/study")
+    monkeypatch.chdir(tmp_path)
+    Path("old").rename("new")
+    (trial,) = make_plan(load_config("new/results/study")).trials()
+    assert [trial.key] == stored["key"].tolist()
