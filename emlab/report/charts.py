@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 
+from emlab.palette import GREY, INK, Look
 from emlab.report.document import Picture
 from emlab.report.figures import Panel, small_multiples
-from emlab.report.palette import GREY, INK, Look
 from emlab.report.text import one_line, shorten
 from emlab.study.statistics import Estimate
 

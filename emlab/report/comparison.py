@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from emlab.palette import Look
 from emlab.report.analysis import Analysis
 from emlab.report.charts import Point, Scale, dot_chart, draw_curves
 from emlab.report.document import Picture
 from emlab.report.figures import Panel, small_multiples
-from emlab.report.palette import Look
 from emlab.report.performance import Performance, by_cell
 from emlab.report.sweeps import SIZE, Sweep
 

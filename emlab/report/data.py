@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from emlab.palette import Look, assign_looks
 from emlab.report import WITHIN
-from emlab.report.palette import Look, assign_looks
 from emlab.report.text import one_line
 from emlab.study.errors import StudyError
 from emlab.study.record import BackendInfo, Details, StudyInfo

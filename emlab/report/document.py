@@ -6,7 +6,7 @@ Every string here is plain text. The renderers escape it.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from emlab.report.palette import Look
+from emlab.palette import Look
 
 
 @dataclass(frozen=True)

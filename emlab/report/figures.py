@@ -15,9 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from emlab.palette import COLOURS, GREY, INK, Look
 from emlab.report import svg
 from emlab.report.document import Picture
-from emlab.report.palette import COLOURS, GREY, INK, Look
 from emlab.report.text import one_line, shorten
 
 # In points. Three panels side by side fill the width of a journal's page.

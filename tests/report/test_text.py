@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from emlab.palette import assign_looks
 from emlab.report import text
-from emlab.report.palette import assign_looks
 
 PIECES = [*"\\`*_[]()<>|~$#!&-+=.:/ a1\n", "&amp;", "1. ", "<b>", "http://x", "---"]
 

@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
+from emlab.palette import GREY, INK, Line, Look
 from emlab.report.analysis import Analysis
 from emlab.report.charts import tick
 from emlab.report.data import Study
 from emlab.report.document import Block, Cell, Paragraph, Picture, Section
 from emlab.report.figures import Panel, small_multiples
-from emlab.report.palette import GREY, INK, Line, Look
 from emlab.report.performance import Performance
 from emlab.report.tables import scenario_table
 from emlab.report.text import MISSING, number

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
+from emlab.palette import GREY, INK, Look
 from emlab.report.analysis import Analysis
 from emlab.report.arrays import Parameters
 from emlab.report.charts import Point, Scale, draw_points, with_error
 from emlab.report.comparison import Curve, Guide, Quantity, compare, guide
 from emlab.report.document import Block, Cell, Paragraph, Picture, Section, Table
 from emlab.report.figures import Panel, small_multiples
-from emlab.report.palette import GREY, INK, Look
 from emlab.report.performance import Performance, by_cell
 from emlab.report.sweeps import SIZE
 from emlab.report.tables import backend_cell, scenario_table, tabulate

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from emlab.palette import GREY, Look
 from emlab.report.analysis import Analysis
 from emlab.report.charts import Point, Scale, dot_chart, tick
 from emlab.report.data import Study
 from emlab.report.document import Block, Cell, Paragraph, Picture, Section, Table
-from emlab.report.palette import GREY, Look
 from emlab.report.ratios import OPERATIONS, Ratio, Timing, threads_label
 from emlab.report.sections.runtime import start_up
 from emlab.report.speed_summary import by_native_backend, ratio_cell
