@@ -52,8 +52,10 @@ def versions(backend: Backend) -> dict[str, str | None]:
 def fingerprint(backend: Backend) -> str:
     """Changes with any version that the results depend on, and with code edited in place."""
     source = inspect.getsourcefile(type(backend))
-    adapter = Path(source).read_text(encoding="utf-8") if source else ""
-    return digest(versions(backend), adapter, _own_source())
+    files = [Path(source)] if source else []
+    if files and files[0].parent.parent == _PACKAGE / "backends":  # an adapter in several files
+        files = list(files[0].parent.glob("*.py"))
+    return digest(versions(backend), _text_digest(files), _own_source())
 
 
 def describe_run(backends: Iterable[Backend], executor: str, jobs: int) -> dict[str, Any]:
@@ -81,6 +83,9 @@ def _version(distribution: str) -> str | None:
 @functools.cache
 def _own_source() -> str:
     """The engine is a contestant and the referee, and a checkout changes under one version."""
-    layers = ("chain", "emissions", "models", "fitting")
-    files = sorted(file.as_posix() for layer in layers for file in (_PACKAGE / layer).rglob("*.py"))
-    return digest([Path(file).read_text(encoding="utf-8") for file in files])
+    layers = ("compute", "chain", "emissions", "models", "fitting")
+    return _text_digest(file for layer in layers for file in (_PACKAGE / layer).rglob("*.py"))
+
+
+def _text_digest(files: Iterable[Path]) -> str:
+    return digest([file.read_text(encoding="utf-8") for file in sorted(files, key=Path.as_posix)])
