@@ -36,11 +36,17 @@ def _thread_count(value: Any) -> Any:
     return value
 
 
+def _no_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is no count. Write a whole number.")
+    return value
+
+
 T = TypeVar("T")
 # One value or a list of them. A list is an axis of the grid.
 Axis = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct)]
-Count = Annotated[int, Field(ge=1)]
-States = Annotated[int, Field(ge=1, le=MAX_STATES)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_no_switch)]
+States = Annotated[int, Field(ge=1, le=MAX_STATES), BeforeValidator(_no_switch)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Threads = Annotated[int | str, BeforeValidator(_thread_count)]

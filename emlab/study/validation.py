@@ -27,6 +27,7 @@ _TABLES: dict[str, tuple[type[Table], str]] = {
     "timing": (Timing, "under [timing]"),
     "backends": (Variant, "in a backend's table"),
 }
+_TRUTH_ONLY = frozenset({"transition", "weights"})
 
 
 def read_config(path: Path) -> tuple[Study, str]:
@@ -46,7 +47,8 @@ def read_config(path: Path) -> tuple[Study, str]:
         line = f" The line is {text.splitlines()[int(place[1]) - 1]!a:.100}." if place else ""
         raise StudyError(
             f"{path} is not valid TOML: {error}.{line} Text needs straight quotes, numbers a "
-            "decimal point with a digit on each side, and each scenario starts with [[scenario]]."
+            "decimal point with a digit on each side, true and false are in lower case, and each "
+            "scenario starts with [[scenario]]."
         ) from None
     with located(str(path)):
         return validate(Study, {"title": path.stem, **raw}), text
@@ -67,7 +69,11 @@ def validate(table: type[TableType], raw: Mapping[str, Any], key: str = "") -> T
         return table.model_validate(raw)
     except ValidationError as invalid:
         # A misspelt key also makes its right spelling missing, and is the more useful news.
-        error = min(invalid.errors(), key=lambda e: e["type"] != "extra_forbidden")
+        # Of a truth's keys without their heading, `start` and `emission` would point elsewhere.
+        error = min(
+            invalid.errors(),
+            key=lambda e: (e["type"] != "extra_forbidden", _TRUTH_ONLY.isdisjoint(e["loc"])),
+        )
         raise StudyError(_explain(error, raw, key)) from None
 
 
@@ -106,6 +112,10 @@ def _home(key: str, parent: str) -> str:
     """Advice on a key that the table under `parent` does not have."""
     if parent == "backends":
         return f"A backend's own options go in a table: options = {{ {key} = ... }}."
+    if key in ("truth", "random", "data"):
+        return f"Write its heading as [scenario.{key}], below its [[scenario]]."
+    if parent == "scenario" and key in _TRUTH_ONLY:
+        return "Known parameters go under the heading [scenario.truth]."
     advice = suggestion(key, _TABLES[parent][0].model_fields)
     homes = [where for table, where in _TABLES.values() if key in table.model_fields]
     return f"It belongs {' or '.join(homes)}." if homes else advice
