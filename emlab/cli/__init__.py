@@ -2,17 +2,29 @@
 
 import functools
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
+from emlab import __version__
 from emlab.cli import apply, backends, check, fit, init, report, run, simulate
 from emlab.cli.notices import announce_compiling
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"emlab {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _emlab() -> None:
+def _emlab(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and stop.")
+    ] = False,
+) -> None:
     """Compare EM and hidden Markov model implementations, and fit models to your own data."""
 
 

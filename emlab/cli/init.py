@@ -18,6 +18,8 @@ def init(
     folder: Annotated[Path, typer.Argument(help="Made if it does not exist.")] = Path(),
 ) -> None:
     """Write the bundled experiment configs to a folder. Existing files are kept."""
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file. Name a folder for the configs, such as `.`.")
     folder.mkdir(parents=True, exist_ok=True)
     for config in bundled_configs():
         target = folder / config.name

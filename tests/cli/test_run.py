@@ -1,3 +1,5 @@
+from importlib.metadata import version
+
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -61,3 +63,12 @@ def test_init_writes_the_examples_and_keeps_a_users_file(emlab, tmp_path):
     assert "Kept speed.toml" in emlab("init", ".").stdout
     assert (tmp_path / "speed.toml").read_text() == "mine"
     assert emlab("run", "quickstart.toml", "--dry-run").exit_code == 0
+
+
+def test_init_asks_for_a_folder_in_place_of_a_file(emlab):
+    result = emlab("init", "study.toml")
+    assert (result.exit_code, "Name a folder" in result.stderr) == (2, True)
+
+
+def test_the_version_is_the_installed_one(emlab):
+    assert emlab("--version").stdout == f"emlab {version('emlab')}\n"
