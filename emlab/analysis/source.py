@@ -24,14 +24,14 @@ class Source:
     style: Style = field(default_factory=Style)
 
     def read(self, symbols: Sequence[Symbols]) -> DataTable:
-        roles = {"time": self.time, "others": [self.known] if self.known else []}
         return read_table(
             self.path,
             self.columns,
             self.sequence,
             symbols,
             style=self.style,
-            **roles,  # type: ignore[arg-type]
+            time=self.time,
+            others=[self.known] if self.known else [],
         )
 
     def known_states(
