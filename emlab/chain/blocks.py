@@ -42,24 +42,16 @@ class Block(NamedTuple):
     high: int
     end: int
     width: int  # The number of columns.
-    edges: tuple[int, int]  # The columns of rows low - 1 and high - 1; -1 where there is no halo.
+    low_edge: int  # The column of row low - 1, if there is a halo before it.
+    high_edge: int  # The column of row high - 1.
 
     @classmethod
     def of(cls, begin: int, low: int, high: int, end: int) -> "Block":
         """The block with these bounds."""
         # Rows an odd number of cache lines apart do not evict each other.
         steps = -(-(end - begin) // LANES) | 1
-        first = _column(low - 1 - begin, steps) if begin < low else -1
-        last = _column(high - 1 - begin, steps) if high < end else -1
-        return cls(begin, low, high, end, LANES * steps, (first, last))
-
-    def at_edges(self, columns: Floats) -> tuple[Floats | None, Floats | None]:
-        """Copies of the edges' columns of (K, width)."""
-        first, last = self.edges
-        return (
-            columns[:, first].copy() if first >= 0 else None,
-            columns[:, last].copy() if last >= 0 else None,
-        )
+        edges = _column(max(low - 1 - begin, 0), steps), _column(high - 1 - begin, steps)
+        return cls(begin, low, high, end, LANES * steps, *edges)
 
     def rows(self, columns: Ints) -> Ints:
         """The rows of the data that these columns hold."""

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emlab.chain import scaled, viterbi
-from emlab.chain.blocks import FIRST, LAST, Block
-from emlab.chain.independent import weighted_total
-from emlab.chain.stitch import Solved, stitch
+from emlab.chain.blocks import Block
+from emlab.chain.stitch import stitch
 from emlab.compute.arrays import Array, Floats, Ints, scratch
 from emlab.compute.jit import kernel
 from emlab.compute.products import GROUP, find_bands
@@ -34,8 +33,6 @@ class Smoothed(NamedTuple):
     used: Any  # What the caller made of the posterior.
     lost: Ints | None  # Rows whose sequences scaled probabilities cannot hold.
 
-
-_BUFFERS = ("alpha", "scale", "forward work"), ("beta", "z", "backward work")
 
 Load = Callable[[int], Loaded]
 Use = Callable[[Block, Loaded, Floats], Any]
@@ -79,33 +76,24 @@ class Chain:
     """A start vector and a transition matrix, laid out for the kernels; as logs for Viterbi."""
 
     def __init__(self, start: Floats, transition: Floats, logs: bool = False) -> None:
-        size = len(start)
-        stack, bands = np.empty((2 * size + 1, size)), np.empty((2, -(-size // GROUP), 2), np.int64)
-        self.smallest = _lay_out(start, transition, logs, stack, bands)
-        self.start = stack[-1]
-        self.sides = (stack[:size], bands[FIRST]), (stack[size:-1], bands[LAST])
+        self.size = size = len(start)
+        self.stack = np.empty((2 * size + 1, size))
+        self.bands = np.empty((2, -(-size // GROUP), 2), np.int64)
+        self.smallest = _lay_out(start, transition, logs, self.stack, self.bands)
 
-    def _sweep(
-        self, side: int, block: Block, loaded: Loaded, pinned: Floats | None
-    ) -> tuple[Floats, Floats, Floats]:
-        """The recursion's vectors, their scales, and its work array."""
-        b, marks, _, _ = loaded
-        n_states, width = b.shape
-        vectors, scales, works = _BUFFERS[side]
-        out, scale = scratch(vectors, n_states, width), scratch(scales, 1, width)
-        work, (matrix, bands) = scratch(works, n_states, scaled.WORK), self.sides[side]
-        pin, vector = (-1, self.start) if pinned is None else (block.edges[side], pinned)
-        scaled.sweep(side, self.start, matrix, bands, b, marks, pin, vector, out, scale, work)
-        return out, scale, work
-
-    def _forward(
-        self, block: Block, loaded: Loaded, pinned: Floats | None
-    ) -> tuple[Floats, Floats, Floats, float, float]:
-        shift = scratch("shift", 1, block.width)
-        scaled.exponentiate(loaded.log_density, shift)
-        predicted, scale, work = self._sweep(FIRST, block, loaded, pinned)
-        log_likelihood, smallest = scaled.score(scale, shift, loaded.weight)
-        return predicted, scale, work, log_likelihood, smallest
+    def _arguments(self, block: Block, loaded: Loaded, pinned: int, tables: Floats) -> Any:
+        """What both kernels take, between their first argument and `out`."""
+        work = scratch("work", 2 * self.size, scaled.WORK)
+        return (
+            self.stack,
+            self.bands,
+            *loaded[:3],
+            block.low_edge,
+            block.high_edge,
+            pinned,
+            tables,
+            work,
+        )
 
     def forward(
         self, blocks: Sequence[Block], load: Load, filtered: Floats | None = None
@@ -116,63 +104,53 @@ class Chain:
         """
         if self.smallest < scaled.TRUSTED:
             return None
+        size = self.size
 
-        def solve(index: int, past: Floats | None, _: object) -> Solved[float]:
+        def solve(index: int, pinned: int, out: Floats) -> float:
             block, loaded = blocks[index], load(index)
-            predicted, scale, _, log_likelihood, smallest = self._forward(block, loaded, past)
+            tables = scratch("tables", 2 * size + 3, block.width)
+            arguments = self._arguments(block, loaded, pinned, tables)
+            log_likelihood, least_scale = scaled.solve(scaled.FORWARD, *arguments, out)
             if filtered is not None:
-                joint = np.multiply(loaded.log_density, predicted, out=loaded.log_density)
-                block.unpack(np.divide(joint, scale, out=joint), filtered)
-            trusted = smallest * self.smallest >= scaled.TRUSTED
-            return Solved(log_likelihood if trusted else math.nan, block.at_edges(predicted))
+                joint = np.multiply(loaded.log_density, tables[size:-3], out=tables[:size])
+                block.unpack(np.divide(joint, tables[-3], out=joint), filtered)
+            return log_likelihood if least_scale * self.smallest >= scaled.TRUSTED else math.nan
 
-        log_likelihood = sum(stitch(blocks, solve, _same_probabilities), 0.0)
+        log_likelihood = sum(stitch(blocks, size, solve, _same_probabilities, False), 0.0)
         return None if math.isnan(log_likelihood) else log_likelihood
 
-    def smooth(self, blocks: Sequence[Block], load: Load, use: Use, count: bool) -> list[Smoothed]:
-        """Forward-backward. `use` gets each block's weighted γ; `count` asks for Σξ and Σγ_1."""
-        n_states = len(self.start)
+    def smooth(self, blocks: Sequence[Block], load: Load, use: Use, stage: int) -> list[Smoothed]:
+        """Both sweeps, as far as a stage of `scaled.solve`. `use` gets each block's weighted γ."""
+        size = self.size
 
-        def solve(index: int, past: Floats | None, future: Floats | None) -> Solved[Smoothed]:
-            block, loaded = blocks[index], load(index)
-            b, marks, weight, _ = loaded
-            alpha, scale, work, log_likelihood, _ = self._forward(block, loaded, past)
-            beta, z, _ = self._sweep(LAST, block, loaded, future)
-            edges, lost = (block.at_edges(alpha), block.at_edges(beta)), None
-            if not scaled.combine(alpha, b, beta, scale, marks, weight, z):
-                lost = block.rows(np.flatnonzero((z == 0) & (weight > 0)))
-            counts = np.zeros((n_states + 1, n_states))
-            if count:
-                scaled.count(work, alpha, b, beta, marks, self.sides[LAST][1], counts)
-            return Solved(Smoothed(log_likelihood, counts, use(block, loaded, beta), lost), *edges)
+        def solve(index: int, pinned: int, out: Floats) -> Smoothed:
+            block, loaded, lost = blocks[index], load(index), None
+            tables = scratch("tables", 2 * size + 3, block.width)
+            arguments = self._arguments(block, loaded, pinned, tables)
+            log_likelihood, least_z = scaled.solve(stage, *arguments, out)
+            if least_z < scaled.TRUSTED:
+                lost = block.rows(np.flatnonzero((tables[-2] == 0) & (loaded.weight > 0)))
+            return Smoothed(
+                log_likelihood, out[: size + 1], use(block, loaded, tables[:size]), lost
+            )
 
-        return stitch(blocks, solve, _same_probabilities)
+        return stitch(blocks, size, solve, _same_probabilities)
 
     def best_path(self, blocks: Sequence[Block], load: Load, path: Ints) -> float:
         """Fill `path` (N,) with Viterbi's, and return log P(O, path); -inf if there is none."""
-        score = self._best_path(blocks, load, path, viterbi.FLOOR)
-        return score if score > -math.inf else self._best_path(blocks, load, path, -math.inf)
+        size, floor = self.size, viterbi.FLOOR
 
-    def _best_path(self, blocks: Sequence[Block], load: Load, path: Ints, floor: float) -> float:
-        n_states, (into, bands) = len(self.start), self.sides[FIRST]
+        def solve(index: int, pinned: int, out: Floats) -> float:
+            block, loaded = blocks[index], load(index)
+            begin, low, high, _, width, _, _ = block
+            arguments = self._arguments(block, loaded, pinned, scratch("tables", size + 1, width))
+            psi = scratch("psi", size + 1, width, np.uint16)
+            window = scratch("shift", 1, width, np.int64)[0]
+            score = viterbi.solve(floor, *arguments, out, psi, window)
+            path[low:high] = window[low - begin : high - begin]
+            return score
 
-        def solve(index: int, past: Floats | None, future: Floats | None) -> Solved[float]:
-            block, (log_b, marks, weight, _) = blocks[index], load(index)
-            delta, gains = scratch("alpha", n_states, block.width), scratch("scale", 1, block.width)
-            psi = scratch("beta", n_states + 1, block.width, np.uint16)
-            work = scratch("forward work", n_states, scaled.WORK)
-            pin, vector = (-1, self.start) if past is None else (block.edges[FIRST], past)
-            viterbi.sweep(
-                self.start, into, bands, floor, log_b, marks, pin, vector, delta, psi, gains, work
-            )
-            low, high = block.low - block.begin, block.high - block.begin
-            row, state = (-1, 0) if future is None else (high - 1, int(future[0]))
-            window = scratch("shift", 1, block.width, np.int64)[0]
-            viterbi.backtrack(delta, psi, row, state, window)
-            path[block.low : block.high] = window[low:high]
-            states = window[[low - 1, high - 1], None] * 1.0 if len(blocks) > 1 else None
-            # A path that meets the imaginary state stays there.
-            score = weighted_total(gains, weight) if window[0] < n_states else -math.inf
-            return Solved(score, block.at_edges(delta), states)
-
-        return sum(stitch(blocks, solve, _same_logs), 0.0)
+        if (score := sum(stitch(blocks, size, solve, _same_logs), 0.0)) > -math.inf:
+            return score
+        floor = -math.inf
+        return sum(stitch(blocks, size, solve, _same_logs), 0.0)

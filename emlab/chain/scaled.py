@@ -16,7 +16,7 @@ import math
 
 import numpy as np
 
-from emlab.chain.blocks import FIRST
+from emlab.chain.blocks import FIRST, LAST
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.compute.bayes import LOWEST
 from emlab.compute.elementary import exp, log
@@ -48,8 +48,66 @@ PREDICTED, CARRIED, ENDED, ENTERING = range(0, 4 * LANES, LANES)
 WORK = 4 * LANES
 
 
+# How far `solve` goes: one sweep; both and z; the posteriors; the counts.
+FORWARD, OVERLAP, SMOOTH, COUNT = range(4)
+
+
 @kernel
-def exponentiate(b: Floats, shift: Floats) -> None:
+def solve(
+    stage: int,
+    chain: Floats,
+    bands: Ints,
+    b: Floats,
+    marks: Array,
+    weight: Floats,
+    low: int,
+    high: int,
+    pinned: int,
+    tables: Floats,
+    work: Floats,
+    out: Floats,
+) -> tuple[float, float]:
+    """One block's log-likelihood from its log-densities b, and a bound on its least scale or z.
+
+    `chain` stacks the transposed transitions, the transitions and the start. `tables` (2 K + 3, n)
+    is left with beta or gamma, the predictions or alpha, the scales, z and the
+    shifts. `out` (K + 5, K) gets the counts, then each sweep's vectors at the edge columns `low`
+    and `high`. Where bit FIRST or LAST of `pinned` is set, that sweep takes the vector at the edge
+    where it enters from `out` instead. `work` (2 K, WORK) is scratch.
+    """
+    size = len(b)
+    beta, alpha, rows = tables[:size], tables[size : 2 * size], tables[2 * size :]
+    scale, z, shift = rows[0:1], rows[1:2], rows[2:3]
+    _exponentiate(b, shift)
+    for side in range(1 if stage == FORWARD else 2):
+        own, vectors = slice(side * size, (side + 1) * size), beta if side == LAST else alpha
+        messages = out[size + 1 + 2 * side :]
+        pin = (high if side == LAST else low) if pinned >> side & 1 else -1
+        _sweep(
+            side,
+            chain[2 * size],
+            chain[own],
+            bands[side],
+            b,
+            marks,
+            pin,
+            messages[side],
+            vectors,
+            rows[side : side + 1],
+            work[own],
+        )
+        for k in range(size):
+            messages[FIRST, k], messages[LAST, k] = vectors[k, low], vectors[k, high]
+    log_likelihood, smallest = _score(scale, shift, weight)
+    if stage != FORWARD:
+        smallest = _combine(alpha, b, beta, scale, marks, weight, z, stage >= SMOOTH)
+    if stage == COUNT:
+        _count(work, alpha, b, beta, marks, bands[LAST], out)
+    return log_likelihood, smallest
+
+
+@inline
+def _exponentiate(b: Floats, shift: Floats) -> None:
     """Turn log-densities (K, n) into densities relative to each column's largest, kept in shift."""
     for begin in range(0, b.shape[1], 16 * LANES):
         end = min(begin + 16 * LANES, b.shape[1])
@@ -65,8 +123,8 @@ def exponentiate(b: Floats, shift: Floats) -> None:
                 store(b, k, c, where(log_b > -np.inf, relative, 0.0))
 
 
-@kernel
-def sweep(
+@inline
+def _sweep(
     side: int,
     start: Floats,
     matrix: Floats,
@@ -139,8 +197,8 @@ def _same(work: Floats, old: Floats, c: int) -> bool:
     return True
 
 
-@kernel
-def score(scale: Floats, shift: Floats, weight: Floats) -> tuple[float, float]:
+@inline
+def _score(scale: Floats, shift: Floats, weight: Floats) -> tuple[float, float]:
     """The log-likelihood, and a lower bound on the smallest scale, over columns that count."""
     sums, smallest = splat(0.0), splat(1.0)
     product, exponents = splat(1.0), splat(0.0)  # One logarithm serves all columns of weight one.
@@ -157,15 +215,23 @@ def score(scale: Floats, shift: Floats, weight: Floats) -> tuple[float, float]:
     return total(sums + exponents * math.log(2) + log(product)), 1.0 / total(1.0 / smallest)
 
 
-@kernel
-def combine(
-    alpha: Floats, b: Floats, beta: Floats, scale: Floats, marks: Array, weight: Floats, z: Floats
-) -> bool:
-    """Turn the two sweeps into posteriors, in place, and say whether every z can be trusted.
+@inline
+def _combine(
+    alpha: Floats,
+    b: Floats,
+    beta: Floats,
+    scale: Floats,
+    marks: Array,
+    weight: Floats,
+    z: Floats,
+    whole: bool,
+) -> float:
+    """Turn the two sweeps into posteriors, in place, and give a lower bound on z.
 
     `alpha` comes as the predictions and leaves as the filtered probabilities; `beta` leaves as
     weight * gamma; `b` leaves such that weight * xi_t(i, j) = alpha_t(i) a_ij b_(t+1)(j).
-    `z` is left with weight / z, or zero where z cannot be trusted.
+    `z` is left with weight / z, or zero where z cannot be trusted. Unless `whole`,
+    nothing else is done.
     """
     smallest = splat(1.0)
     for begin in range(0, b.shape[1], 8 * LANES):
@@ -177,7 +243,7 @@ def combine(
             smallest = minimum(where(w > 0.0, overlap, 1.0), smallest)
             store(z, 0, c, where(overlap < TRUSTED, 0.0, w / overlap))
             store(scale, 0, c, 1.0 / load(scale, 0, c))
-        for c in range(begin, end, LANES):
+        for c in range(begin, end if whole else begin, LANES):
             factor, inverse_scale = load(z, 0, c), load(scale, 0, c)
             arrival = where(load(marks, FIRST, c) > 0.0, 0.0, factor)
             for k in range(len(b)):
@@ -188,14 +254,14 @@ def combine(
                 store(b, k, c, future * arrival)
                 # What is no larger than the floor may be nothing but the floor.
                 store(beta, k, c, where(joint > 2 * FLOOR, joint * factor, 0.0))
-    return not anywhere(smallest < TRUSTED)
+    return 0.0 if anywhere(smallest < TRUSTED) else TRUSTED
 
 
-@kernel
-def count(
+@inline
+def _count(
     work: Floats, alpha: Floats, b: Floats, gamma: Floats, marks: Array, bands: Ints, out: Floats
 ) -> None:
-    """After `combine`, add to out (K + 1, K) the sum of xi / a, and in its last row of gamma_1."""
+    """After `_combine`, add to the first K rows of out Σξ / a, and to the next Σγ_1."""
     n_states, width = b.shape
     for k in range(n_states):
         store(work, k, 0, load(work, k, ENTERING))

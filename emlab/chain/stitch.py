@@ -8,7 +8,9 @@ that guessed wrong is solved again with its neighbour's value pinned.
 from __future__ import annotations  # Or inner functions would evaluate theirs on every call.
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TypeVar
+
+import numpy as np
 
 from emlab.chain.blocks import FIRST, LAST, Block
 from emlab.compute.arrays import Floats
@@ -17,48 +19,53 @@ from emlab.compute.threads import each
 Result = TypeVar("Result")
 
 
-class Solved(NamedTuple, Generic[Result]):
-    """A block's result, and its messages at its two edges: from the past and from the future."""
-
-    result: Result
-    forward: Any
-    backward: Any = None
+# A block's messages are four vectors: from the past at its low and high edge, then from the future.
+PAST_LOW, PAST_HIGH, FUTURE_LOW, FUTURE_HIGH = range(-4, 0)
 
 
 def stitch(
     blocks: Sequence[Block],
-    solve: Callable[[int, Floats | None, Floats | None], Solved[Result]],
+    n_states: int,
+    solve: Callable[[int, int, Floats], Result],
     same: Callable[[Floats, Floats], bool],
+    backward: bool = True,
 ) -> list[Result]:
-    """Each block's result, from solve(index, pinned at its low edge, pinned at its high edge)."""
+    """Each block's result, from solve(index, pinned, out).
+
+    `out` (K + 5, K) ends with the messages, and the bits of `pinned` say which of the two that
+    enter the block are given there.
+    """
+    outs = np.zeros((len(blocks), n_states + 5, n_states))
     if len(blocks) == 1:
-        return [solve(0, None, None).result]
+        return [solve(0, 0, outs[0])]
     indices = range(len(blocks))
-    solved = each(lambda i: solve(i, None, None), indices)
-
-    def from_past(i: int) -> Floats | None:
-        return solved[i - 1].forward[LAST] if blocks[i].edges[FIRST] >= 0 else None
-
-    def from_future(i: int) -> Floats | None:
-        joined = blocks[i].edges[LAST] >= 0 and solved[i].backward is not None
-        return solved[i + 1].backward[FIRST] if joined else None
+    results = each(lambda i: solve(i, 0, outs[i]), indices)
+    has_past = [block.begin < block.low for block in blocks]
+    has_future = [backward and block.high < block.end for block in blocks]
 
     def wrong_past(i: int) -> bool:
-        return (given := from_past(i)) is not None and not same(solved[i].forward[FIRST], given)
+        return has_past[i] and not same(outs[i, PAST_LOW], outs[i - 1, PAST_HIGH])
 
     def wrong_future(i: int) -> bool:
-        return (given := from_future(i)) is not None and not same(solved[i].backward[LAST], given)
+        return has_future[i] and not same(outs[i, FUTURE_HIGH], outs[i + 1, FUTURE_LOW])
 
-    def again(i: int) -> Solved[Result]:
-        return solve(i, from_past(i), from_future(i))
+    def again(chosen: list[int]) -> None:
+        for i in chosen:  # What is pinned, and what neighbours take, are different rows.
+            outs[i, :PAST_LOW] = 0.0
+            outs[i, PAST_LOW] = outs[i - 1, PAST_HIGH]
+            outs[i, FUTURE_HIGH] = outs[(i + 1) % len(outs), FUTURE_LOW]
+        redone = each(
+            lambda i: solve(i, has_past[i] << FIRST | has_future[i] << LAST, outs[i]), chosen
+        )
+        for i, result in zip(chosen, redone, strict=True):
+            results[i] = result
 
     if wrong := [i for i in indices if wrong_past(i) or wrong_future(i)]:
         # A chain too slow for the halo has usually forgotten its start after a whole block.
-        for i, better in zip(wrong, each(again, wrong), strict=True):
-            solved[i] = better
+        again(wrong)
         # One that never forgets is solved in order: the past first, as it needs no future.
         for order, is_wrong in ((indices, wrong_past), (reversed(indices), wrong_future)):
             for i in order:
                 if is_wrong(i):
-                    solved[i] = again(i)
-    return [block.result for block in solved]
+                    again([i])
+    return results

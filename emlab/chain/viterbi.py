@@ -7,7 +7,8 @@ that never does so is the best of the real chain; otherwise the pass is repeated
 
 import numpy as np
 
-from emlab.chain.blocks import FIRST
+from emlab.chain.blocks import FIRST, LAST
+from emlab.chain.independent import weighted_total
 from emlab.chain.scaled import CARRIED, ENDED, PREDICTED, SETTLED, hand_over
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.compute.bayes import LOWEST
@@ -16,6 +17,54 @@ from emlab.compute.lanes import LANES, Mask, anywhere, load, maximum, splat, sto
 from emlab.compute.products import GROUP
 
 FLOOR = -500.0
+
+
+@kernel
+def solve(
+    floor: float,
+    chain: Floats,
+    bands: Ints,
+    log_b: Floats,
+    marks: Array,
+    weight: Floats,
+    low: int,
+    high: int,
+    pinned: int,
+    tables: Floats,
+    work: Floats,
+    out: Floats,
+    psi: Array,
+    window: Ints,
+) -> float:
+    """Fill `window` (n,) with a block's path, in the order of its rows, and return its score.
+
+    The arguments are those of `scaled.solve`, with the chain in logs. The message from the future
+    is the state, and the score is -inf if there is no real path.
+    """
+    size, steps = len(log_b), len(window) // LANES
+    delta, gains, past, future = tables[:size], tables[size:], out[size + 1 :], out[size + 3 :]
+    pin = low if pinned >> FIRST & 1 else -1
+    _sweep(
+        chain[2 * size],
+        chain[:size],
+        bands[FIRST],
+        floor,
+        log_b,
+        marks,
+        pin,
+        past[FIRST],
+        delta,
+        psi,
+        gains,
+        work[:size],
+    )
+    low_row, high_row = low % LANES * steps + low // LANES, high % LANES * steps + high // LANES
+    _backtrack(delta, psi, high_row if pinned >> LAST & 1 else -1, int(future[LAST, 0]), window)
+    for k in range(size):
+        past[FIRST, k], past[LAST, k] = delta[k, low], delta[k, high]
+    future[FIRST, 0], future[LAST, 0] = window[low_row], window[high_row]
+    # A path that meets the imaginary state stays there.
+    return weighted_total(gains, weight) if window[0] < size else -np.inf
 
 
 @inline
@@ -54,8 +103,8 @@ def _restart(lanes: Mask, log_start: Floats, work: Floats, psi: Array, c: int) -
         store(psi, k, c, where(lanes, final, load(psi, k, c)))
 
 
-@kernel
-def sweep(
+@inline
+def _sweep(
     log_start: Floats,
     log_into: Floats,
     bands: Ints,
@@ -113,8 +162,8 @@ def sweep(
             store(work, k, ENDED, load(work, k, CARRIED))
 
 
-@kernel
-def backtrack(delta: Floats, psi: Array, pin: int, pinned: int, path: Ints) -> None:
+@inline
+def _backtrack(delta: Floats, psi: Array, pin: int, pinned: int, path: Ints) -> None:
     """Fill path (n,), in the order of the rows, through state `pinned` at any row `pin` >= 0.
 
     All lanes walk back side by side from their own best last state. Then each is corrected from

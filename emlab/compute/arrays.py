@@ -1,5 +1,6 @@
 """Array types, and buffers whose rows start on a cache line."""
 
+import ctypes
 import threading
 from typing import Any
 
@@ -25,7 +26,7 @@ _buffers = _Buffers()
 
 def _aligned_bytes(size: int) -> Array:
     raw = np.empty(size + _LINE, np.uint8)
-    return raw[-raw.ctypes.data % _LINE :]
+    return raw[-ctypes.addressof(ctypes.c_char.from_buffer(raw)) % _LINE :]
 
 
 def aligned(rows: int, columns: int) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 
 from emlab.compute.arrays import Floats, Ints
 from emlab.compute.jit import inline, kernel
-from emlab.compute.lanes import LANES, load, splat, store, total
+from emlab.compute.lanes import LANES, Vector, load, splat, store, total
 
 GROUP = 4
 CHUNK = 512  # Columns summed at a time, so that the rows in use stay in cache.
@@ -48,25 +48,31 @@ def find_bands(matrix: Floats, bands: Ints) -> None:
 
 
 @inline
+def group_product(
+    matrix: Floats, bands: Ints, group: int, x: Floats, at: int, add: float
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """Four rows of add + matrix @ eight columns of x. Rows beyond the last repeat it."""
+    i0, last = GROUP * group, len(matrix) - 1
+    i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+    s0 = s1 = s2 = s3 = splat(add)
+    for j in range(np.uint64(bands[group, 0]), np.uint64(bands[group, 1])):
+        lanes = load(x, j, at)
+        s0 += matrix[i0, j] * lanes
+        s1 += matrix[i1, j] * lanes
+        s2 += matrix[i2, j] * lanes
+        s3 += matrix[i3, j] * lanes
+    return s0, s1, s2, s3
+
+
+@inline
 def multiply(
     matrix: Floats, bands: Ints, x: Floats, x_at: int, out: Floats, out_at: int, add: float
 ) -> None:
-    """Eight columns of out = add + matrix @ eight columns of x, four rows at a time."""
-    last = len(matrix) - 1
+    """Eight columns of out = add + matrix @ eight columns of x."""
     for group in range(len(bands)):
-        i0 = GROUP * group
-        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-        s0 = s1 = s2 = s3 = splat(add)
-        for j in range(np.uint64(bands[group, 0]), np.uint64(bands[group, 1])):
-            lanes = load(x, j, x_at)
-            s0 += matrix[i0, j] * lanes
-            s1 += matrix[i1, j] * lanes
-            s2 += matrix[i2, j] * lanes
-            s3 += matrix[i3, j] * lanes
-        store(out, i0, out_at, s0)
-        store(out, i1, out_at, s1)
-        store(out, i2, out_at, s2)
-        store(out, i3, out_at, s3)
+        sums = group_product(matrix, bands, group, x, x_at, add)
+        for i in range(GROUP):
+            store(out, min(GROUP * group + i, len(matrix) - 1), out_at, sums[i])
 
 
 @kernel

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from emlab.compute.arrays import Array, Floats, Ints, largest, scratch
-from emlab.compute.lanes import LANES
 from emlab.compute.products import lower_bands
 from emlab.emissions import normal_kernels as kernels
 from emlab.emissions.base import Emission, spaced_points
@@ -164,7 +163,7 @@ class Gaussian(Emission):
         if self._diagonal:
             kernels.diagonal_log_density(x, missing, self._diagonal_terms, out)
             return
-        work = lower_bands(len(x)), scratch("residuals", len(x), 2 * LANES)
+        work = lower_bands(len(x)), scratch("residuals", len(x), kernels.CHUNK)
         if not missing:
             kernels.full_log_density(x, *self._full_terms, *work, out)
             return

@@ -7,7 +7,7 @@ import numpy as np
 from emlab.compute.arrays import Floats, Ints
 from emlab.compute.jit import inline, kernel
 from emlab.compute.lanes import LANES, Vector, load, splat, store, total, where
-from emlab.compute.products import inner, multiply
+from emlab.compute.products import GROUP, group_product, inner
 
 CHUNK = 264  # Columns at a time. An odd number of cache lines keeps scratch rows apart.
 LOG_2PI = math.log(2 * math.pi)
@@ -106,18 +106,22 @@ def full_log_density(
     work: Floats,
     out: Floats,
 ) -> None:
-    """constant − |L⁻¹ (x − mean)|² / 2 for each state; `work` (D, 16) is scratch."""
+    """constant − |L⁻¹ (x − mean)|² / 2 for each state; `work` (D, CHUNK) is scratch."""
     for begin in range(0, x.shape[1], CHUNK):
         for k in range(len(out)):
-            whitener = whiteners[k]
-            for c in range(begin, min(begin + CHUNK, x.shape[1]), LANES):
-                for d in range(len(x)):
-                    store(work, d, 0, load(x, d, c) - means[k, d])
-                multiply(whitener, bands, work, 0, work, LANES, 0.0)
+            whitener, count = whiteners[k], min(CHUNK, x.shape[1] - begin)
+            for d in range(len(x)):
+                mean = means[k, d]
+                for c in range(0, count, LANES):
+                    store(work, d, c, load(x, d, begin + c) - mean)
+            for c in range(0, count, LANES):
                 squares = splat(0.0)
-                for d in range(len(x)):
-                    squares += load(work, d, LANES) * load(work, d, LANES)
-                store(out, k, c, constants[k] - 0.5 * squares)
+                for group in range(len(bands)):
+                    z = group_product(whitener, bands, group, work, c, 0.0)
+                    for i in range(GROUP):
+                        if GROUP * group + i < len(x):
+                            squares += z[i] * z[i]
+                store(out, k, begin + c, constants[k] - 0.5 * squares)
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 from emlab.chain.logspace import Lattice, log
 from emlab.chain.passes import Chain, Smoothed, Use
 from emlab.chain.sampling import sample_chain
+from emlab.chain.scaled import COUNT, OVERLAP, SMOOTH
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.emissions import Emission, Setting
 from emlab.emissions.parameters import Kind
@@ -54,11 +55,11 @@ class HMM(Model):
         return Chain(self.start, self.transition).forward(data.blocks, load, filtered)
 
     def _smooth(
-        self, data: Observations, use: Use, count: bool
+        self, data: Observations, use: Use, stage: int
     ) -> tuple[list[Smoothed], Array | None]:
         """The blocks' results, and which sequences, if any, must be done in log space instead."""
         load = partial(data.load, self.emission)
-        parts = Chain(self.start, self.transition).smooth(data.blocks, load, use, count)
+        parts = Chain(self.start, self.transition).smooth(data.blocks, load, use, stage)
         if not (rows := [part.lost for part in parts if part.lost is not None]):
             return parts, None
         lost = np.zeros(len(data.offsets) - 1, bool)
@@ -75,7 +76,7 @@ class HMM(Model):
     def score(self, data: Observations) -> float:
         if (log_likelihood := self._forward(data)) is not None:
             return log_likelihood
-        parts, lost = self._smooth(data, lambda *_: None, count=False)
+        parts, lost = self._smooth(data, lambda *_: None, OVERLAP)
         if lost is None:
             return sum((part.log_likelihood for part in parts), 0.0)
         return self.score(data.select(~lost)) + self.lattice(data.select(lost)).log_likelihood
@@ -83,7 +84,7 @@ class HMM(Model):
     def expect(self, data: Observations, about: Emission | None = None) -> Expectations:
         emission = about or self.emission
         parts, lost = self._smooth(
-            data, lambda _, loaded, gamma: emission.statistics(loaded.features, gamma), count=True
+            data, lambda _, loaded, gamma: emission.statistics(loaded.features, gamma), COUNT
         )
         if lost is None:
             log_likelihood, counts, statistics = _add([part[:3] for part in parts])
@@ -108,7 +109,7 @@ class HMM(Model):
     def scored_posterior(self, data: Observations) -> tuple[float, Floats]:
         """The log-likelihood and γ of checked data, from one pass."""
         gamma = np.empty((len(data), self.n_states))
-        parts, lost = self._smooth(data, lambda block, _, own: block.unpack(own, gamma), False)
+        parts, lost = self._smooth(data, lambda block, _, own: block.unpack(own, gamma), SMOOTH)
         if lost is None:
             return sum((part.log_likelihood for part in parts), 0.0), gamma
         lattice = self._rescue(data, lost)[1]
