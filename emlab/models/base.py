@@ -18,6 +18,7 @@ from emlab.models.table import offsets_of, read
 if TYPE_CHECKING:
     from emlab.models.forecast import Forecast
 
+SIZED_BY_EMISSION = ", or give the emission's parameters one row for each state"
 MAX_SAMPLE = 10**9  # Numbers in one sample.
 
 Seed = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
