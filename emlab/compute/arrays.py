@@ -26,7 +26,7 @@ _buffers = _Buffers()
 
 def _aligned_bytes(size: int) -> Array:
     raw = np.empty(size + _LINE, np.uint8)
-    return raw[-ctypes.addressof(ctypes.c_char.from_buffer(raw)) % _LINE :]
+    return raw[-ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _LINE :]
 
 
 def aligned(rows: int, columns: int) -> Floats:

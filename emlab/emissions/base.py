@@ -192,7 +192,8 @@ def families() -> dict[str, type[Emission]]:
 def family(name: Any) -> type[Emission]:
     """The family of that name."""
     if not isinstance(name, str) or name not in _FAMILIES:
-        raise ValueError(f"emission is {name!r}; choose one of {', '.join(families())}")
+        given = "missing" if name is None else repr(name)
+        raise ValueError(f"emission is {given}; choose one of {', '.join(families())}")
     return _FAMILIES[name]
 
 

@@ -42,12 +42,8 @@ class Gaussian(Emission):
     def __post_init__(self) -> None:
         k, d = self._check("means", "states", "features").shape
         shapes = {"full": (k, d, d), "diag": (k, d), "spherical": (k,), "tied": (d, d)}
-        try:
-            self._check("covariances", *shapes[_checked_type(self.covariance_type)])
-        except ValueError as error:
-            if "has shape" not in str(error):
-                raise
-            raise ValueError(f"{error} for covariance_type {self.covariance_type!r}") from None
+        why = f" for covariance_type {_checked_type(self.covariance_type)!r}"
+        self._check("covariances", *shapes[self.covariance_type], why=why)
 
     def own_kinds(self) -> dict[str, Kind]:
         kind = Kind.COVARIANCE if self._has_matrices else Kind.POSITIVE

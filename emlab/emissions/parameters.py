@@ -37,10 +37,13 @@ def as_numbers(name: str, value: Any) -> Floats:
         raise ValueError(f"{name} must be numbers, in rows of equal length") from None
 
 
-def checked(name: str, value: Any, kind: Kind, shape: tuple[int | str, ...]) -> Floats:
+def checked(
+    name: str, value: Any, kind: Kind, shape: tuple[int | str, ...], why: str = ""
+) -> Floats:
     """A read-only copy of a block. In `shape`, a string names an axis of any positive size.
 
     Trailing axes of size one may be left out, so one-dimensional data needs no extra brackets.
+    `why` ends the message about a wrong shape.
     """
     array = as_numbers(name, value)
     given = array.shape
@@ -51,7 +54,7 @@ def checked(name: str, value: Any, kind: Kind, shape: tuple[int | str, ...]) -> 
         for size, wanted in zip(array.shape, shape, strict=True)
     ):
         wanted = ", ".join(map(str, shape)) + "," * (len(shape) == 1)
-        raise ValueError(f"{name} has shape {given}; give it shape ({wanted})")
+        raise ValueError(f"{name} has shape {given}; give it shape ({wanted}){why}")
     if (bad := _outside(array, kind)).any():
         index = tuple(np.argwhere(bad)[0])
         raise ValueError(f"{place(name, index)} is {array[index]:g}; it must be {kind.value}")
@@ -188,9 +191,9 @@ class Parameterised:
             entries[name] = value
         return new
 
-    def _check(self, name: str, *shape: int | str) -> Floats:
+    def _check(self, name: str, *shape: int | str, why: str = "") -> Floats:
         """Replace a constructor argument by its checked copy, and return that."""
-        self.__dict__[name] = checked(name, getattr(self, name), self.own_kinds()[name], shape)
+        self.__dict__[name] = checked(name, getattr(self, name), self.own_kinds()[name], shape, why)
         return self.__dict__[name]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from emlab.chain.scaled import COUNT, OVERLAP, SMOOTH
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.emissions import Emission, Setting
 from emlab.emissions.parameters import Kind
-from emlab.models.base import Expectations, Model
+from emlab.models.base import SIZED_BY_EMISSION, Expectations, Model
 from emlab.models.observations import Observations
 from emlab.models.stationary import stationary_distribution
 
@@ -32,7 +32,7 @@ class HMM(Model):
 
     def __post_init__(self) -> None:
         n_states = self._check_emission()
-        self._check("start", n_states)
+        self._check("start", n_states, why=SIZED_BY_EMISSION)
         self._check("transition", n_states, n_states)
 
     def own_kinds(self) -> dict[str, Kind]:

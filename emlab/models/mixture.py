@@ -18,7 +18,7 @@ from emlab.compute.bayes import responsibilities
 from emlab.compute.threads import each
 from emlab.emissions import Emission, Setting
 from emlab.emissions.parameters import Kind, checked
-from emlab.models.base import Expectations, Model
+from emlab.models.base import SIZED_BY_EMISSION, Expectations, Model
 from emlab.models.observations import Observations
 
 
@@ -33,7 +33,7 @@ class Mixture(Model):
     is_chain = False
 
     def __post_init__(self) -> None:
-        self._check("weights", self._check_emission())
+        self._check("weights", self._check_emission(), why=SIZED_BY_EMISSION)
 
     def own_kinds(self) -> dict[str, Kind]:
         return {"weights": Kind.SIMPLEX}
