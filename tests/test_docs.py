@@ -9,7 +9,8 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/method.md", "docs/models.md", "docs/inference.md"]
+    "page",
+    ["README.md", "docs/method.md", "docs/models.md", "docs/inference.md", "docs/default-fit.md"],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     text = (ROOT / page).read_text(encoding="utf-8")
