@@ -14,7 +14,7 @@ from emlab.study import statistics
 from emlab.study.check.result import Difference, Outcome, Result, Status
 from emlab.study.errors import StudyError
 from emlab.study.record import StudyInfo
-from emlab.study.results import load_details, load_info, load_results
+from emlab.study.results import load_config, load_details, load_info, load_results
 from emlab.study.runner import run_study
 
 SLOWDOWN = 1.5
@@ -29,7 +29,7 @@ _TRIAL = ["backend", "cell", "replicate"]
 def check_baseline(folder: Path, names: Sequence[str] = ()) -> Outcome:
     """Rerun the study in `folder`, which is left as it is, for all its backends or for `names`."""
     info, old = load_info(folder), _trials(folder)
-    config = _restricted(info.config, names)
+    config = _restricted(load_config(folder), names)
     if old.empty:
         raise StudyError(f"{folder} holds no finished trial. Complete it with `emlab run` first.")
     new_info, new = _rerun(config, info)

@@ -28,6 +28,10 @@ class Case:
     n_steps: int  # EM updates to compare
     unique_update: bool = True  # if not, any valid update that raises the likelihood will do
 
+    def split(self, rows: np.ndarray) -> list[np.ndarray]:
+        """`x`, or anything else with a row for each observation, as one array a sequence."""
+        return np.split(rows, np.cumsum(self.lengths)[:-1])
+
 
 def save_case(case: Case, path: Path, backend: str, failure: str) -> None:
     """Write a case with the backend that failed it. A missing value is null."""
@@ -35,8 +39,7 @@ def save_case(case: Case, path: Path, backend: str, failure: str) -> None:
         "emlab_check_case": FORMAT_VERSION,
         "backend": backend,
         "failure": failure,
-        **{key: getattr(case, key) for key in ("name", "tier", "about")},
-        **{key: getattr(case, key) for key in ("n_steps", "unique_update")},
+        **{k: getattr(case, k) for k in ("name", "tier", "about", "n_steps", "unique_update")},
         "model": case.model.to_dict(),
         "lengths": case.lengths.tolist(),
         "x": np.where(np.isnan(case.x), None, case.x.astype(object)).tolist(),  # type: ignore[call-overload]

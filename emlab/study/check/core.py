@@ -70,8 +70,8 @@ def core_cases(seed: int) -> Iterator[Case]:
 def _case(seed: int, family: str, options: dict[str, Any], layout: str) -> Case:
     k, d, sizes, n_steps, about = _LAYOUTS[layout]
     rng = generator(seed, f"{family} {options} {layout}")
-    d = 1 if family == "categorical" else d
-    emission = families()[family].draw(rng, k, d, _SEPARATION, **options)
+    cls = families()[family]
+    emission = cls.draw(rng, k, cls.fixed_features or d, _SEPARATION, **options)
     start = rng.dirichlet(np.full(k, 10.0))
     transition = rng.dirichlet(np.full(k, 3.0), k) + np.eye(k)
     if layout == "zeros":  # a cycle that runs one way, so that every state is still visited

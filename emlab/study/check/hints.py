@@ -35,10 +35,6 @@ def _is_float32(values: Any) -> bool:
     return bool(inexact and np.array_equal(values, values.astype(np.float32)))
 
 
-def _sequences(case: Case) -> list[np.ndarray]:
-    return np.split(case.x, np.cumsum(case.lengths)[:-1])
-
-
 def for_score(case: Case, theirs: float, right: float) -> str:
     def scores(x: np.ndarray) -> bool:
         return _close(theirs, referee.log_likelihood(case.model, x, None))
@@ -54,7 +50,7 @@ def for_score(case: Case, theirs: float, right: float) -> str:
             _FLOAT32: lambda: _is_float32(theirs),
             "It is the mean per observation.": lambda: _close(theirs * len(case.x), right),
             "It is the mean per sequence.": lambda: _close(theirs * len(case.lengths), right),
-            "It is the score of one sequence alone.": lambda: any(map(scores, _sequences(case))),
+            "It is the score of one sequence alone.": lambda: any(map(scores, case.split(case.x))),
             "It is the score of the best path alone.": lambda: _close(theirs, best_path()),
             _JOINED: lambda: len(case.lengths) > 1 and scores(case.x),
         }
@@ -80,8 +76,7 @@ def for_path(case: Case, path: np.ndarray, best: np.ndarray) -> str:
         return (path == referee.posterior(case.model, case.x, case.lengths).argmax(axis=1)).all()
 
     def backwards() -> bool:
-        parts = np.split(path, np.cumsum(case.lengths)[:-1])
-        return (np.concatenate([part[::-1] for part in parts]) == best).all()
+        return (np.concatenate([part[::-1] for part in case.split(path)]) == best).all()
 
     return _first(
         {
@@ -125,7 +120,7 @@ def for_update(backend: Backend, case: Case, before: Model, theirs: Model, right
         return 0.2 < ratio < 0.35
 
     def right_on_one() -> bool:
-        longest = max(_sequences(case), key=len)
+        longest = max(case.split(case.x), key=len)
         return len(case.lengths) > 1 and error_on(longest, [len(longest)]) < errors[block] / 1e3
 
     def joined() -> bool:

@@ -14,7 +14,7 @@ Verdict = Literal[
     "loses a zero",
     "changes its input",
     "no valid answer",  # it raised, or returned something of the wrong kind
-    "changed",  # from a baseline
+    "changed",  # from a baseline, or from the value on record
 ]
 
 Status = Literal[

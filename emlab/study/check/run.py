@@ -1,15 +1,11 @@
 """Run the check: choose the backends, judge each case against the record, keep what failed."""
 
-import logging
 import re
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-
-import numpy as np
 
 from emlab.backends import Backend, backend_names, get_backend
 from emlab.study.check.case import Case, load_case, save_case
@@ -18,7 +14,8 @@ from emlab.study.check.core import core_cases
 from emlab.study.check.deviations import DEVIATIONS, Deviation
 from emlab.study.check.hard import hard_cases
 from emlab.study.check.known import Weakness, load_weaknesses
-from emlab.study.check.result import Difference, Outcome, Result, Status
+from emlab.study.check.result import Outcome, Result, Status
+from emlab.study.check.shrink import shrink
 from emlab.study.errors import StudyError
 
 TIERS = ("core", "hard", "defaults")
@@ -119,7 +116,7 @@ def _examine(
                 save_case(small, path, name, str(difference))
                 result = replace(result, reproducer=str(path))
             yield result
-    yield from (_show(probe, version) for probe in probes if probe.library == name)
+    yield from (probe.show(version) for probe in probes if probe.library == name)
 
 
 def judge(
@@ -151,53 +148,3 @@ def judge(
         note=" ".join(notes),
         seconds=time.perf_counter() - began,
     )
-
-
-def shrink(backend: Backend, case: Case, difference: Difference) -> tuple[Case, Difference]:
-    """A smaller case that fails in the same way, and how it fails.
-
-    An update keeps all its data, since on less the estimate could cease to exist.
-    """
-    if difference.quantity not in ("log_likelihood", "posterior", "viterbi"):
-        return replace(case, n_steps=difference.step or case.n_steps), difference
-    case = replace(case, n_steps=0)
-    while True:
-        for smaller in _halves(case):
-            kind = difference.quantity, difference.verdict
-            same = [
-                d for d in compare(backend, smaller).differences if (d.quantity, d.verdict) == kind
-            ]
-            if same:
-                case, difference = smaller, same[0]
-                break
-        else:
-            return case, difference
-
-
-def _halves(case: Case) -> Iterator[Case]:
-    """The case with either half of its sequences, and with each sequence cut in half."""
-    parts = np.split(case.x, np.cumsum(case.lengths)[:-1])
-    middle = len(parts) // 2
-    for kept in (parts[:middle], parts[middle:], [p[: max(2, len(p) // 2)] for p in parts]):
-        if 0 < sum(map(len, kept)) < len(case.x):
-            yield replace(case, x=np.concatenate(kept), lengths=np.array([len(p) for p in kept]))
-
-
-def _show(deviation: Deviation, version: str | None) -> Result:
-    labels = deviation.library, version, "defaults", deviation.name
-    silenced = logging.root.manager.disable
-    logging.disable(logging.WARNING)  # the libraries complain of inputs this small
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            given, right = deviation.probe()
-    except Exception as error:
-        raised = Difference("value", "no valid answer", f"{type(error).__name__}: {error}")
-        return Result(*labels, "differs", ("value",), (raised,), deviation.about)
-    finally:
-        logging.disable(silenced)
-    number = not isinstance(given, str)
-    evidence = f"{deviation.about} {f'{given:.6g}' if number else given}, for {right:.6g}."
-    if number and abs(given - right) <= deviation.tolerance * abs(right):
-        note = f"No longer seen. Known since {deviation.since}: {evidence}"
-        return Result(*labels, "gone", ("value",), note=note)
-    return Result(*labels, "known", ("value",), note=f"Known since {deviation.since}: {evidence}")

@@ -15,6 +15,8 @@ from emlab.study.check.case import Case
 from emlab.study.check.result import Difference, Verdict
 from emlab.study.check.tolerance import TOLERANCES, block_errors, score_error, score_scale
 
+_ROUNDING = 100  # in tolerances: how far single precision can take an update
+
 
 def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
     """Compare each update from the backend's own previous model, then its whole loop at once."""
@@ -45,12 +47,17 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
         return
     audit = em.audit(models, case.x, case.lengths)
     yield from _reported(case, steps, audit["log_likelihood"].tolist())
-    slack = TOLERANCES[case.tier].score * score_scale(audit["log_likelihood"].iloc[0], len(case.x))
+    slack = _slack(case, audit["log_likelihood"].iloc[0])
     if (worst := max(audit["q_shortfall"].max(), -audit["q_gain"].min())) > slack:
         k = int(audit["q_shortfall"].argmax()) + 1
         verdict, reading = _read_audit(case, models, k)
         yield Difference("update", verdict, f"Update {k}: {reading}", worst, slack, step=k)
     yield from _whole_loop(backend, case, lent, models[-1])
+
+
+def _slack(case: Case, log_likelihood: float) -> float:
+    """How far rounding may move Q."""
+    return TOLERANCES[case.tier].score * score_scale(log_likelihood, len(case.x))
 
 
 def _collapses(case: Case, model: Model) -> bool:
@@ -59,16 +66,19 @@ def _collapses(case: Case, model: Model) -> bool:
 
 
 def _first_wrong_update(backend: Backend, case: Case, models: list[Model]) -> Difference | None:
-    tolerance = TOLERANCES[case.tier].parameter
+    """An update that is off by mere rounding, which may be on record, yields to a later fault."""
+    tolerance, found = TOLERANCES[case.tier].parameter, None
     for k, (before, theirs) in enumerate(itertools.pairwise(models), start=1):
         right = referee.em_step(before, case.x, case.lengths)
-        errors = block_errors(theirs, right)
-        if (error := max(errors.values())) > tolerance:
+        error = max(block_errors(theirs, right).values())
+        if error > _ROUNDING * tolerance or (error > tolerance and not found):
             verdict, reading = _read_audit(case, models, k)
             detail = f"After update {k}, {_worst_entry(theirs, right, tolerance)} {reading}"
             hint = hints.for_update(backend, case, before, theirs, right)
-            return Difference("update", verdict, detail, error, tolerance, hint, k)
-    return None
+            found = Difference("update", verdict, detail, error, tolerance, hint, k)
+        if error > _ROUNDING * tolerance:
+            break
+    return found
 
 
 def _worst_entry(theirs: Model, right: Model, tolerance: float) -> str:
@@ -90,13 +100,12 @@ def _read_audit(case: Case, models: Sequence[Model], k: int) -> tuple[Verdict, s
     except ValueError:  # some model cannot have produced the data
         return "lowers Q", "It arrives at a model under which the data are impossible."
     gains, shortfall = audit["q_gain"].to_numpy(), audit["q_shortfall"].iloc[0]
-    slack = TOLERANCES[case.tier].score * score_scale(audit["log_likelihood"].iloc[0], len(case.x))
+    slack = _slack(case, audit["log_likelihood"].iloc[0])
     if gains[0] < -slack:
         return "lowers Q", f"Q falls by {-gains[0]:.3g}, which no EM update allows."
     reading = f"Q rises by {gains[0]:.3g}, and stops {abs(shortfall):.2g} short of its maximum"
-    if (
-        shortfall < -slack
-    ):  # the exact update of a mixture emission is itself one step of an inner EM
+    # The exact update of a mixture emission is itself one step of an inner EM, so it can be beaten.
+    if shortfall < -slack:
         reading = (
             f"Q rises by {gains[0]:.3g}, which is {-shortfall:.2g} more than in the exact update"
         )

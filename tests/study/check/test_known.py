@@ -1,5 +1,7 @@
 import pytest
+from hmmlearn import hmm
 
+from emlab.backends import Step
 from emlab.study.check.known import Weakness, load_weaknesses
 from emlab.study.check.run import judge, run_check, suite
 from emlab.study.errors import StudyError
@@ -56,3 +58,30 @@ def test_hmmlearns_hard_tier_is_as_recorded():
     assert statuses["hmmlearn", "hard/slow-reversal"] == "known"
     assert statuses["hmmlearn (log)", "hard/slow-reversal"] == "agrees"
     assert set(statuses.values()) == {"agrees", "known", "unsupported"}
+
+
+def test_a_deviation_that_takes_another_value_is_new(monkeypatch):
+    original = hmm.GaussianHMM.fit
+
+    def heavier_prior(self, *data):
+        self.covars_prior *= 2
+        return original(self, *data)
+
+    monkeypatch.setattr(hmm.GaussianHMM, "fit", heavier_prior)
+    outcome = run_check(["hmmlearn"], pattern="defaults/covariance-prior")
+    assert outcome.exit_status == 1
+    assert "0.0101, for 0.0001. On record: 0.0051" in outcome.results[0].explanation()
+
+
+def test_rounding_on_record_does_not_hide_a_later_fault():
+    class Drifting(Toy):
+        def steps(self, model, x, lengths):
+            for error in [1e-7, 1e-7, *[1e-4] * 8]:
+                model = self.em_step(model, x, lengths)
+                model = model.with_parameters({"rates": model.emission.rates * (1 + error)})
+                yield Step(model)
+
+    (case,) = suite(pattern="hmm/poisson/equal")
+    rounding = Weakness(**FLOOR | {"case": "*"}, limit=1e-6)
+    result = judge("Toy", None, Drifting(), case, [rounding])
+    assert (result.status, result.differences[0].step) == ("differs", 3)
