@@ -12,6 +12,8 @@ from emlab.report.data import Study
 from emlab.report.document import Finding
 from emlab.report.text import count, listing, number
 
+_FEW = 5  # replicates; below this, Student's interval is several times the normal one
+
 
 @dataclass(frozen=True)
 class _Wording:
@@ -57,6 +59,7 @@ def fit_findings(analysis: Analysis) -> list[Finding]:
             trends.coverage(contest),
             trends.efficiency(analysis, contest),
             *_falls(contest),
+            *_inexact(contest),
             trends.yardstick(contest, [contest.baseline] if agreement else contest.backends),
             trends.slopes(analysis, contest.mode),
             *trends.effects(analysis, contest),
@@ -106,6 +109,8 @@ def _verdict(contest: Contest, measure: Measure) -> Finding | None:
     evidence = f"{words.quantity} {subject}: {listing(figures)}."
     if all(c.estimate.draws < 2 for c in others) and not claims:
         evidence += " One replicate cannot tell a difference from noise."
+    elif 1 < (draws := min((c.estimate.draws for c in others if not c.winner), default=0)) < _FEW:
+        evidence += f" With {draws} replicates, even a large difference can be within noise."
     return Finding(claim, evidence)
 
 
@@ -159,6 +164,27 @@ def _explain_falls(rows: pd.DataFrame) -> str:
         f"In {lowered:,} of them the audit finds a step that lowers Q, by up to "
         f"{number(-rows.min_q_gain.min())} nats, and so was not an EM step."
     )
+
+
+def _inexact(contest: Contest) -> Iterator[Finding]:
+    """A slip in an M-step can leave both the final fit and monotonicity intact.
+
+    Some families have no exact update, so a fit counts only where the engine's reaches Q's maximum.
+    Its accelerated steps are not meant to.
+    """
+    audited = contest.fits[contest.fits.max_q_shortfall.notna()]
+    if contest.mode != "matched" or audited.empty:
+        return
+    short, ours = audited.max_q_shortfall > LIKELIHOOD.negligible, audited.library == "native"
+    exact = (ours & ~short).groupby([audited.cell, audited.replicate]).transform("any")
+    for backend, rows in audited[short & exact & ~ours].groupby("backend", sort=False):
+        yield Finding(
+            f"{backend} does not take the exact EM update.",
+            f"In {len(rows):,} of {count((audited.backend == backend).sum(), 'audited fit')} a "
+            f"step stops short of Q's maximum, by up to {number(rows.max_q_shortfall.max())} "
+            "nats. emlab check looks for the cause.",
+            warning=True,
+        )
 
 
 def _capped(contest: Contest) -> Finding | None:

@@ -10,6 +10,7 @@ from emlab.report import contrasts
 from emlab.report.analysis import Analysis
 from emlab.report.data import load_study
 from emlab.report.document import Findings, Table
+from emlab.report.findings import fit_findings
 from emlab.report.overview import overview
 from emlab.study.export import write_csv
 from tests.report.stores import fit, store, timed, trial
@@ -268,3 +269,19 @@ def test_the_manuals_recipe_reproduces_a_finding_from_results_csv(tmp_path, monk
     exec(manual.split("```python")[1].split("```")[0], {})
     printed = capsys.readouterr().out.strip()
     assert f"hmmlearn {printed}" in findings(folder)["native is faster than hmmlearn."]
+
+
+@pytest.mark.parametrize(("ours", "named"), [(1e-12, True), (0.5, False)])
+def test_an_inexact_update_is_named_where_an_exact_one_exists(tmp_path, ours, named):
+    shortfalls = {"native": ours, "native accelerated": 9.0, "mine": 1.4, "right": 1e-9}
+    rows = [fit(backend, max_q_shortfall=value) for backend, value in shortfalls.items()]
+    found = [f for f in fit_findings(analyse(store(tmp_path, rows))) if "exact" in f.claim]
+    assert [f.claim for f in found] == ["mine does not take the exact EM update."] * named
+    assert all("by up to 1.40 nats" in f.evidence for f in found)
+
+
+def test_an_undecided_large_ratio_is_put_down_to_few_replicates(tmp_path):
+    rows = [fit("native", r) for r in range(3)]
+    rows += [fit("slow", r, seconds=seconds) for r, seconds in enumerate([0.6, 2.0, 6.0])]
+    (speed,) = (f for f in fit_findings(analyse(store(tmp_path, rows))) if "speed" in f.claim)
+    assert "With 3 replicates" in speed.evidence
