@@ -6,4 +6,4 @@ import sys
 
 @functools.cache  # says it once, however many kernels and workers compile
 def announce_compiling() -> None:
-    print("Compiling emlab's kernels; later runs load them from the cache.", file=sys.stderr)
+    print("Compiling kernels for this model; later runs load them from a cache.", file=sys.stderr)

@@ -46,7 +46,8 @@ def gaps(study: Study) -> Iterator[Finding]:
         )
         yield Finding(claim, " ".join(parts), warning=True)
     for backend, rows in trials[trials.status == "unavailable"].groupby("backend", sort=False):
-        remedy = study.entrants[backend].info.remedy or rows.message.iloc[0]
+        remedy = study.entrants[backend].info.remedy
+        remedy = f"To install it: {remedy}" if remedy else rows.message.iloc[0]
         yield Finding(f"{backend} is not installed.", without_locations(remedy), warning=True)
     declined = trials[trials.status == "unsupported"]
     if len(declined):
@@ -55,7 +56,7 @@ def gaps(study: Study) -> Iterator[Finding]:
         reason = reasons[0] if len(reasons) == 1 else "The report gives the reasons under Failures."
         yield Finding(
             "Not every backend supports every scenario.",
-            f"Trials not attempted: {listing(parts)}. {without_locations(reason)}",
+            f"Trials not attempted: {listing(parts)}. {without_locations(reason).rstrip('.')}.",
         )
     if trials.machine.nunique() > 1:
         yield Finding(

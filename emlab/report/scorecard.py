@@ -16,8 +16,8 @@ def scorecard_note(study: Study) -> str:
     uneven = bool((cells.groupby("mode").nunique() > 1).any())
     return (
         f"“The best” is the best known log-likelihood, {study.nearness}. Failed fits count against "
-        "every rate. Ratios are paired on the same data, ± is one Monte Carlo standard error, and "
-        "bold marks a lead over all others that is beyond noise."
+        "every rate. A ratio is the geometric mean of pairs on the same data, ± is one Monte Carlo "
+        "standard error, and bold marks a lead over all others that is beyond noise."
     ) + " The backends ran different scenarios, so only the ratios compare like with like." * uneven
 
 

@@ -58,7 +58,7 @@ class Session:
         imported = None
         try:
             if version is None:
-                message = f"{backend.name} is not installed. Remedy: {backend.remedy()}"
+                message = f"{backend.name} is not installed. To install it: {backend.remedy()}"
                 return Outcome(Measures("unavailable", message))
             imported = self._load(trial, backend)
             self._send("started")

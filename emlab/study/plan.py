@@ -48,7 +48,7 @@ class Plan:
     def notes(self) -> list[str]:
         """What a user should hear before the study runs."""
         absent = [c.backend for c in self.contestants if not c.backend.installed()]
-        notes = [f"{b.name} is not installed. Remedy: {b.remedy()}" for b in absent]
+        notes = [f"{b.name} is not installed. To install it: {b.remedy()}" for b in absent]
         for cell, _ in self.cells:
             if isinstance(cell.source, Recording):
                 notes += [f"{cell.labels['scenario']}: {note}" for note in cell.source.notes]
