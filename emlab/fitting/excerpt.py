@@ -4,15 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlab.compute.arrays import Array, Floats, Ints
 from emlab.models import Observations
 from emlab.models.table import Table
 
 _STRETCH = 200
+_WINDOW = 50
 _EXTREME_COLUMNS = 8
+_UNUSUAL = 4  # Windows taken for each way of being unusual.
 
 
 def excerpt(data: Observations, n_rows: int) -> Observations:
-    """About n_rows rows, as evenly spaced stretches and those that hold the extreme values."""
+    """About n_rows rows, as evenly spaced stretches and those that are extreme or unusual."""
     values, stretch = data.encoded.values, _STRETCH if data.chain else 1
     total, count = -(-len(data) // stretch), n_rows // stretch
     # Steps of the golden ratio fall in with no period that the data may have.
@@ -21,6 +24,8 @@ def excerpt(data: Observations, n_rows: int) -> Observations:
     for column in values.T[:_EXTREME_COLUMNS]:
         for extreme in (np.fmin, np.fmax):
             picked[(column == extreme.reduce(column)).argmax() // stretch] = True
+        if data.chain:
+            picked[_unusual_rows(column) // stretch] = True
     if data.known is not None:
         labelled = np.flatnonzero(data.known >= 0)
         picked[labelled[:: len(labelled) * 2 // count + 1] // stretch] = True
@@ -35,3 +40,33 @@ def excerpt(data: Observations, n_rows: int) -> Observations:
         weights=None if data.weights is None else data.weights[units[firsts]],
         known=None if data.known is None else data.known[rows],
     )
+
+
+def _unusual_rows(column: Array) -> Ints:
+    """The first rows of windows whose level or roughness stands out, as a rare regime's does."""
+    windows = column[: len(column) // _WINDOW * _WINDOW].reshape(-1, _WINDOW)
+    with np.errstate(all="ignore"):
+        levels, roughness = _means(windows), np.cbrt(_means(abs(np.diff(windows))))
+    found = [_far_above(sign * values) for values in (levels, roughness) for sign in (1, -1)]
+    return _WINDOW * np.concatenate(found)
+
+
+def _means(windows: Array) -> Floats:
+    """Each row's mean, leaving out missing values."""
+    means = np.einsum("wt->w", windows) / windows.shape[1]
+    gappy = windows[np.isnan(means)]
+    means[np.isnan(means)] = np.nansum(gappy, axis=1) / (gappy == gappy).sum(axis=1)
+    return means
+
+
+def _far_above(values: Floats) -> Ints:
+    """Where the largest values are, if they are too large to be the tail of the others.
+
+    For normal values the fence is at 4.5 deviations. Taking the largest regardless would let
+    chance extremes earn a state in the excerpt.
+    """
+    order = np.argsort(values)[: np.isfinite(values).sum()]
+    if not len(order):
+        return order
+    high, higher = values[order[[len(order) * 3 // 4, len(order) * 19 // 20]]]
+    return order[-_UNUSUAL:][values[order[-_UNUSUAL:]] > higher + 3 * (higher - high)]

@@ -22,6 +22,7 @@ _ROUGH = 3e-3  # The tolerance while racing.
 _LAP = 6  # Updates between looks at whether a start can still win.
 _HOPE = 10  # Laps for which its present pace is assumed to last.
 _MAX_UPDATES = 120
+_LONG = 5000  # Rows among which a regime can be too rare for clustering to find.
 
 # How each start is made, and from which view of the data.
 _CHAIN_PLAN = (
@@ -102,6 +103,8 @@ class Race:
                 yield starter.clustered(view)
             elif method == "random":
                 yield starter.random()
+            elif method == "spare" and starter.data.chain and len(starter.data) >= _LONG:
+                yield self._merged_down(starter.with_episodes(view, count + spare - 1))
             elif method == "spare":
                 yield self._merged_down(starter.clustered(view, count + spare))
             else:

@@ -11,7 +11,8 @@ from emlab.fitting.problem import Point
 from emlab.fitting.starts import Starter
 from emlab.models import Model
 
-_TRIED = 3  # Pairs whose merger is scored exactly.
+_TRIED = 3  # Pairs whose merger is scored exactly,
+_DOUBT = 2.0  # unless its estimated loss is this many times the least.
 
 
 def _posterior(starter: Starter, point: Point) -> tuple[Floats, Floats]:
@@ -49,6 +50,8 @@ def merge(starter: Starter, point: Point) -> Model:
         joined[gone] = joined[kept]
         counts, about = joined.T @ transitions @ joined, model.emission.take(others)
         candidates.append(starter.from_posterior(gamma @ joined, counts, about, doubt=0.001))
+    if len(candidates) == 1:
+        return candidates[0]
     return max(candidates, key=lambda candidate: candidate.score(starter.data))
 
 
@@ -83,4 +86,6 @@ def _cheapest_pairs(starter: Starter, model: Model, gamma: Floats, transitions: 
             loss += 0.5 * pooled * (1 - roots @ roots.T)
     larger = np.argsort(np.argsort(visits))
     pairs = np.argwhere(larger[:, None] > larger)
-    return pairs[np.argsort(loss[pairs[:, 0], pairs[:, 1]])[:_TRIED]]
+    losses = loss[pairs[:, 0], pairs[:, 1]]
+    cheapest = np.argsort(losses)[:_TRIED]
+    return pairs[cheapest[~(losses[cheapest] > _DOUBT * (abs(losses[cheapest[0]]) + 1))]]

@@ -12,6 +12,8 @@ from emlab.fitting.clustering import k_means
 from emlab.fitting.supervised import blank_model, count_states, estimate_emission, read_for
 from emlab.models import Model, Observations
 
+_EPISODE = 30  # Steps.
+
 
 def perturbed(model: Model, rng: np.random.Generator, size: float = 0.3) -> Model:
     """The model with noise on every block: `size` deviations, or a factor of about e**size."""
@@ -132,6 +134,15 @@ class Starter:
         """From k-means on a view, with `count` states or the model's own number."""
         count = count or self.blank.n_states
         return self.from_states(k_means(getattr(self, view), count, self.rng), count)
+
+    def with_episodes(self, view: str, count: int) -> Model:
+        """`clustered`, with two more states: for the calmest few steps, and for the roughest."""
+        states = k_means(getattr(self, view), count, self.rng)
+        moves = abs(np.diff(self.points)).sum(axis=0)
+        roughness = np.convolve(moves, np.ones(_EPISODE), "valid")
+        for state, first in enumerate((roughness.argmin(), roughness.argmax()), count):
+            states[first : first + _EPISODE] = state
+        return self.from_states(states, count + 2)
 
     def random(self) -> Model:
         """States round observations picked at random, with random probabilities."""

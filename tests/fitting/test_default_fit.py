@@ -103,3 +103,13 @@ def test_symbols_that_a_long_sequence_shows_only_once_remain_possible():
     x, _ = truth.sample(60_000)
     x[500::3000] = np.arange(2, 22)
     assert_sound(em.fit_hmm(x, 2, "categorical"), x)
+
+
+@pytest.mark.parametrize("variance", [0.1, 5.0])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_regime_that_differs_only_in_variance_is_found_in_a_long_sequence(seed, variance):
+    transition = [[0.96995, 0.03, 5e-5], [0.03, 0.96995, 5e-5], [0.005, 0.005, 0.99]]
+    truth = em.HMM([0.5, 0.5, 0], transition, em.Gaussian([0, 4, 0], [1, 1, variance]))
+    x, _ = truth.sample(100_000, seed)
+    x[::17] = np.nan
+    assert em.fit_hmm(x, 3).log_likelihood > em.run_em(truth, x).log_likelihood - 1
