@@ -14,6 +14,9 @@ from emlab.models import Model
 _GROWTH = 4.0
 _NEAREST = 0.1  # An extrapolation leaves at least this share of the distance to a boundary.
 
+# For each block: its value two updates ago, and its first and second differences since.
+Curve = dict[str, tuple[Any, Any, Any]]
+
 
 class Accelerator:
     """Alternates a plain update with one that extrapolates along the last two.
@@ -42,12 +45,13 @@ class Accelerator:
             # A plain step understates what is left by the factor that extrapolation makes up.
             return after, (after.objective - point.objective) * 1e3
         self.origin = None
-        path = [model.parameters() for model in (origin.model, point.model, plain)]
-        wanted = _step_length(path, plain.magnitudes() if isinstance(plain, Model) else {})
+        curve = _curve(origin.model, point.model, plain)
+        scales = plain.magnitudes() if isinstance(plain, Model) else {}
+        wanted = _step_length(curve, scales)
         length = min(wanted, self.longest)
         if length > 1.01:
             with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
-                leap = problem.e_step(_extrapolate(plain, path, length))
+                leap = problem.e_step(_extrapolate(plain, curve, scales, length))
                 if math.isfinite(leap.objective):
                     after = problem.e_step(problem.m_step(leap))
                     if after.objective >= point.objective:
@@ -58,29 +62,30 @@ class Accelerator:
         return after, after.objective - origin.objective
 
 
-def _step_length(path: list[dict[str, Any]], scales: dict[str, Floats]) -> float:
+def _curve(*models: Any) -> Curve:
+    start, middle, end = (model.parameters() for model in models)
+    moves = {name: middle[name] - start[name] for name in start}
+    return {name: (start[name], r, end[name] - middle[name] - r) for name, r in moves.items()}
+
+
+def _step_length(curve: Curve, scales: dict[str, Floats]) -> float:
     first = second = 0.0
-    for name, start in path[0].items():
-        scale = scales.get(name, 1.0)
-        r = np.ravel((path[1][name] - start) / scale)
-        v = np.ravel((path[2][name] - path[1][name]) / scale) - r
-        first, second = first + r @ r, second + v @ v
+    for name, (_, r, v) in curve.items():
+        if name in scales:
+            r, v = r / scales[name], v / scales[name]
+        first, second = first + np.vdot(r, r), second + np.vdot(v, v)
     return math.sqrt(first / second) if second > 0 else 1.0
 
 
-def _extrapolate(plain: Any, path: list[dict[str, Any]], length: float) -> Any:
-    blocks = {}
-    for name, start in path[0].items():
-        r = path[1][name] - start
-        blocks[name] = start + length * (2 * r + length * (path[2][name] - path[1][name] - r))
+def _extrapolate(plain: Any, curve: Curve, scales: dict[str, Floats], length: float) -> Any:
+    blocks = {name: start + 2 * length * r + length**2 * v for name, (start, r, v) in curve.items()}
     if not isinstance(plain, Model):
         return plain.with_parameters(blocks)
-    scales = plain.magnitudes() if plain.emission.floored else {}
+    last, floored = plain.parameters(), plain.emission.floored
     for name, kind in plain.kinds().items():
-        last = path[2][name]
         # A floor is a corner in the path, and going round it would only amplify rounding error.
-        at_floor = name in scales and kind in (Kind.POSITIVE, Kind.COVARIANCE)
-        blocks[name] = last if at_floor else _inside(blocks[name], last, kind)
+        at_floor = floored and name in scales and kind in (Kind.POSITIVE, Kind.COVARIANCE)
+        blocks[name] = last[name] if at_floor else _inside(blocks[name], last[name], kind)
     return plain.with_parameters(blocks, check=False)
 
 

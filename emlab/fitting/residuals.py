@@ -57,7 +57,7 @@ def _predicted_states(model: Model, data: Observations, kind: str) -> Floats:
 
 
 def _scores(marginal: Any, values: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
-    """Both tails are summed from their own end, so that an outlier keeps its digits."""
+    """Far tails are summed from their own end, so that an outlier keeps its digits."""
 
     def mixed(table: Floats) -> Floats:
         return np.einsum("nk,nk->n", weights, table)
@@ -69,5 +69,7 @@ def _scores(marginal: Any, values: Floats, weights: Floats, rng: np.random.Gener
         below = mixed(marginal.cdf(at - 1)[which]) + share * mass
         above = mixed(marginal.sf(at)[which]) + (1 - share) * mass
     else:
-        below, above = mixed(marginal.cdf(values[:, None])), mixed(marginal.sf(values[:, None]))
+        below = mixed(marginal.cdf(values[:, None]))
+        above, high = 1 - below, np.flatnonzero(below > 0.99)
+        above[high] = np.einsum("nk,nk->n", weights[high], marginal.sf(values[high, None]))
     return np.copysign(ndtri(np.maximum(np.minimum(below, above), _RAREST)), below - above)

@@ -1,5 +1,6 @@
 """A chain that starts from its own stationary distribution."""
 
+from contextlib import suppress
 from operator import itemgetter
 
 import numpy as np
@@ -60,7 +61,16 @@ def _reduce(chain: Floats, distribution: Floats) -> None:
 
 def fundamental_matrix(transition: Floats, distribution: Floats) -> Floats:
     """Z (K, K), with which a change dA that keeps the rows' sums moves π by π dA Z."""
-    return np.asarray(np.linalg.pinv(np.eye(len(transition)) - transition + distribution), float)
+    return _inverse(np.eye(len(transition)) - transition + distribution)
+
+
+def _inverse(matrix: Floats) -> Floats:
+    """The pseudo-inverse, by the much cheaper plain one where the matrix is well conditioned."""
+    with suppress(np.linalg.LinAlgError):
+        inverse = np.asarray(np.linalg.inv(matrix), float)
+        if abs(inverse).max() < 1e8 / abs(matrix).max():
+            return inverse
+    return np.asarray(np.linalg.pinv(matrix), float)
 
 
 def start_gradient(starts: Floats, distribution: Floats, fundamental: Floats) -> Floats:
@@ -118,6 +128,6 @@ def _scoring_step(
     spread = np.diag(weights @ transition) - (transition.T * weights) @ transition
     root = fundamental * np.sqrt(n_starts / np.maximum(distribution, 1e-100)) * (distribution > 0)
     system = np.eye(len(starts)) + root.T @ spread @ root
-    excess = root @ np.linalg.lstsq(system, distribution @ plain @ root)[0]
+    excess = root @ (_inverse(system) @ (distribution @ plain @ root))
     step = plain - by_rows(transition * np.outer(distribution, excess))
     return step, float(np.vdot(plain * totals[:, None], step / np.maximum(transition, _RARE)))
