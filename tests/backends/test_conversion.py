@@ -70,3 +70,9 @@ def test_a_multinomial_whose_totals_vary_keeps_that():
     fitted = em.from_hmmlearn(em.to_hmmlearn(model).fit(x)).emission
     assert fitted.totals_vary
     np.testing.assert_allclose(fitted.probabilities, [[1 / 5, 4 / 5]])
+
+
+def test_hmmlearn_keeps_the_models_parameters_unless_told_to_initialise_some():
+    model = em.HMM([1.0], [[1.0]], em.Poisson([[2.0]]))
+    assert em.to_hmmlearn(model).init_params == ""
+    assert em.to_hmmlearn(model, init_params="l").init_params == "l"

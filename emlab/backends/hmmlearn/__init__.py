@@ -22,7 +22,6 @@ def to_hmmlearn(model: Model, **arguments: Any) -> Any:
     """
     if reason := Hmmlearn().declines("em", model):
         raise ValueError(f"model cannot be converted: {reason}.")
+    settings = {"init_params": ""} | arguments
     with quiet():
-        return load_parameters(
-            construct(class_for(model), model, init_params="", **arguments), model
-        )
+        return load_parameters(construct(class_for(model), model, **settings), model)
