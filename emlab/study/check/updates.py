@@ -104,10 +104,10 @@ def _read_audit(case: Case, models: Sequence[Model], k: int) -> tuple[Verdict, s
     if gains[0] < -slack:
         return "lowers Q", f"Q falls by {-gains[0]:.3g}, which no EM update allows."
     reading = f"Q rises by {gains[0]:.3g}, and stops {abs(shortfall):.2g} short of its maximum"
-    # The exact update of a mixture emission is itself one step of an inner EM, so it can be beaten.
-    if shortfall < -slack:
+    if shortfall < -slack:  # only a mixture emission's update can be beaten
         reading = (
-            f"Q rises by {gains[0]:.3g}, which is {-shortfall:.2g} more than in the exact update"
+            f"Q rises by {gains[0]:.3g}. That is {-shortfall:.2g} more than in the textbook "
+            "update, which for a mixture emission is one inner EM step and no maximum either"
         )
     if (falls := np.flatnonzero(gains < -slack)).size:
         first = falls[0]
