@@ -2,8 +2,8 @@
 
     python benchmarks/default_fit.py [PROBLEMS [COMPARED]]
 
-PROBLEMS is the number for each family, and hmmlearn fits the first COMPARED of them. The seeds
-begin at 5000; the search is tuned on lower ones only.
+PROBLEMS is the number for each family, and hmmlearn fits the first COMPARED of them, or a
+third as many with its slow GMMHMM. The seeds begin at 5000; the search is tuned on lower ones only.
 """
 
 import sys
@@ -58,11 +58,13 @@ def _trial(seed: int, family: str, chain: str, compare: bool) -> Trial:
 
 
 def trials(count: int, compared: int) -> Iterator[Trial]:
-    """`count` chains of each family, and a quarter as many mixtures."""
+    """`count` chains of each family, and a quarter as many mixtures, though not of mixtures."""
     for place, family in enumerate(families()):
         plain(family, 300).fit()  # Loads the kernels.
-        for i, chain in enumerate([*np.resize(CHAINS, count), *["none"] * (count // 4)]):
-            compare = family in PEER_FAMILIES and i < min(compared, count)
+        share = compared // 3 if family == "mixture" else compared
+        mixtures = ["none"] * (0 if family == "mixture" else count // 4)
+        for i, chain in enumerate([*np.resize(CHAINS, count), *mixtures]):
+            compare = family in PEER_FAMILIES and i < min(share, count)
             yield _trial(FIRST_SEED + 100 * i + place, family, str(chain), compare)
 
 

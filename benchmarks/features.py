@@ -119,7 +119,10 @@ def inference(n_rows: int) -> Iterator[Case]:
         "`summary`, 7 bootstrap fits": partial(fit.summary, method="bootstrap", n_boot=7),
         "`residuals`, forecast": fit.residuals,
         "`residuals`, ordinary": partial(fit.residuals, "ordinary"),
-        "`select_states`, 1 to 3, 5 folds": partial(em.select_states, x, 3),
+        "`select_states`, 1 to 3, no folds": partial(em.select_states, x, 3, folds=0),
+        "`select_states`, 1 to 3, 2 folds, diag": partial(
+            em.select_states, x, 3, folds=2, covariance_type="diag"
+        ),
         "`save` and `load_model`": partial(_round_trip, model),
         "`plot.states`, as PNG": partial(_drawn, em.plot.states, model, x),
         "`plot.densities`, as PNG": partial(_drawn, em.plot.densities, model, x),
