@@ -143,7 +143,11 @@ def _falls(contest: Contest) -> Iterator[Finding]:
         untraced = [b for b in contest.backends if b not in set(traced.backend)]
         if untraced:
             evidence += f" There is no trace from {listing(untraced)}."
-        yield Finding("The likelihood never falls.", evidence)
+        claim = "The likelihood never falls."
+        if failed := (~contest.fits.ok).sum():
+            claim = "The likelihood never falls in a fit that finishes."
+            evidence += f" The scorecard's rate also counts {count(failed, 'failed fit')}."
+        yield Finding(claim, evidence)
     for backend, rows in fell.groupby("backend", sort=False):
         worst = rows.sort_values("largest_fall", ascending=False).iloc[0]
         depth = f"{number(worst.largest_fall)} nats" if worst.largest_fall > 0 else "to NaN"

@@ -51,6 +51,11 @@ class Slope:
     estimate: Estimate
     departs: bool  # from −1/2, beyond noise
 
+    @property
+    def vague(self) -> bool:
+        """Whether the estimate fits an error that does not fall at all, as well as −1/2."""
+        return not self.departs and not self.estimate.differs_from(0)
+
 
 def error_slopes(study: Study, sweeps: list[Sweep]) -> list[Slope]:
     trials = study.trials

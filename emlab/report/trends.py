@@ -40,10 +40,10 @@ def slopes(analysis: Analysis, mode: str) -> Finding | None:
     evidence = "The slope of log RMSE on log size is " + "from " * (len(span) > 1)
     evidence += " to ".join(span)
     if not departing:
-        return Finding(
-            "Error against data size is consistent with the expected slope of −1/2.",
-            f"{evidence}, on {count(len(curves), 'curve')}.",
-        )
+        claim = "Error against data size is consistent with the expected slope of −1/2."
+        if all(s.vague for s in curves):
+            claim = "There are too few replicates to tell how the error falls with data size."
+        return Finding(claim, f"{evidence}, on {count(len(curves), 'curve')}.")
     names = dict.fromkeys(f"“{s.sweep.title}”" for s in departing)
     return Finding(
         f"Error departs from the expected slope of −1/2 on {len(departing)} of "

@@ -285,3 +285,19 @@ def test_an_undecided_large_ratio_is_put_down_to_few_replicates(tmp_path):
     rows += [fit("slow", r, seconds=seconds) for r, seconds in enumerate([0.6, 2.0, 6.0])]
     (speed,) = (f for f in fit_findings(analyse(store(tmp_path, rows))) if "speed" in f.claim)
     assert "With 3 replicates" in speed.evidence
+
+
+def test_a_slope_that_could_be_zero_is_not_called_consistent(tmp_path):
+    errors = {100: [0.1, 0.2, 0.4], 400: [0.3, 0.2, 0.05]}
+    rows = [
+        fit("native", r, error, point=f", length={n}", n_observations=n)
+        for n in errors
+        for r, error in enumerate(errors[n])
+    ]
+    claims = " ".join(findings(store(tmp_path, rows)))
+    assert "too few replicates to tell how the error falls" in claims and "−1/2" not in claims
+
+
+def test_the_finding_on_falls_explains_a_scorecard_lowered_by_failures(tmp_path):
+    found = findings(store(tmp_path, [fit("native"), trial("native", 1, status="failed")]))
+    assert "1 failed fit" in found["The likelihood never falls in a fit that finishes."]

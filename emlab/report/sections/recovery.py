@@ -106,9 +106,9 @@ def _slopes(analysis: Analysis) -> Table:
             "Verdict": lambda s: (
                 Cell("departs", tone="bad")
                 if s.departs
-                else "consistent"
-                if s.estimate.error >= 0
                 else "too few replicates"
+                if s.vague
+                else "consistent"
             ),
         },
         "Least squares of log RMSE on log observations. Fits stuck at a local optimum flatten the "
