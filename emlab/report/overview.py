@@ -14,7 +14,7 @@ from emlab.report.speed_summary import (
 
 
 def overview(analysis: Analysis, narrow: bool = False) -> Section:
-    """`narrow` is for a terminal, where the names of a benchmark's shapes do not fit a table."""
+    """`narrow` is for a terminal, whose tables have to fit 80 characters."""
     study, contests = analysis.study, analysis.contests
     benchmarks = by_native_backend(analysis.ratios).items()
     findings = [
@@ -25,7 +25,8 @@ def overview(analysis: Analysis, narrow: bool = False) -> Section:
         *caveats.gaps(study),
     ]
     fits = [
-        scorecard(study, c, scorecard_note(study) if c is contests[-1] else "") for c in contests
+        scorecard(study, c, scorecard_note(study) if c is contests[-1] else "", narrow)
+        for c in contests
     ]
     speeds = [(speed_digest if narrow else speed_scorecard)(*pair) for pair in benchmarks]
     blocks: list[Block] = [*fits, Findings(findings), *speeds]

@@ -21,7 +21,7 @@ def scorecard_note(study: Study) -> str:
     ) + " The backends ran different scenarios, so only the ratios compare like with like." * uneven
 
 
-def scorecard(study: Study, contest: Contest, note: str = "") -> Table:
+def scorecard(study: Study, contest: Contest, note: str = "", narrow: bool = False) -> Table:
     trials = study.trials
     planned = trials[(trials.operation == "fit") & (trials["mode"] == contest.mode)]
     fits = {b: contest.fits[contest.fits.backend == b] for b in study.backends(planned)}
@@ -65,6 +65,9 @@ def scorecard(study: Study, contest: Contest, note: str = "") -> Table:
         text = duration(values.median()) if measure is TIME else number(values.median())
         contrast = contest.between(measure, backend, contest.baseline)
         note = f"{contrast} vs {contest.baseline}" if contrast else ""
+        if narrow:  # the baseline is named once, in its own row
+            compared = backend == contest.baseline and contest.overall[measure]
+            note = "baseline" if compared else str(contrast or "")
         return Cell(text, note, tone=tone(measure, backend))
 
     columns: Columns[str] = {

@@ -77,7 +77,7 @@ def _showcase(worst_first: pd.DataFrame, limit: int) -> list[str]:
 
 
 def _traces(study: Study, worst_first: pd.DataFrame) -> list[Picture]:
-    cells = _showcase(worst_first, _MAX_CELLS)
+    cells = sorted(_showcase(worst_first, _MAX_CELLS), key=list(study.fits.cell.unique()).index)
     shown = worst_first[worst_first.cell.isin(cells)].groupby(["cell", "backend"]).head(_REPLICATES)
     traces = {i: np.array(details.trace, dtype=float) for i, details in study.details(shown)}
     looks = study.legend(shown.backend)
