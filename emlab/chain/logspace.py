@@ -6,7 +6,7 @@ have one observation a row, and sequence s is rows offsets[s] to offsets[s + 1].
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -95,10 +95,15 @@ def _viterbi(
                     best, path[t] = value, i
 
 
+def _row_max(rows: Floats) -> Floats:
+    """rows.max(axis=1), column by column, because NumPy is slow along a short axis."""
+    return reduce(np.maximum, rows.T)
+
+
 def _log_sum(rows: Floats) -> Floats:
     """log(sum(exp(row))) of rows that have a finite entry, as (N, 1)."""
-    peak = rows.max(axis=1, keepdims=True)
-    return peak + np.log(np.exp(rows - peak).sum(axis=1, keepdims=True))
+    peak = _row_max(rows)[:, None]
+    return peak + np.log(np.einsum("tk->t", np.exp(rows - peak)))[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +123,7 @@ class Lattice:
 
     @cached_property
     def _shift(self) -> Floats:
-        peak = self.log_density.max(axis=1)
+        peak = _row_max(self.log_density)
         return np.where(peak > -np.inf, peak, 0.0)
 
     @cached_property
@@ -278,5 +283,7 @@ def expectation(weights: Floats, log_values: Floats) -> float:
 
     A weight below rounding error counts as zero there, since an update may have rounded it away.
     """
+    if not log_values.size or log_values.min() > -np.inf:
+        return float((weights * log_values).sum())
     counts = (log_values > -np.inf) | (weights > 1e-15)
     return float(np.multiply(weights, log_values, out=np.zeros(counts.shape), where=counts).sum())

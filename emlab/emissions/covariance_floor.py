@@ -74,10 +74,10 @@ def _outer(vectors: Floats) -> Floats:
 def _clip(covariances: Floats, previous: Floats, floor: Floats) -> Floats:
     """Raise to one the eigenvalues measured in units of the floor, or of less if previous is."""
     sd = np.sqrt(_diagonal(previous))
-    inverse = np.linalg.inv(previous / _outer(sd))
+    inverse: Array = np.linalg.inv(previous / _outer(sd))
     unit = np.sqrt(np.minimum(floor, sd**2 / _diagonal(inverse)))
     level = np.minimum(1.0, 1 / np.linalg.eigvalsh(inverse * _outer(unit / sd))[..., -1:])
-    scaled: Floats = covariances / _outer(unit)
+    scaled = covariances / _outer(unit)
     values, vectors = np.linalg.eigh(scaled)
     # What lies within rounding error of the largest eigenvalue would not survive being stored.
     resolved = 1e-13 * (vectors**2 * abs(_diagonal(scaled))[..., None]).sum(axis=-2)

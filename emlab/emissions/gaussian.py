@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,12 @@ from emlab.emissions.setting import Setting
 from emlab.emissions.values import Encoded, Raw, encode_numbers
 
 COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
+
+
+class _Block(NamedTuple):
+    x: Floats  # (D, n)
+    missing: bool  # Whether x may hold NaN.
+    blank: Array | None  # (n,): observations that are missing whole, and zero in x.
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,23 +160,34 @@ class Gaussian(Emission):
             kernels.complete(x, means[k], precision, gamma[k], holes, work, *out)
             yield slice(k, k + 1), filled, correction
 
-    def log_density(self, features: tuple[Floats, bool], out: Floats) -> None:
-        x, missing = features
+    def features(self, columns: Floats, data: Encoded) -> _Block:
+        if self._diagonal or not data.missing:
+            return _Block(columns, data.missing, None)
+        absent = columns != columns
+        if (absent != absent[0]).any():
+            return _Block(columns, True, None)
+        # Where rows are missing whole there is nothing to condition on, which is far cheaper.
+        return _Block(np.where(absent, 0.0, columns), False, absent[0])
+
+    def log_density(self, features: _Block, out: Floats) -> None:
+        x, missing, blank = features
         if self._diagonal:
             kernels.diagonal_log_density(x, missing, self._diagonal_terms, out)
             return
         work = lower_bands(len(x)), scratch("residuals", len(x), kernels.CHUNK)
         if not missing:
             kernels.full_log_density(x, *self._full_terms, *work, out)
+            if blank is not None:
+                np.copyto(out, 0.0, where=blank)
             return
         unweighted = np.empty((len(out), 0)), np.empty((len(out), 0, 0))
         for k, filled, correction in self._completed(x, *unweighted):
             kernels.full_log_density(filled, *(t[k] for t in self._full_terms), *work, out[k])
             out[k] += correction
 
-    def statistics(self, features: tuple[Floats, bool], gamma: Floats) -> Floats:
+    def statistics(self, features: _Block, gamma: Floats) -> Floats:
         """Moments about this emission's means: (3, K, D) if diagonal, else (K, D + 1, D + 1)."""
-        x, missing = features
+        x, missing, blank = features
         if self._diagonal:
             moments = np.zeros(self._diagonal_terms.shape)
             kernels.diagonal_moments(x, missing, self._diagonal_terms, gamma, moments)
@@ -178,6 +195,10 @@ class Gaussian(Emission):
         size, means = len(x) + 1, self._full_terms[0]
         moments = np.zeros((len(gamma), size, size))
         work = [scratch(name, size, kernels.CHUNK) for name in ("residuals", "weighted residuals")]
+        if blank is not None:
+            moments[:, -1, -1] = np.einsum("kc,c->k", gamma, blank * 1.0)
+            moments[:, :-1, :-1] = moments[:, -1:, -1:] * self.matrices()
+            gamma = gamma * ~blank
         parts = self._completed(x, gamma, moments) if missing else [(slice(None), x, x)]
         for k, filled, _ in parts:
             kernels.full_moments(filled, means[k], gamma[k], lower_bands(size), *work, moments[k])

@@ -28,7 +28,7 @@ class Setting:
     values: Array
     frozen: frozenset[str] = frozenset()
     prior: dict[str, Any] = field(default_factory=dict)
-    _parts: dict[str, "Setting"] = field(default_factory=dict)
+    _parts: dict[str, "Setting"] = field(default_factory=dict, init=False)
 
     def part(self, prefix: str, columns: slice = slice(None)) -> "Setting":
         """The setting of a nested emission, whose blocks have this prefix."""

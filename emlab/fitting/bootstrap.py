@@ -26,7 +26,7 @@ def replicates(
     draws, unfinished = np.empty((count, len(fixed))), 0
     for draw in draws:
         data, states = simulate(model, problem.data, rng)
-        setting = replace(problem.setting, values=data.encoded.values, _parts={})
+        setting = replace(problem.setting, values=data.encoded.values)
         climb = Climb(ModelProblem(data, setting, problem.stationary), model, accelerate=True)
         refit = climb.advance(MAX_ITER, _TOL).point.model
         draw[:] = Entries(matched(refit, data, states) if anonymous else refit).values

@@ -47,9 +47,7 @@ class Race:
     plain: ModelProblem = field(init=False)  # For models with states to spare.
 
     def __post_init__(self) -> None:
-        self.plain = ModelProblem(
-            self.starter.data, replace(self.problem.setting, prior={}, _parts={})
-        )
+        self.plain = ModelProblem(self.starter.data, replace(self.problem.setting, prior={}))
 
     def run(self, n_starts: int | None) -> list[tuple[float, Climb]]:
         """The climbs with their merits, the best first.

@@ -70,3 +70,21 @@ def test_two_good_sensors_are_not_mistaken_for_one():
     x = rng.normal(size=(100, 1)) + 1e-4 * rng.normal(size=(100, 2))
     best = -50 * (np.linalg.slogdet(2 * np.pi * np.cov(x.T, bias=True))[1] + 2)
     assert em.fit_mixture(x, 1).log_likelihood == pytest.approx(best, abs=1e-4)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied"])
+def test_rows_missing_whole_are_treated_as_among_partly_missing_ones(covariance_type):
+    """A weightless sequence with one missing coordinate forces the general route."""
+    emission = em.Gaussian.draw(np.random.default_rng(0), 2, 3, 2.0, covariance_type)
+    model = em.HMM([0.4, 0.6], [[0.8, 0.2], [0.3, 0.7]], emission)
+    x, _ = model.sample(60)
+    x[::5] = np.nan
+    partly = np.array([[0.0, np.nan, 1.0]])
+
+    whole = em.run_em(model, x, max_iter=3, tol=None)
+    general = em.run_em(model, [x, partly], weights=[1, 0], max_iter=3, tol=None)
+
+    np.testing.assert_allclose(whole.history, general.history, rtol=1e-12)
+    np.testing.assert_allclose(
+        whole.model.emission.covariances, general.model.emission.covariances, rtol=1e-11
+    )
