@@ -126,7 +126,7 @@ def acceleration() -> Iterator[list[str]]:
         yield _savings(f"{name}, 5 samples", samples)
 
 
-def main(count: int = 18, compared: int = 6) -> None:
+def main(count: int = 15, compared: int = 6) -> None:
     silence()
     em.set_threads(1)
     plain("gaussian", 300).peer_fit()

@@ -20,7 +20,7 @@ from measuring import figure, table, timed
 
 import emlab as em
 
-_UPDATES = 3
+_UPDATES = 2
 _POINTS = """
 import numpy as np
 x = np.random.default_rng(5000).normal(np.arange(1000) // 37 % 2 * 3.0)[:, None]
