@@ -120,9 +120,7 @@ def inference(n_rows: int) -> Iterator[Case]:
         "`residuals`, forecast": fit.residuals,
         "`residuals`, ordinary": partial(fit.residuals, "ordinary"),
         "`select_states`, 1 to 3, no folds": partial(em.select_states, x, 3, folds=0),
-        "`select_states`, 1 to 3, 2 folds, diag": partial(
-            em.select_states, x, 3, folds=2, covariance_type="diag"
-        ),
+        "`select_states`, 1 to 3, 5 folds": partial(em.select_states, x, 3),
         "`save` and `load_model`": partial(_round_trip, model),
         "`plot.states`, as PNG": partial(_drawn, em.plot.states, model, x),
         "`plot.densities`, as PNG": partial(_drawn, em.plot.densities, model, x),
