@@ -162,7 +162,8 @@ def test_a_full_disk_is_explained_and_corrupts_nothing(tmp_path):
     plan = make_plan(config(replicates=2))
     first, second = plan.trials()
     with pytest.raises(StudyError, match="disk is full"), open_store(tmp_path) as store:
-        store.begin(_describe(plan, "local", 1), [(t.key, t.labels) for t in (first, second)])
+        info = _describe(plan, tmp_path, "local", 1)
+        store.begin(info, [(t.key, t.labels) for t in (first, second)])
         store.add(first.key, first.labels, Outcome(Measures("ok")))
         store._db.execute("PRAGMA max_page_count = 1")  # no page beyond those it has
         large = Details(trace=[n**0.5 for n in range(20_000)])
