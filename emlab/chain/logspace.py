@@ -14,11 +14,6 @@ from emlab.compute.arrays import Floats, Ints
 from emlab.compute.jit import inline, kernel
 
 
-def log(probabilities: Floats) -> Floats:
-    """The logarithm, with -inf for zero and no warning."""
-    return np.log(probabilities, out=np.full(probabilities.shape, -np.inf), where=probabilities > 0)
-
-
 @inline
 def _log_dot(a: Floats, b: Floats) -> float:
     """log(sum(exp(a + b)))."""

@@ -4,6 +4,7 @@ from __future__ import annotations  # Or inner functions would evaluate theirs o
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,9 +139,9 @@ class Chain:
 
     def best_path(self, blocks: Sequence[Block], load: Load, path: Ints) -> float:
         """Fill `path` (N,) with Viterbi's, and return log P(O, path); -inf if there is none."""
-        size, floor = self.size, viterbi.FLOOR
+        size = self.size
 
-        def solve(index: int, pinned: int, out: Floats) -> float:
+        def solve(floor: float, index: int, pinned: int, out: Floats) -> float:
             block, loaded = blocks[index], load(index)
             begin, low, high, _, width, _, _ = block
             arguments = self._arguments(block, loaded, pinned, scratch("tables", size + 1, width))
@@ -150,7 +151,8 @@ class Chain:
             path[low:high] = window[low - begin : high - begin]
             return score
 
-        if (score := sum(stitch(blocks, size, solve, _same_logs), 0.0)) > -math.inf:
-            return score
-        floor = -math.inf
-        return sum(stitch(blocks, size, solve, _same_logs), 0.0)
+        for floor in (viterbi.FLOOR, -math.inf):
+            score = sum(stitch(blocks, size, partial(solve, floor), _same_logs), 0.0)
+            if score > -math.inf:
+                break
+        return score

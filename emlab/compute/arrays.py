@@ -60,3 +60,11 @@ def smallest(values: Array) -> Any:
 def largest(values: Array) -> Any:
     """values.max(), likewise."""
     return values.item(values.argmax())
+
+
+def log_or_never(values: Floats) -> Floats:
+    """The logarithm, with -inf for zero and no warning."""
+    if values.size and smallest(values) > 0:
+        return np.log(values)
+    with np.errstate(divide="ignore"):
+        return np.log(values)

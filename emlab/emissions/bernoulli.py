@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never
 from emlab.emissions.base import spaced_points
-from emlab.emissions.linear import LinearFamily, log_or_never
+from emlab.emissions.linear import LinearFamily
 from emlab.emissions.parameters import Kind, ratio
 from emlab.emissions.setting import Setting
 from emlab.emissions.values import Encoded, Raw, encode_numbers

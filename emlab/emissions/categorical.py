@@ -6,10 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never
 from emlab.compute.jit import kernel
 from emlab.emissions.base import Emission
-from emlab.emissions.linear import log_or_never
 from emlab.emissions.parameters import Kind
 from emlab.emissions.setting import Setting
 from emlab.emissions.values import Encoded, Raw, encode_numbers, numbers, refuse

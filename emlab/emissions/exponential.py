@@ -60,9 +60,7 @@ class Exponential(LinearFamily):
     def maximize(self, statistics: Floats, setting: Setting) -> Self:
         if "rates" in setting.frozen:
             return self
-        total, weight = statistics[0], statistics[1]
-        if "rates" in setting.prior:
-            total, weight = total + setting.prior["rates"][0], weight + setting.prior["rates"][1]
+        total, weight = setting.with_prior("rates", statistics)
         previous = 1 / self.rates
         means = ratio(total, weight, previous)
         floored: tuple[int, ...] = ()
@@ -73,7 +71,7 @@ class Exponential(LinearFamily):
         return self.evolve(rates=rates, floored=floored)
 
     def score(self, statistics: Floats, setting: Setting) -> dict[str, Floats]:
-        total, weight = map(np.add, statistics, setting.prior.get("rates", (0.0, 0.0)))
+        total, weight = setting.with_prior("rates", statistics)
         return {"rates": weight / self.rates - total}
 
     def at_limits(self, setting: Setting) -> dict[str, Array]:

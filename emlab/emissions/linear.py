@@ -78,11 +78,3 @@ class LinearFamily(Emission):
         out[:-1] = sums[:, : count * size].reshape(-1, count, size).swapaxes(0, 1)
         out[-1] = sums[:, count * size :]
         return out
-
-
-def log_or_never(values: Floats) -> Floats:
-    """The logarithm, with -inf for zero and no warning."""
-    if smallest(values) > 0:
-        return np.log(values)
-    with np.errstate(divide="ignore"):
-        return np.log(values)

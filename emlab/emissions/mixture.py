@@ -7,14 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats, Ints, scratch
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never, scratch
 from emlab.compute.bayes import responsibilities
 from emlab.compute.jit import kernel
 from emlab.compute.lanes import LANES, load, splat, store, total
 from emlab.emissions.base import Bundle, Emission
 from emlab.emissions.blend import blend
 from emlab.emissions.first_guess import split
-from emlab.emissions.linear import log_or_never
 from emlab.emissions.nesting import Nested, draw_of, positive_count, template_of
 from emlab.emissions.parameters import Kind
 from emlab.emissions.setting import Setting

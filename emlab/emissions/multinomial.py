@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats, Ints, aligned, largest
+from emlab.compute.arrays import Array, Floats, Ints, aligned, largest, log_or_never
 from emlab.compute.jit import kernel
 from emlab.compute.lanes import LANES, anywhere, load, splat, store, where
 from emlab.compute.products import weighted_sums
 from emlab.compute.special import deviance, factorial_rest
 from emlab.emissions.base import spaced_points
 from emlab.emissions.factorials import minus_log_factorials
-from emlab.emissions.linear import LinearFamily, Terms, log_or_never
+from emlab.emissions.linear import LinearFamily, Terms
 from emlab.emissions.parameters import Kind
 from emlab.emissions.setting import Setting
 from emlab.emissions.values import BadValueError, Encoded, Raw, encode_counts

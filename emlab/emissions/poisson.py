@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats, Ints, largest
+from emlab.compute.arrays import Array, Floats, Ints, largest, log_or_never
 from emlab.compute.jit import kernel
 from emlab.emissions.base import spaced_points
 from emlab.emissions.factorials import log_factorial_rest, minus_log_factorials
-from emlab.emissions.linear import LinearFamily, Terms, log_or_never
+from emlab.emissions.linear import LinearFamily, Terms
 from emlab.emissions.parameters import Kind, ratio
 from emlab.emissions.setting import Setting
 from emlab.emissions.values import Encoded, Raw, encode_counts
@@ -67,13 +67,11 @@ class Poisson(LinearFamily):
     def maximize(self, statistics: Floats, setting: Setting) -> Self:
         if "rates" in setting.frozen:
             return self
-        total, weight = statistics
-        if "rates" in setting.prior:
-            total, weight = total + setting.prior["rates"][0], weight + setting.prior["rates"][1]
+        total, weight = setting.with_prior("rates", statistics)
         return self.evolve(rates=ratio(total, weight, self.rates))
 
     def score(self, statistics: Floats, setting: Setting) -> dict[str, Floats]:
-        total, weight = map(np.add, statistics, setting.prior.get("rates", (0.0, 0.0)))
+        total, weight = setting.with_prior("rates", statistics)
         return {"rates": total / np.maximum(self.rates, 1e-250) - weight}
 
     def log_prior(self, setting: Setting) -> float:

@@ -51,6 +51,12 @@ class Setting:
         """The gradient of what `probabilities` maximises, entry by entry."""
         return (counts + self.prior.get(name, 0.0)) / np.maximum(current, 1e-250)
 
+    def with_prior(self, name: str, sums: Floats) -> tuple[Floats, Floats]:
+        """The total and the weight in `sums`, plus those of the block's prior if it has one."""
+        if name not in self.prior:
+            return sums[0], sums[1]
+        return sums[0] + self.prior[name][0], sums[1] + self.prior[name][1]
+
     def log_dirichlet(self, name: str, current: Floats) -> float:
         """The log-prior, up to a constant, that `probabilities` maximises with the likelihood."""
         if name not in self.prior:

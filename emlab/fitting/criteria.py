@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from emlab.chain.logspace import expectation, log
+from emlab.chain.logspace import expectation
+from emlab.compute.arrays import log_or_never
 from emlab.models import Model, Observations
 
 
@@ -29,7 +30,8 @@ def _q_function(model: Model, data: Observations) -> tuple[float, Callable[[Mode
 
     def q(other: Model) -> float:
         hidden = (
-            expectation(expected.counts(n), log(getattr(other, n))) for n in other.own_kinds()
+            expectation(expected.counts(n), log_or_never(getattr(other, n)))
+            for n in other.own_kinds()
         )
         return sum(hidden) + expectation(gamma, data.log_density(other.emission))
 

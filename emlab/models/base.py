@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -40,6 +42,11 @@ class Expectations(NamedTuple):
     def counts(self, block: str) -> Floats:
         """The expected counts behind "transition", or behind "start" or "weights"."""
         return self.transitions if block == "transition" else self.starts
+
+
+def add_up(parts: list[Any]) -> Any:
+    """Tuples of results from parts of the data, added entry by entry and in order."""
+    return parts[0] if len(parts) == 1 else [reduce(add, same) for same in zip(*parts, strict=True)]
 
 
 class Model(Parameterised, Described, ABC):

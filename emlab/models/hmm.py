@@ -1,20 +1,19 @@
 """The hidden Markov model."""
 
 from dataclasses import dataclass
-from functools import partial, reduce
-from operator import add
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from emlab.chain.logspace import Lattice, log
+from emlab.chain.logspace import Lattice
 from emlab.chain.passes import Chain, Smoothed, Use
 from emlab.chain.sampling import sample_chain
 from emlab.chain.scaled import COUNT, OVERLAP, SMOOTH
-from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never
 from emlab.emissions import Emission, Setting
 from emlab.emissions.parameters import Kind
-from emlab.models.base import SIZED_BY_EMISSION, Expectations, Model
+from emlab.models.base import SIZED_BY_EMISSION, Expectations, Model, add_up
 from emlab.models.observations import Observations
 from emlab.models.stationary import stationary_distribution
 
@@ -48,7 +47,7 @@ class HMM(Model):
         return self.evolve(start=self.start[order], transition=transition, emission=emission)
 
     def _log_chain(self) -> tuple[Floats, Floats]:
-        return log(self.start), log(self.transition)
+        return log_or_never(self.start), log_or_never(self.transition)
 
     def _forward(self, data: Observations, filtered: Floats | None = None) -> float | None:
         load = partial(data.load, self.emission)
@@ -87,14 +86,14 @@ class HMM(Model):
             data, lambda _, loaded, gamma: emission.statistics(loaded.features, gamma), COUNT
         )
         if lost is None:
-            log_likelihood, counts, statistics = _add([part[:3] for part in parts])
+            log_likelihood, counts, statistics = add_up([part[:3] for part in parts])
             return Expectations(
                 log_likelihood, counts[-1], counts[:-1] * self.transition, statistics
             )
         subset, lattice = self._rescue(data, lost)
         exact = expectations(lattice, subset, emission)
         rest = data.select(~lost)
-        return Expectations(*_add([exact, self.expect(rest, about)])) if len(rest) else exact
+        return Expectations(*add_up([exact, self.expect(rest, about)])) if len(rest) else exact
 
     def maximize(self, expected: Expectations, emission: Emission, setting: Setting) -> Self:
         return self.evolve(
@@ -157,10 +156,6 @@ class HMM(Model):
 
     def _sample_states(self, offsets: Ints, rng: np.random.Generator) -> Ints:
         return sample_chain(self.start, self.transition, offsets, rng)
-
-
-def _add(parts: list[Any]) -> Any:
-    return parts[0] if len(parts) == 1 else [reduce(add, same) for same in zip(*parts, strict=True)]
 
 
 def expectations(lattice: Lattice, data: Observations, emission: Emission) -> Expectations:

@@ -4,21 +4,19 @@ from __future__ import annotations  # Or inner functions would evaluate theirs o
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from emlab.chain.independent import most_probable, weighted_total
-from emlab.chain.logspace import expectation, log
+from emlab.chain.logspace import expectation
 from emlab.chain.passes import Loaded
-from emlab.compute.arrays import Floats, Ints, scratch
+from emlab.compute.arrays import Floats, Ints, log_or_never, scratch
 from emlab.compute.bayes import responsibilities
 from emlab.compute.threads import each
 from emlab.emissions import Emission, Setting
 from emlab.emissions.parameters import Kind, checked
-from emlab.models.base import SIZED_BY_EMISSION, Expectations, Model
+from emlab.models.base import SIZED_BY_EMISSION, Expectations, Model, add_up
 from emlab.models.observations import Observations
 
 
@@ -47,13 +45,13 @@ class Mixture(Model):
         return self.evolve(weights=self.weights[order], emission=self.emission.take(order))
 
     def _log_chain(self) -> tuple[Floats, Floats]:
-        return log(self.weights), np.tile(log(self.weights), (self.n_states, 1))
+        return log_or_never(self.weights), np.tile(log_or_never(self.weights), (self.n_states, 1))
 
     def _posteriors(
         self, data: Observations, use: Callable[[int, Loaded], Any]
     ) -> tuple[float, list[Any]]:
         """The log-likelihood, and what `use` makes of each block, whose densities are by then γ."""
-        log_weights = log(self.weights[None])
+        log_weights = log_or_never(self.weights[None])
 
         def of_block(index: int) -> tuple[float, Any]:
             loaded = data.load(self.emission, index)
@@ -65,7 +63,8 @@ class Mixture(Model):
         return sum((part[0] for part in parts), 0.0), [part[1] for part in parts]
 
     def _refuse(self, data: Observations) -> NoReturn:
-        impossible = (data.log_density(self.emission) + log(self.weights)).max(axis=1) == -np.inf
+        joint = data.log_density(self.emission) + log_or_never(self.weights)
+        impossible = joint.max(axis=1) == -np.inf
         counted = impossible if data.weights is None else impossible & (data.weights > 0)
         raise data.impossible(int(counted.argmax()))
 
@@ -82,7 +81,7 @@ class Mixture(Model):
         log_likelihood, parts = self._posteriors(data, use)
         if log_likelihood == -np.inf:
             self._refuse(data)
-        visits, statistics = (reduce(add, same) for same in zip(*parts, strict=True))
+        visits, statistics = add_up(parts)
         return Expectations(log_likelihood, visits, np.empty((0, len(visits))), statistics)
 
     def maximize(self, expected: Expectations, emission: Emission, setting: Setting) -> Self:
@@ -100,7 +99,7 @@ class Mixture(Model):
         return gamma
 
     def _best_path(self, data: Observations) -> Ints:
-        states, log_weights = np.empty((len(data), 1), np.int64), log(self.weights)
+        states, log_weights = np.empty((len(data), 1), np.int64), log_or_never(self.weights)
 
         def of_block(index: int) -> None:
             loaded = data.load(self.emission, index)
@@ -121,8 +120,8 @@ class Mixture(Model):
         """E_q log [P(x, states) / q(states)] for any q (N, K). It is tight at the posterior."""
         data = self.observe(x)
         q = checked("q", q, Kind.SIMPLEX, (len(data), self.n_states))
-        joint = data.log_density(self.emission) + log(self.weights)
-        return expectation(q, joint) - expectation(q, log(q))
+        joint = data.log_density(self.emission) + log_or_never(self.weights)
+        return expectation(q, joint) - expectation(q, log_or_never(q))
 
     def _states_ahead(self, x: Any, lengths: Any, steps: int) -> Floats:
         self.observe(x, lengths)
