@@ -36,7 +36,7 @@ $(DEMO_READY): pyproject.toml constraints.txt | $(TORCH_READY)
 	touch $@ $(TORCH_READY)
 
 $(READY): pyproject.toml constraints.txt | $(TORCH_READY)
-	$(INSTALL) --editable ".[pomegranate,dynamax,deeptime,dask,dev]"
+	$(INSTALL) --editable ".[pomegranate,dynamax,deeptime,statsmodels,dask,dev]"
 	touch $@ $(DEMO_READY) $(TORCH_READY)
 
 environments: $(OLD)/ready $(if $(shell command -v micromamba),$(R)/ready)

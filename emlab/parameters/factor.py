@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Floats
+from emlab.compute.arrays import Array, Floats
 from emlab.parameters.spaces import Space
 
 
@@ -23,6 +23,18 @@ class Factor:
 
     def own_magnitudes(self) -> dict[str, Floats]:
         """For blocks that have units, an amount by which a change in each entry is notable."""
+        return {}
+
+    def own_labels(self) -> dict[str, dict[int, tuple[Any, ...]]]:
+        """For blocks with axes that are more than numbered, the names along each such axis."""
+        return {}
+
+    def own_fixed(self) -> dict[str, Array]:
+        """Masks of the entries that the model's form sets, as a logit's reference is zero."""
+        return {}
+
+    def own_shared(self) -> dict[str, Array]:
+        """Masks of the entries that are one parameter for all states, along a block's axis 0."""
         return {}
 
     def factors(self) -> list[tuple[str, Any]]:
