@@ -8,6 +8,7 @@ import numpy as np
 
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.compute.densities import exponentiate
+from emlab.data.dataset import Data
 from emlab.data.scale import Scale
 from emlab.data.values import Encoded, Raw, encode_numbers
 from emlab.display import Described, Description, counted
@@ -64,6 +65,16 @@ class Emission(Factor, Described, ABC):
         """What `template` and `draw` need to make another of this shape."""
         return {}
 
+    @property
+    def lags(self) -> int:
+        """How many earlier rows a density reads. Each sequence's first so many are only inputs."""
+        return 0
+
+    @property
+    def designs(self) -> tuple[Any, ...]:
+        """The `Design` of each formula whose covariates a density reads."""
+        return ()
+
     def shared(self) -> tuple[str, ...]:
         """The blocks that have no axis of states."""
         return ()
@@ -105,8 +116,15 @@ class Emission(Factor, Described, ABC):
         rule = f"{self.name} values must be {'whole ' * discrete}numbers from {low:g} to {high:g}"
         return encode_numbers(raw, rule, lambda value: (value >= low) & (value <= high), discrete)
 
+    def with_inputs(self, data: Data, encoded: Encoded) -> Encoded:
+        """All the encoded rows, with any `inputs` that the density reads beside them."""
+        return encoded
+
     def features(self, columns: Floats, data: Encoded) -> Any:
-        """What is worth computing from (D, n) once, whatever the parameters' values."""
+        """What is worth computing from (D, n) once, whatever the parameters' values.
+
+        If there are inputs, their P rows follow the D of the observations.
+        """
         return columns, data.missing
 
     @abstractmethod
@@ -133,6 +151,11 @@ class Emission(Factor, Described, ABC):
     @abstractmethod
     def maximize(self, statistics: Any, context: Context) -> Self:
         """The emission that maximises Q. A state with no weight stays as it is."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether `maximize` reaches the maximum of Q. If not, it only never lowers Q."""
+        return True
 
     def moved_far(self, previous: Self) -> bool:
         """Whether sums centred on `previous` lost digits, so that they should be taken again."""
@@ -214,6 +237,10 @@ class Emission(Factor, Described, ABC):
         """Which entries of a block a floor or a cap holds, so that they can have no interval."""
         return {}
 
+    def separated(self, statistics: Any, context: Context) -> dict[str, Array]:
+        """Which entries of a block have their optimum at infinity, by perfect separation."""
+        return {}
+
     # The distribution.
 
     @abstractmethod
@@ -233,6 +260,10 @@ class Emission(Factor, Described, ABC):
             for d in range(self.n_features)
         ]
         return np.stack(columns, axis=1)
+
+    def sample_given(self, states: Ints, rng: np.random.Generator, data: Data) -> Array:
+        """`sample`, for rows that have the sequences and the covariates of `data`."""
+        return self.sample(states, rng)
 
     def mean(self) -> Floats:
         """The mean in each state, (K, D)."""

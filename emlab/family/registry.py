@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from emlab.arguments import check_arguments
+from emlab.data.dataset import Data
 from emlab.data.values import Raw
 from emlab.family.base import FAMILIES, Emission
 
@@ -46,6 +47,11 @@ def template_of(raw: Raw, name: Any, n_states: int, options: dict[str, Any]) -> 
             f"x has {raw.shape[1]} columns for a {name} emission, which takes {cls.fixed_features}"
         )
     return cls.template(raw, n_states, **options)
+
+
+def template_for(data: Data, name: Any, n_states: int, options: dict[str, Any]) -> Emission:
+    """`template_of` these data, with a value that it refuses named as the user knows it."""
+    return data.read_by(template_of, name, n_states, options)
 
 
 def draw_of(
