@@ -26,6 +26,7 @@ class Encoded(NamedTuple):
     values: Array  # (N, D), float64 or int64, NaN where missing; it may be the caller's memory
     missing: bool
     largest: float
+    inputs: Any = None  # The `Regressors` of an emission that has any.
 
 
 @dataclass(eq=False)
