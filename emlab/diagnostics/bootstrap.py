@@ -23,8 +23,8 @@ def replicates(
 ) -> tuple[Floats, int]:
     """The entries of `count` refits (count, E), and how many of the refits did not converge."""
     # Known states, fixed entries and priors by state give the states their identity.
-    # Unused symbols do not, since they are the same in every state.
-    chosen = fixed & ~Entries(model).unused(problem)
+    # Unused symbols and a logit's reference do not, since they are alike for every state.
+    chosen = fixed & ~Entries(model).unestimable(problem)
     anonymous = problem.data.states is None and not chosen.any() and not _by_state(problem)
     draws, unfinished = np.empty((count, len(fixed))), 0
     for draw in draws:

@@ -10,6 +10,7 @@ import numpy as np
 from emlab.compute.arrays import Array, Floats
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model
+from emlab.models.inference import Expectations
 from emlab.parameters.spaces import SIMPLEX, UNIT, Space
 
 
@@ -78,7 +79,7 @@ class Entries:
             for name, block in self.blocks.items()
             if name in names
         }
-        return self.join(rows)
+        return self.join(rows) & ~self.shared
 
     @cached_property
     def room(self) -> Floats:
@@ -88,6 +89,10 @@ class Entries:
     def unused(self, problem: ModelProblem) -> Array:
         """Which entries belong to symbols that never occur in the data."""
         return self.join(self.model.emission.unused(problem.data.counted().values))
+
+    def unestimable(self, problem: ModelProblem) -> Array:
+        """Which entries no fit could estimate: the `unused`, and those that the form sets."""
+        return self.unused(problem) | self.join(self.model.fixed_entries())
 
     @cached_property
     def are_probabilities(self) -> Array:
@@ -106,24 +111,37 @@ class Entries:
         return self.model.with_parameters(blocks, check=False)
 
     def fixed(self, problem: ModelProblem, initial: Model | None) -> Array:
-        """Which entries are not estimated: the frozen, the unused, and the zeros of `initial`."""
-        fixed = self.join(dict.fromkeys(problem.context.frozen, True)) | self.unused(problem)
+        """Which entries are not estimated: the `unestimable`, frozen, and zeros of `initial`."""
+        fixed = self.join(dict.fromkeys(problem.context.frozen, True)) | self.unestimable(problem)
         if initial is not None:
             fixed |= (self.room == 0) & (Entries(initial).values == self.values)
         return fixed
 
+    def separated(self, problem: ModelProblem, expected: Expectations) -> Array:
+        """Which entries have their optimum at infinity."""
+        marked = self.model.emission.separated(expected.emission, problem.context)
+        return self.join(marked) & ~self.fixed(problem, None)
+
+    @cached_property
+    def shared(self) -> Array:
+        """Which entries are one parameter for all states, with a copy in each."""
+        return self.join(self.model.shared_entries())
+
     def free(self, held: Array) -> Array:
         """One entry for each free parameter, given those that are held.
 
-        A row of probabilities loses its largest entry, a matrix its upper triangle, and a
-        stationary chain its start.
+        A row of probabilities loses its largest entry, a matrix its upper triangle, a
+        stationary chain its start, and a shared entry all its copies but state 0's.
         """
+        copies = self.shared.copy()
+        for block in self.split(copies).values():
+            block[0] = False
         free = {
             name: self.spaces[name].free(self.blocks[name], movable)
             for name, movable in self.split(~held).items()
             if name not in self.model.dynamics.derived
         }
-        return self.join(free)
+        return self.join(free) & ~copies
 
     @cached_property
     def scales(self) -> Floats:
@@ -143,12 +161,14 @@ class Entries:
             row[:] = whole[~held]
         return out
 
-    def _moves(self, held: Array, free: Array) -> Iterator[tuple[str, tuple[int, ...], Array]]:
+    def _moves(self, held: Array, free: Array) -> Iterator[tuple[str, tuple[Any, ...], Array]]:
         movable, scales = self.split(~held), self.split(self.scales)
+        shared = self.split(self.shared)
         for name, own in self.split(free).items():
             space, block = self.spaces[name], self.blocks[name]
             for index in map(tuple, np.argwhere(own)):
-                yield name, *space.move(block, index, movable[name], scales[name][index])
+                part, change = space.move(block, index, movable[name], scales[name][index])
+                yield name, (slice(None), *part[1:]) if shared[name][index] else part, change
 
     def moved(self, step: Floats) -> Model:
         """The model with `step` (E,) added to its entries."""

@@ -1,5 +1,6 @@
 """Standard errors from the observed information, and flags for the entries that have none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ _NOTABLE = 0.25  # A change in a probability, or in a small rate, that the data 
 _INVOLVED = 0.01  # The cosine with a flat direction above which an entry is not identified.
 _VAGUE = 1.0  # An error above this many times an entry's scale may come from a ridge.
 _SHORT = 0.1  # Nats. A model further below the maximum is reported.
+_LISTED = 4  # The most entries that a note names.
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,20 @@ class Precision:
                 "so the intervals are off centre; continue the fit."
             )
         return notes
+
+
+def separation_note(names: Sequence[str]) -> str:
+    """The sentence about these separated entries; empty if there are none."""
+    if not names:
+        return ""
+    listed = ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED} more" * (
+        len(names) > _LISTED
+    )
+    return (
+        f"Perfect separation: the likelihood keeps rising as {listed} "
+        f"{'runs' if len(names) == 1 else 'run'} to infinity, so the size at which the fit stopped "
+        "means nothing; drop the term, or merge rare categories."
+    )
 
 
 def _on_the_way_out(entries: Entries, free: Array, slope: Floats, curvature: Floats) -> Array:

@@ -4,6 +4,7 @@ import math
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from emlab.arguments import Seed
 from emlab.compute.arrays import Floats
 from emlab.diagnostics.criteria import count_observations, posterior_entropy
 from emlab.diagnostics.entries import Entries
+from emlab.diagnostics.information import separation_note
 from emlab.diagnostics.own.vector import Vector, free_directions
 from emlab.display import Described, Description, counted
 from emlab.driver.problem import ModelProblem, Problem
@@ -55,10 +57,11 @@ class Fit(Described, Generic[M]):
     n_starts: int = 1
     n_best: int = 1  # How many of the starts reached this value.
     initial: Any = None  # The start, if the caller chose it. Its zeros are structural.
+    blank: Any = None  # If a search chose the starts: the unfitted model that it was given.
 
     @classmethod
     def of(cls, run: Run, **more: Any) -> "Fit[Any]":
-        """The result of a run, with any of the last three fields given."""
+        """The result of a run, with any of the fields that have defaults given."""
         problem = run.problem
         return cls(
             model=problem.result(run.point.model),
@@ -126,6 +129,20 @@ class Fit(Described, Generic[M]):
             return ()
         floored = self.solution.emission.floored(self._expected.emission, self._built_in.context)
         return tuple(np.flatnonzero(floored).tolist())
+
+    @cached_property
+    def separated(self) -> tuple[str, ...]:
+        """The coefficients whose optimum is at infinity, named as in `summary`."""
+        if self._expected is None:
+            return ()
+        entries = Entries(self.solution)
+        marked = entries.separated(self._built_in, self._expected)
+        return tuple(compress(entries.names(), marked)) if marked.any() else ()
+
+    @property
+    def separation_note(self) -> str:
+        """What `separated` means, in a sentence; empty if there is no separation."""
+        return separation_note(self.separated)
 
     @cached_property
     def n_parameters(self) -> int:
@@ -218,6 +235,8 @@ class Fit(Described, Generic[M]):
         for what, states in ("Empty", self.empty_states), ("Floored", self.floored_states):
             if states:
                 notes.append(f"{what} states: {', '.join(map(str, states))}.")
+        if self.separated:
+            notes.append(self.separation_note)
         if self.model != self.maximum:
             notes.append("This is the maximum. The start of `model` is spread, for new sequences.")
         model = self.solution.describe()

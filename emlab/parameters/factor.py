@@ -47,10 +47,7 @@ class Factor:
 
     def spaces(self) -> dict[str, Space]:
         """The space of every block, by name."""
-        spaces = self.own_spaces()
-        for prefix, factor in self.factors():
-            spaces = spaces | _prefixed(prefix, factor.spaces())
-        return spaces
+        return self._collected("own_spaces")
 
     def parameters(self) -> dict[str, Floats]:
         """Every block, by name."""
@@ -63,10 +60,22 @@ class Factor:
 
     def magnitudes(self) -> dict[str, Floats]:
         """`own_magnitudes`, with those of the factors inside."""
-        magnitudes = self.own_magnitudes()
+        return self._collected("own_magnitudes")
+
+    def fixed_entries(self) -> dict[str, Array]:
+        """`own_fixed`, with those of the factors inside."""
+        return self._collected("own_fixed")
+
+    def shared_entries(self) -> dict[str, Array]:
+        """`own_shared`, with those of the factors inside."""
+        return self._collected("own_shared")
+
+    def _collected(self, method: str) -> dict[str, Any]:
+        """What this method says of each block, here and in all the factors inside."""
+        answers = getattr(self, method)()
         for prefix, factor in self.factors():
-            magnitudes = magnitudes | _prefixed(prefix, factor.magnitudes())
-        return magnitudes
+            answers = answers | _prefixed(prefix, factor._collected(method))
+        return answers
 
     def with_parameters(self, blocks: dict[str, Any], check: bool = True) -> Self:
         """A copy with these blocks replaced."""
