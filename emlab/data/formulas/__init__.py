@@ -1,0 +1,1 @@
+"""The parts of a `Design`: a formula's grammar, its terms, and the values of their factors."""
