@@ -10,6 +10,7 @@ from .compute import set_threads as set_threads
 from .data import Data as Data
 from .data.files import read_data as read_data
 from .diagnostics.residuals import pseudo_residuals as pseudo_residuals
+from .dynamics import Logit as Logit
 from .emissions.bernoulli import Bernoulli as Bernoulli
 from .emissions.beta import Beta as Beta
 from .emissions.categorical import Categorical as Categorical

@@ -5,12 +5,14 @@ have one observation a row, and sequence s is rows offsets[s] to offsets[s + 1].
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
 
-from emlab.compute.arrays import Floats, Ints
+from emlab.chain.plain import Chain, first_marks, first_rows
+from emlab.compute.arrays import Array, Floats, Ints
 from emlab.compute.jit import inline, kernel
 
 
@@ -26,46 +28,80 @@ def _log_dot(a: Floats, b: Floats) -> float:
     return peak + math.log(mass) if mass else -math.inf
 
 
+@inline
+def predict(log_filtered: Floats, log_into: Floats, out: Floats) -> None:
+    """Fill out (K,) with log P(state | the data before). `log_into` has a row for each target."""
+    for j in range(len(out)):
+        out[j] = _log_dot(log_filtered, log_into[j])
+
+
+@inline
+def correct(alpha: Floats, log_b: Floats) -> float:
+    """Turn a prediction (K,) into the filter, in place, and return the log of the normaliser."""
+    c = _log_dot(alpha, log_b)
+    for j in range(len(alpha)):
+        alpha[j] = alpha[j] + log_b[j] - c if c > -math.inf else -math.inf
+    return c
+
+
+# Each kernel takes a stretch of rows with their matrices, as `Chain.stretches` gives them.
+
+
 @kernel
 def _forward(
-    log_start: Floats, log_into: Floats, log_b: Floats, offsets: Ints, alpha: Floats, c: Floats
+    begin: int, end: int, log_into: Floats, log_b: Floats, is_first: Array, alpha: Floats, c: Floats
 ) -> None:
-    for s in range(len(offsets) - 1):
-        for t in range(offsets[s], offsets[s + 1]):
-            for j in range(len(log_start)):
-                if t == offsets[s]:
-                    alpha[t, j] = log_start[j]
-                else:
-                    alpha[t, j] = _log_dot(alpha[t - 1], log_into[j])
-            c[t] = _log_dot(alpha[t], log_b[t])
-            for j in range(len(log_start)):
-                alpha[t, j] = alpha[t, j] + log_b[t, j] - c[t] if c[t] > -math.inf else -math.inf
+    """`alpha` comes with the start in the rows that begin a sequence."""
+    for t in range(begin, end):
+        into = log_into[min(t - begin, len(log_into) - 1)]
+        if not is_first[t]:
+            predict(alpha[t - 1], into, alpha[t])
+        c[t] = correct(alpha[t], log_b[t])
 
 
 @kernel
 def _backward(
-    log_a: Floats, log_b: Floats, offsets: Ints, beta: Floats, d: Floats, future: Floats
+    begin: int,
+    end: int,
+    matrices: Floats,
+    log_b: Floats,
+    is_first: Array,
+    beta: Floats,
+    d: Floats,
+    future: Floats,
 ) -> None:
-    for s in range(len(offsets) - 1):
-        for t in range(offsets[s + 1] - 2, offsets[s] - 1, -1):
-            d[t] = _log_dot(log_b[t + 1], beta[t + 1])
-            for j in range(len(log_a)):
-                future[j] = log_b[t + 1, j] + beta[t + 1, j] - (d[t] if d[t] > -math.inf else 0.0)
-            for i in range(len(log_a)):
-                beta[t, i] = _log_dot(log_a[i], future)
+    for t in range(end - 2, begin - 2, -1):
+        if is_first[t + 1]:
+            continue
+        log_a = matrices[min(t + 1 - begin, len(matrices) - 1)]
+        d[t] = _log_dot(log_b[t + 1], beta[t + 1])
+        for j in range(len(log_a)):
+            future[j] = log_b[t + 1, j] + beta[t + 1, j] - (d[t] if d[t] > -math.inf else 0.0)
+        for i in range(len(log_a)):
+            beta[t, i] = _log_dot(log_a[i], future)
 
 
 @kernel
-def _transitions(
-    log_a: Floats, past: Floats, future: Floats, offsets: Ints, weights: Floats, out: Floats
+def _moves(
+    begin: int,
+    end: int,
+    matrices: Floats,
+    past: Floats,
+    future: Floats,
+    is_first: Array,
+    weights: Floats,
+    out: Floats,
 ) -> None:
-    for s in range(len(offsets) - 1):
-        for t in range(offsets[s], offsets[s + 1] - 1):
-            for i in range(len(log_a)):
-                for j in range(len(log_a)):
-                    log_xi = past[t, i] + log_a[i, j] + future[t + 1, j]
-                    if log_xi > -745.0:
-                        out[i, j] += weights[s] * math.exp(log_xi)
+    """Add each move's weighted ξ to the entry of `out` that has its matrix."""
+    for t in range(begin, end):
+        if is_first[t]:
+            continue
+        own = min(t - begin, len(matrices) - 1)
+        for i in range(out.shape[1]):
+            for j in range(out.shape[1]):
+                log_xi = past[t - 1, i] + matrices[own, i, j] + future[t, j]
+                if log_xi > -745.0:
+                    out[own, i, j] += weights[t] * math.exp(log_xi)
 
 
 def row_max(rows: Floats) -> Floats:
@@ -88,8 +124,7 @@ class Lattice:
     `impossible_row` is None.
     """
 
-    log_start: Floats  # (K,)
-    log_transition: Floats  # (K, K)
+    chain: Chain
     log_density: Floats  # (N, K)
     offsets: Ints  # (sequences + 1,)
     weights: Floats  # (sequences,)
@@ -104,16 +139,27 @@ class Lattice:
         return np.ascontiguousarray(self.log_density - self._shift[:, None])
 
     @cached_property
+    def _is_first(self) -> Array:
+        return first_marks(self.offsets)
+
+    def _stretches(self, backward: bool = False) -> Iterator[tuple[int, int, Floats]]:
+        return self.chain.stretches(len(self.log_density), in_logs=True, backward=backward)
+
+    @cached_property
     def _forward(self) -> tuple[Floats, Floats]:
         alpha, c = np.empty_like(self._log_b), np.empty(len(self._log_b))
-        _forward(self.log_start, self.log_transition.T.copy(), self._log_b, self.offsets, alpha, c)
+        alpha[self.first_rows] = self.chain.log_start(self.first_rows)
+        for begin, end, matrices in self._stretches():
+            into = matrices.swapaxes(1, 2).copy()
+            _forward(begin, end, into, self._log_b, self._is_first, alpha, c)
         return alpha, c + self._shift
 
     @cached_property
     def _backward(self) -> tuple[Floats, Floats]:
         beta, d = np.zeros_like(self._log_b), np.zeros(len(self._log_b))
-        future = np.empty_like(self.log_start)
-        _backward(self.log_transition, self._log_b, self.offsets, beta, d, future)
+        future = np.empty(self.chain.n_states)
+        for stretch in self._stretches(backward=True):
+            _backward(*stretch, self._log_b, self._is_first, beta, d, future)
         return beta, d
 
     @cached_property
@@ -124,12 +170,17 @@ class Lattice:
     @cached_property
     def first_rows(self) -> Ints:
         """The rows that begin a sequence."""
-        return self.offsets[:-1][np.diff(self.offsets) > 0]
+        return first_rows(self.offsets)
 
     @property
     def log_likelihood(self) -> float:
         """log P(O), weighted and summed over sequences."""
         return float((self.row_weights * self._forward[1]).sum())
+
+    @property
+    def log_scales(self) -> Floats:
+        """log P(o_t | the rows before it in its sequence), (N,)."""
+        return self._forward[1]
 
     @property
     def impossible_row(self) -> int | None:
@@ -172,9 +223,12 @@ class Lattice:
     def log_left_out(self) -> Floats:
         """log P(i_t = i | every observation but o_t), (N, K)."""
         past = np.roll(self._forward[0], 1, axis=0)
-        into = [np.logaddexp.reduce(past + column, axis=1) for column in self.log_transition.T]
-        predicted = np.stack(into, axis=1)
-        predicted[self.first_rows] = self.log_start
+        predicted = np.empty_like(past)
+        for begin, end, matrices in self._stretches():
+            for j in range(self.chain.n_states):
+                into = past[begin:end] + matrices[:, :, j]
+                predicted[begin:end, j] = np.logaddexp.reduce(into, axis=1)
+        predicted[self.first_rows] = self.chain.log_start(self.first_rows)
         joint = predicted + self._backward[0]
         return joint - _log_sum(joint)
 
@@ -187,7 +241,7 @@ class Lattice:
     def log_xi(self, rows: Ints) -> Floats:
         """log ξ_t for these rows t, none of which ends a sequence, (len(rows), K, K)."""
         past, future = self._xi_factors
-        return past[rows, :, None] + self.log_transition + future[rows + 1, None, :]
+        return past[rows, :, None] + self.chain.log_transition(rows + 1) + future[rows + 1, None, :]
 
     @cached_property
     def xi(self) -> Floats:
@@ -204,12 +258,29 @@ class Lattice:
         """The sum of γ_t over all steps, (K,)."""
         return self.row_weights @ self.gamma
 
+    def expected_moves(self) -> Iterator[tuple[int, int, Floats]]:
+        """For each of the chain's stretches, (begin, end, the weighted Σξ of each matrix)."""
+        for begin, end, matrices in self._stretches():
+            counts = np.zeros_like(matrices)
+            _moves(
+                begin, end, matrices, *self._xi_factors, self._is_first, self.row_weights, counts
+            )
+            yield begin, end, counts
+
     @cached_property
     def expected_transitions(self) -> Floats:
         """The sum of ξ_t over all steps, (K, K), without building ξ."""
-        counts = np.zeros_like(self.log_transition)
-        _transitions(self.log_transition, *self._xi_factors, self.offsets, self.weights, counts)
-        return counts
+        none = np.zeros((self.chain.n_states,) * 2)
+        return sum((counts.sum(axis=0) for _, _, counts in self.expected_moves()), none)
+
+    def expected_log_path(self, chain: Chain) -> float:
+        """The mean over this posterior of log P(path) under a chain on the same rows."""
+        firsts = self.first_rows
+        starts = self.row_weights[firsts, None] * self.gamma[firsts]
+        total = expectation(starts, chain.log_start(firsts))
+        for begin, _, counts in self.expected_moves():
+            total += expectation(counts, chain.log_transition(begin + np.arange(len(counts))))
+        return total
 
 
 def expectation(weights: Floats, log_values: Floats) -> float:

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from emlab.compute.arrays import Floats, Ints
+from emlab.chain.plain import Chain, first_marks, first_rows
+from emlab.compute.arrays import Array, Floats, Ints
 from emlab.compute.jit import inline, kernel
 
 
@@ -18,60 +19,96 @@ def _pick(cumulative: Floats, uniform: float) -> int:
 
 
 @kernel
-def _walk(start: Floats, transition: Floats, offsets: Ints, uniform: Floats, path: Ints) -> None:
-    for s in range(len(offsets) - 1):
-        for t in range(offsets[s], offsets[s + 1]):
-            path[t] = _pick(start if t == offsets[s] else transition[path[t - 1]], uniform[t])
+def _pick_each(cumulative: Floats, uniform: Floats, states: Ints) -> None:
+    for i in range(len(states)):
+        states[i] = _pick(cumulative[i], uniform[i])
+
+
+@kernel
+def _walk(
+    begin: int, end: int, cumulative: Floats, is_first: Array, uniform: Floats, path: Ints
+) -> None:
+    for t in range(begin, end):
+        if not is_first[t]:
+            path[t] = _pick(
+                cumulative[min(t - begin, len(cumulative) - 1), path[t - 1]], uniform[t]
+            )
 
 
 @kernel
 def _walk_back(
-    alpha: Floats,
+    begin: int,
     into: Floats,
+    alpha: Floats,
     in_logs: bool,
-    offsets: Ints,
+    is_first: Array,
     uniform: Floats,
     work: Floats,
     path: Ints,
 ) -> None:
-    """`into` is the transposed transition matrix, with one more row for a sequence's last step."""
-    for s in range(len(offsets) - 1):
-        following = len(work)
-        for t in range(offsets[s + 1] - 1, offsets[s] - 1, -1):
-            peak, mass = -math.inf, 0.0
-            if in_logs:
-                for i in range(len(work)):
-                    peak = max(peak, alpha[t, i] + into[following, i])
+    """Draw the state before each of a stretch of rows. `into` has their transposed matrices.
+
+    A row that begins a sequence says nothing about the row before, which then ends one.
+    """
+    for step in range(len(uniform) - 1, -1, -1):
+        t = begin + step - 1
+        if t < 0:
+            break
+        is_last = is_first[t + 1]
+        moves = into[min(step, len(into) - 1), 0 if is_last else path[t + 1]]
+        for i in range(len(work)):
+            if is_last:
+                work[i] = alpha[t, i]
+            else:
+                work[i] = alpha[t, i] + moves[i] if in_logs else alpha[t, i] * moves[i]
+        peak, mass = -math.inf, 0.0
+        if in_logs:
             for i in range(len(work)):
-                if in_logs:
-                    mass += math.exp(alpha[t, i] + into[following, i] - peak)
-                else:
-                    mass += alpha[t, i] * into[following, i]
-                work[i] = mass
-            following = path[t] = _pick(work, uniform[t])
+                peak = max(peak, work[i])
+        for i in range(len(work)):
+            mass += math.exp(work[i] - peak) if in_logs else work[i]
+            work[i] = mass
+        path[t] = _pick(work, uniform[step])
 
 
-def sample_chain(
-    start: Floats, transition: Floats, offsets: Ints, rng: np.random.Generator
-) -> Ints:
+def sample_starts(chain: Chain, rows: Ints, uniform: Floats) -> Ints:
+    """The first states of sequences that begin at these rows, from a uniform number for each."""
+    states = np.empty(len(rows), np.int64)
+    _pick_each(np.ascontiguousarray(chain.start(rows).cumsum(axis=1)), uniform, states)
+    return states
+
+
+def sample_chain(chain: Chain, offsets: Ints, rng: np.random.Generator) -> Ints:
     """Paths of the Markov chain, end to end, (N,)."""
-    path = np.empty(offsets[-1], np.int64)
-    _walk(start.cumsum(), transition.cumsum(axis=1), offsets, rng.random(len(path)), path)
+    path, firsts, is_first = (
+        np.empty(offsets[-1], np.int64),
+        first_rows(offsets),
+        first_marks(offsets),
+    )
+    uniform = rng.random(len(path))
+    path[firsts] = sample_starts(chain, firsts, uniform[firsts])
+    for begin, end, matrices in chain.stretches(len(path)):
+        _walk(begin, end, matrices.cumsum(axis=2), is_first, uniform, path)
     return path
 
 
 def sample_backward(
     filtered: Floats,
-    transition: Floats,
+    chain: Chain,
     in_logs: bool,
     offsets: Ints,
     count: int,
     rng: np.random.Generator,
 ) -> Ints:
-    """Paths drawn from P(path | O), (count, N), given the filter (N, K). Both may be in logs."""
+    """Paths drawn from P(path | O), (count, N), given the filter (N, K), which may be in logs."""
     n_rows, n_states = filtered.shape
-    into = np.vstack([transition.T, np.full(n_states, 0.0 if in_logs else 1.0)])
     paths, work = np.empty((count, n_rows), np.int64), np.empty(n_states)
-    for path in paths:
-        _walk_back(filtered, into, in_logs, offsets, rng.random(n_rows), work, path)
+    is_first = first_marks(offsets)
+    for begin, end, matrices in chain.stretches(n_rows, in_logs, backward=True):
+        into = matrices.swapaxes(1, 2).copy()
+        # The last stretch also draws the last row, as the one before a row that would follow it.
+        n_draws = end - begin + (end == n_rows)
+        for path in paths:
+            uniform = rng.random(n_draws)
+            _walk_back(begin, into, filtered, in_logs, is_first, uniform, work, path)
     return paths

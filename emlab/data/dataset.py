@@ -49,6 +49,7 @@ class Data:
     columns: tuple[str, ...] | None  # The observed columns' names, if they are distinct text.
     index: "pd.Index | None"  # The rows' labels, if the data came from pandas.
     covariates: "pd.DataFrame | None" = None
+    roles: "pd.DataFrame | None" = None  # The sequence and time columns, which formulas may read.
     times: Array | None = None  # (N,)
     weights: Floats | None = None
     states: Floats | None = None  # (N, 1), with -1 where unknown
@@ -56,6 +57,9 @@ class Data:
     origin: Origin | None = None
     step: Step = None
     absent: Array | None = None  # (N,): marks the rows that `with_absent` put in
+    # After `without_leading`: the data before it, and the numbers that the rows have there.
+    whole: "Data | None" = None
+    kept: Ints
 
     def __init__(
         self,
@@ -76,7 +80,10 @@ class Data:
         if columns is not None or sequence is not None or time is not None:
             if sequence is not None and lengths is not None:
                 raise ValueError("lengths and sequence both split the rows; give one of them")
-            x, labels, self.times, others = split_frame(x, columns, sequence, time)
+            frame = x
+            x, labels, self.times, others = split_frame(frame, columns, sequence, time)
+            if sequence is not None or time is not None:
+                self.roles = frame[[name for name in (sequence, time) if name is not None]]
             covariates = others if covariates is None else covariates
         if not isinstance(x, Observed):
             x = read_observed(x, lengths)
@@ -167,7 +174,7 @@ class Data:
         if self.weights is not None and len(self.weights) == self.n_sequences:
             taken["weights"] = self.weights[sequences[firsts]]
         return self.evolve(
-            **taken, offsets=np.append(firsts, len(rows)), positions=None, origin=None
+            **taken, offsets=np.append(firsts, len(rows)), positions=None, origin=None, whole=None
         )
 
     def _is_mask_as_given(self, rows: Any) -> bool:
@@ -181,7 +188,7 @@ class Data:
 
     def _rows(self, rows: Ints) -> dict[str, Any]:
         """Those attributes that have an entry for each row, at these rows."""
-        names = ["values", "index", "covariates", "times", "states", "absent"]
+        names = ["values", "index", "covariates", "roles", "times", "states", "absent"]
         if self.weights is not None and len(self.weights) == len(self) != self.n_sequences:
             names.append("weights")
         present = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
@@ -221,7 +228,32 @@ class Data:
             return self
         rows = np.flatnonzero(~self.absent)
         changes = self._rows(rows) | {"offsets": rows.searchsorted(self.offsets), "absent": None}
+        if self.whole is not None:
+            kept = np.flatnonzero(~self.whole.absent).searchsorted(self.kept[rows])  # type: ignore[operator]
+            changes |= {"whole": self.whole.without_absent(), "kept": kept}
         return self.evolve(**changes)
+
+    def without_leading(self, count: int) -> "Data":
+        """Without each sequence's first `count` rows, though each keeps its last.
+
+        In results, a row that was left out has the values of its sequence's first row that is kept.
+        """
+        lengths = self.lengths
+        steps = np.arange(len(self)) - np.repeat(self.offsets[:-1], lengths)
+        kept = np.flatnonzero(steps >= np.repeat(np.minimum(count, lengths - 1), lengths))
+        offsets = kept.searchsorted(self.offsets)
+        return self.evolve(**self._rows(kept), offsets=offsets, whole=self, kept=kept)
+
+    def with_leading(self, result: Any, fill: Any = None) -> Any:
+        """A result with a row for each of `whole`. Those that were left out get any `fill`."""
+        if self.whole is None:
+            return result
+        rows = np.arange(len(self.whole))
+        stand_ins = self.kept.searchsorted(rows)
+        result = result.take(stand_ins, axis=0)
+        if fill is not None:
+            result[self.kept[stand_ins] != rows] = fill
+        return result
 
     def at_given_rows(self, result: Any) -> Any:
         """A result with a row for each of `values`, less those of the absent steps."""
@@ -229,6 +261,8 @@ class Data:
 
     def among_given(self, row: int) -> int:
         """The number that a row of `values` has when the absent steps are not counted."""
+        if self.whole is not None:
+            return self.whole.among_given(int(self.kept[row]))
         return row if self.absent is None else row - int(self.absent[:row].sum())
 
     def in_sequence_order(self, given: Any) -> Any:
@@ -237,11 +271,15 @@ class Data:
 
     def in_given_order(self, result: Any) -> Any:
         """A result with a row for each of `values`, as one for each row given, in that order."""
+        if self.whole is not None:
+            return self.whole.in_given_order(self.with_leading(result))
         result = self.at_given_rows(result)
         return result if self.positions is None else result.take(self.positions.argsort(), axis=0)
 
-    def present(self, result: Array, name: str = "state") -> Any:
+    def present(self, result: Array, name: str = "state", fill: Any = None) -> Any:
         """A result with a row for each of `values`, in the order given. pandas gives pandas."""
+        if self.whole is not None:
+            return self.whole.present(self.with_leading(result, fill), name)
         result = self.in_given_order(result)
         if self.index is None:
             return result
@@ -254,6 +292,8 @@ class Data:
 
     def place(self, row: int) -> str:
         """A row of `values` in words, such as 'step 2 of sequence 1 (row 7)'."""
+        if self.whole is not None:
+            return self.whole.place(int(self.kept[row]))
         if self.absent is not None:
             return self.without_absent().place(self.among_given(row))
         label = "" if self.index is None else f", index {self.index[row : row + 1].tolist()[0]!r}"

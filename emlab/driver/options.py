@@ -34,6 +34,7 @@ def pose(
 ) -> tuple[ModelProblem, Model]:
     """The problem that a user's arguments describe, and their model as a start for it."""
     data = model.prepare(x, lengths, weights, states, keep=True)
+    _refuse_collinear(data)
     if stationary:
         model = made_stationary(model)
     if model.columns is None and data.data.columns is not None:
@@ -41,11 +42,21 @@ def pose(
     return problem_of(model, data, frozen, prior), model
 
 
+def _refuse_collinear(data: Prepared) -> None:
+    if data.encoded.inputs is not None:
+        data.encoded.inputs.basis.refuse_dependent("the regression")
+    for name, predictors in data.inputs.items():
+        predictors.basis.refuse_dependent("the membership" if name == "weights" else f"the {name}")
+
+
 def _frozen_blocks(model: Model, frozen: Any) -> frozenset[str]:
     listed = isinstance(frozen, Iterable) and not isinstance(frozen, str)
     names = {str(name) for name in (frozen if listed else [frozen]) if name is not None}
     if not names:
         return frozenset()
+    for prefix, logit in model.dynamics.factors():  # A logit also goes by the name of its block.
+        if prefix[:-1] in names:
+            names = (names - {prefix[:-1]}) | {prefix + name for name in logit.spaces()}
     if unknown := names - {"emission", *model.spaces()}:
         choices = ", ".join([*model.spaces(), "emission"])
         raise ValueError(f"frozen holds {min(unknown)!r}; choose among {choices}")
@@ -63,7 +74,7 @@ def _frozen_blocks(model: Model, frozen: Any) -> frozenset[str]:
 def _priors(model: Model, prior: Any) -> dict[str, Any]:
     """Each block's hyperparameters, as arrays that broadcast against it."""
     spaces, blocks = model.spaces(), model.parameters()
-    allowed = [*model.dynamics.spaces(), *model.emission.priors]
+    allowed = [*model.dynamics.own_spaces(), *model.emission.priors]
     if not isinstance(prior, dict):
         if np.ndim(prior):
             raise ValueError("prior must be one pseudocount, or a dict with an entry for a block")

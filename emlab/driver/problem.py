@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from emlab.compute.arrays import Floats, largest
+from emlab.dynamics import Counts, Dynamics
 from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.parameters.context import Context
@@ -73,8 +74,12 @@ class ModelProblem(Problem):
             self.n_e_steps += 1
             return model.expect(self.data, emission).emission
 
+        def retake_chain(dynamics: Dynamics) -> Counts:
+            self.n_e_steps += 1
+            return model.expect(self.data, chain=dynamics).dynamics
+
         return model.evolve(
-            dynamics=model.dynamics.maximize(expected.dynamics, self.context),
+            dynamics=model.dynamics.update(expected.dynamics, self.context, retake_chain),
             emission=model.emission.update(expected.emission, self.context, retake),
         )
 
@@ -93,7 +98,7 @@ class ModelProblem(Problem):
 
     def result(self, model: Model) -> Model:
         """A stationary chain comes back as an ordinary one, whose start can be changed."""
-        return model.relaxed()
+        return model.untied()
 
     def for_new_data(self, point: Point, initial: Model | None = None) -> Model:
         """The `result` of a fit that ended at `point`, with a chain that suits new sequences."""

@@ -1,14 +1,18 @@
 """What a kind of chain provides. The driver, the search and the diagnostics need nothing else."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from emlab.chain.logspace import expectation
+from emlab.chain.logspace import Lattice, expectation
 from emlab.chain.passes import Passes, Posterior
-from emlab.compute.arrays import Floats, Ints, log_or_never
+from emlab.chain.plain import Chain, FixedChain
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never
+from emlab.data import Data
+from emlab.dynamics.inputs import NO_INPUTS, Inputs
 from emlab.parameters.context import Context
 from emlab.parameters.factor import Factor
 from emlab.parameters.spaces import SIMPLEX
@@ -34,14 +38,31 @@ class Counts:
 
 
 class Dynamics(Factor, ABC):
-    """The factor log P(path): a frozen dataclass whose blocks are rows of probabilities."""
+    """The factor log P(path): a frozen dataclass whose own blocks are rows of probabilities.
+
+    One that reads covariates gets them as `Inputs`, which any other ignores.
+    """
 
     # Whether a state depends on the one before. If not, each row is a sequence by itself.
     has_memory: ClassVar[bool]
     # Blocks that are no parameters, because they follow from the others.
     derived: ClassVar[tuple[str, ...]] = ()
-    # Blocks that have a row for each state, which only the visits to that state determine.
-    by_origin: ClassVar[tuple[str, ...]] = ()
+    # Whether `maximize` reaches the maximum of Q. If not, it only never lowers Q.
+    is_exact: ClassVar[bool] = True
+
+    @property
+    def by_origin(self) -> tuple[str, ...]:
+        """Blocks that have a row for each state, which only the visits to that state determine."""
+        return ()
+
+    @property
+    def designs(self) -> tuple[Any, ...]:
+        """The `Design` of each formula whose covariates the chain reads."""
+        return ()
+
+    def inputs(self, data: Data) -> Inputs:
+        """What the chain reads from these rows."""
+        return NO_INPUTS
 
     @abstractmethod
     def check_states(self, n_states: int) -> None:
@@ -49,15 +70,29 @@ class Dynamics(Factor, ABC):
 
     @abstractmethod
     def as_markov(self) -> tuple[Floats, Floats]:
-        """The start (K,) and the transitions (K, K), for the plain route and for forecasts."""
+        """The start (K,) and the transitions (K, K); an error if they depend on covariates."""
+
+    def fixed_transition(self) -> Floats:
+        """The transitions alone; an error if they depend on covariates."""
+        return self.as_markov()[1]
+
+    def chain(self, inputs: Inputs) -> Chain:
+        """The probabilities row by row, for the plain route and for predictions."""
+        return FixedChain(*self.as_markov())
 
     @abstractmethod
-    def passes(self) -> Passes:
+    def passes(self, inputs: Inputs = NO_INPUTS) -> Passes:
         """The fast recursions of this chain."""
 
-    def statistics(self, posterior: Posterior) -> Counts:
-        """One segment's share of the E-step."""
+    def statistics(
+        self, posterior: Posterior, inputs: Inputs = NO_INPUTS, is_own: bool = True
+    ) -> Counts:
+        """One segment's share of the E-step. `is_own` says that this chain's pass gave it."""
         return Counts(posterior.starts, posterior.moves)
+
+    def exact_statistics(self, lattice: Lattice, inputs: Inputs) -> Counts:
+        """The same from the plain route."""
+        return Counts(lattice.expected_starts, lattice.expected_transitions)
 
     @abstractmethod
     def counts_by_block(self, counts: Counts) -> dict[str, Floats]:
@@ -70,6 +105,18 @@ class Dynamics(Factor, ABC):
             blocks[name] = context.probabilities(name, own, getattr(self, name))
         return self.evolve(**blocks)
 
+    def update(self, counts: Counts, context: Context, retake: Callable[[Any], Counts]) -> Self:
+        """`maximize`, which may ask `retake` for the statistics about another chain."""
+        return self.maximize(counts, context)
+
+    def separated(self, counts: Counts, context: Context) -> dict[str, Array]:
+        """Which entries of a block have their optimum at infinity, by perfect separation."""
+        return {}
+
+    def at_limits(self, counts: Counts, context: Context) -> dict[str, Array]:
+        """Which entries of a block can have no interval."""
+        return self.separated(counts, context)
+
     def gradient(self, counts: Counts, context: Context) -> dict[str, Floats]:
         """The gradient of Q plus the log-prior. In a row, only differences have a meaning."""
         return {
@@ -81,7 +128,7 @@ class Dynamics(Factor, ABC):
         return sum(context.log_dirichlet(name, block) for name, block in self.parameters().items())
 
     def q(self, counts: Counts) -> float:
-        """This factor's term of Q, under the counts of any E-step."""
+        """This factor's term of Q, under the counts of any E-step. It must read no covariates."""
         terms = self.counts_by_block(counts).items()
         return sum(expectation(own, log_or_never(getattr(self, name))) for name, own in terms)
 
@@ -90,7 +137,7 @@ class Dynamics(Factor, ABC):
         return {}
 
     @abstractmethod
-    def sample(self, offsets: Ints, rng: np.random.Generator) -> Ints:
+    def sample(self, offsets: Ints, rng: np.random.Generator, inputs: Inputs = NO_INPUTS) -> Ints:
         """Paths of sequences with these bounds, end to end."""
 
     @abstractmethod
@@ -108,14 +155,22 @@ class Dynamics(Factor, ABC):
     def permute(self, order: Ints) -> Self:
         """The same chain with new numbers for the states: state i was order[i]."""
 
-    # A search runs without the constraints between blocks, and puts them back for its finalists.
-
-    def relaxed(self) -> "Dynamics":
+    def untied(self) -> "Dynamics":
         """The same probabilities, with no block derived from another."""
         return self
 
+    def to_dict(self) -> dict[str, Any]:
+        """The blocks under their names, ready for JSON or TOML."""
+        return {name: block.tolist() for name, block in self.parameters().items()}
+
+    # A search runs on a plain chain, and puts ties and covariates back for its finalists.
+
+    def relaxed(self) -> "Dynamics":
+        """A chain with free blocks of probabilities that is like this one."""
+        return self.untied()
+
     def constrain(self, relaxed: "Dynamics") -> "Dynamics":
-        """A relaxed chain, put under this one's constraints."""
+        """A relaxed chain, in this one's form."""
         return relaxed
 
     @abstractmethod
@@ -124,7 +179,7 @@ class Dynamics(Factor, ABC):
 
     def widened(self) -> Self:
         """For a chain fitted to part of the data: the same, with nothing impossible in the rest."""
-        blocks = {name: SIMPLEX.widened(block) for name, block in self.parameters().items()}
+        blocks = {name: SIMPLEX.widened(getattr(self, name)) for name in self.own_spaces()}
         return self.evolve(**blocks)
 
 

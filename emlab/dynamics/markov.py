@@ -13,6 +13,7 @@ from emlab.compute.arrays import Floats, Ints, Numbers
 from emlab.compute.cached import cached
 from emlab.dynamics.base import SIZED_BY_EMISSION, Counts, Dynamics
 from emlab.dynamics.equilibrium import stationary_distribution
+from emlab.dynamics.inputs import NO_INPUTS, Inputs
 from emlab.parameters.context import Context
 from emlab.parameters.spaces import SIMPLEX, Space
 from emlab.parameters.statistics import normalised
@@ -53,14 +54,14 @@ class Markov(Dynamics):
 
         return ChainPasses(len(transition), lambda segment: moves, is_sparse)
 
-    def passes(self) -> ChainPasses:
+    def passes(self, inputs: Inputs = NO_INPUTS) -> ChainPasses:
         return self._passes
 
     def counts_by_block(self, counts: Counts) -> dict[str, Floats]:
         return {"start": counts.starts, "transition": counts.transitions}
 
-    def sample(self, offsets: Ints, rng: np.random.Generator) -> Ints:
-        return sample_chain(self.start, self.transition, offsets, rng)
+    def sample(self, offsets: Ints, rng: np.random.Generator, inputs: Inputs = NO_INPUTS) -> Ints:
+        return sample_chain(self.chain(inputs), offsets, rng)
 
     def long_run(self) -> Floats:
         return stationary_distribution(self.transition)

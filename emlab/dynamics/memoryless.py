@@ -8,6 +8,7 @@ import numpy as np
 from emlab.chain.passes import IndependentPasses
 from emlab.compute.arrays import Floats, Ints, Numbers, log_or_never
 from emlab.dynamics.base import SIZED_BY_EMISSION, Counts, Dynamics
+from emlab.dynamics.inputs import NO_INPUTS, Inputs
 from emlab.parameters.spaces import SIMPLEX, Space
 
 
@@ -32,13 +33,13 @@ class Memoryless(Dynamics):
     def as_markov(self) -> tuple[Floats, Floats]:
         return self.weights, np.tile(self.weights, (len(self.weights), 1))
 
-    def passes(self) -> IndependentPasses:
+    def passes(self, inputs: Inputs = NO_INPUTS) -> IndependentPasses:
         return IndependentPasses(log_or_never(self.weights))
 
     def counts_by_block(self, counts: Counts) -> dict[str, Floats]:
         return {"weights": counts.starts}
 
-    def sample(self, offsets: Ints, rng: np.random.Generator) -> Ints:
+    def sample(self, offsets: Ints, rng: np.random.Generator, inputs: Inputs = NO_INPUTS) -> Ints:
         cumulative = self.weights.cumsum()
         return cumulative[:-1].searchsorted(rng.random(offsets[-1]) * cumulative[-1], "right")
 

@@ -27,7 +27,7 @@ class Stationary(Markov):
     def with_parameters(self, blocks: dict[str, Any], check: bool = True) -> Self:
         return self.of(super().with_parameters(blocks, check).transition)
 
-    def relaxed(self) -> Markov:
+    def untied(self) -> Markov:
         return Markov(self.start, self.transition)
 
     def constrain(self, relaxed: Dynamics) -> Self:

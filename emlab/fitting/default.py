@@ -10,9 +10,9 @@ from emlab.driver.options import pose
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import MAX_ITER, TOL, Callback, check_stopping
 from emlab.fitting.fit import Fit
-from emlab.fitting.from_start import reporting
+from emlab.fitting.from_start import reporting, warn_of_separation
 from emlab.models import HMM, Mixture, Model
-from emlab.models.building import blank_model, data_for
+from emlab.models.building import blank_model, data_for, with_formulas
 from emlab.search.best import best_run
 from emlab.search.settings import Settings
 
@@ -24,6 +24,8 @@ def fit_hmm(
     lengths: Any = None,
     seed: Seed = 0,
     *,
+    transition: str | None = None,
+    start: str | None = None,
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float | None = TOL,
@@ -41,10 +43,13 @@ def fit_hmm(
     Starts are added until they stop finding anything better, unless `n_starts` fixes their number.
     States are numbered by ascending mean, unless `states` or a prior for each one numbers them.
     The result's `model` has a start that suits new sequences; its `maximum` has the likeliest.
-    `options` go to the family, such as covariance_type; the rest are as in `run_em`.
+    `transition` and `start` are formulas, such as "~ depth", that make those depend on covariates.
+    `options` go to the family, such as covariance_type, or regression, lags and shared; the rest
+    are as in `run_em`.
     """
     data = data_for("hmm", emission, x, lengths, weights, states)
     blank = blank_model("hmm", emission, data, n_states, options)
+    blank = with_formulas(blank, data, start=start, transition=transition)
     problem, blank = pose(blank, data, prior=prior, stationary=stationary)
     with reporting(callback, progress) as report:
         return _fit(problem, blank, seed, Settings(n_starts, max_iter, tol, keep_models, report))
@@ -56,6 +61,7 @@ def fit_mixture(
     emission: str = "gaussian",
     seed: Seed = 0,
     *,
+    membership: str | None = None,
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float | None = TOL,
@@ -68,9 +74,13 @@ def fit_mixture(
     lengths: Any = None,
     **options: Any,
 ) -> Fit[Mixture]:
-    """The best mixture found, in the same way as by `fit_hmm`. `weights` has one for each row."""
+    """The best mixture found, in the same way as by `fit_hmm`. `weights` has one for each row.
+
+    `membership` is a formula that makes the components' probabilities depend on covariates.
+    """
     data = data_for("mixture", emission, x, lengths, weights, states)
     blank = blank_model("mixture", emission, data, n_components, options)
+    blank = with_formulas(blank, data, membership=membership)
     problem, blank = pose(blank, data, prior=prior)
     with reporting(callback, progress) as report:
         return _fit(problem, blank, seed, Settings(n_starts, max_iter, tol, keep_models, report))
@@ -81,9 +91,11 @@ def _fit(problem: ModelProblem, blank: Model, seed: Seed, settings: Settings) ->
     if settings.n_starts is not None:
         whole("n_starts", settings.n_starts, 1, 100_000)
     found = best_run(problem, blank, generator(seed), settings)
-    fit = Fit.of(found.run, n_starts=found.n_starts, n_best=found.n_best)
+    fit = Fit.of(found.run, n_starts=found.n_starts, n_best=found.n_best, blank=blank)
     fit = replace(fit, n_e_steps=found.n_e_steps)
-    return _numbered(replace(fit, model=problem.for_new_data(found.run.point)), problem)
+    fit = _numbered(replace(fit, model=problem.for_new_data(found.run.point)), problem)
+    warn_of_separation(fit, stacklevel=4)
+    return fit
 
 
 def _numbered(fit: Fit[Any], problem: ModelProblem) -> Fit[Any]:

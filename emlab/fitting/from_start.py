@@ -70,7 +70,15 @@ def run_em(
         fit = Fit.of(run.advance(max_iter, tol, final=True), initial=start)
     if isinstance(problem, ModelProblem) and fit.n_iter:
         _warn_of_saddle(problem, start, fit.solution)
+        warn_of_separation(fit, stacklevel=3)
     return fit
+
+
+def warn_of_separation(fit: Fit[Any], stacklevel: int) -> None:
+    """Say so if the data push some coefficients on without limit."""
+    has_coefficients = fit.data.inputs or fit.data.encoded.inputs is not None
+    if has_coefficients and fit.converged and fit.separated:
+        warnings.warn(fit.separation_note, RuntimeWarning, stacklevel=stacklevel)
 
 
 def refuse_options(

@@ -8,12 +8,14 @@ import numpy as np
 
 from emlab.arguments import Seed, generator, whole
 from emlab.compute.arrays import Array, Floats, Ints
-from emlab.data import as_data
+from emlab.data import Data, as_data
 from emlab.data.arrays import Wanted, offsets_of
 from emlab.data.dataset import MAX_STATES
 from emlab.display import Described, Description
 from emlab.dynamics import Dynamics
+from emlab.dynamics.equilibrium import stationary_distribution
 from emlab.family import Emission
+from emlab.models.covariates import probabilities_at, rows_to_come, with_covariates_apart
 from emlab.models.files import write_model_file
 from emlab.models.gaps import with_absent_steps
 from emlab.models.inference import Inference
@@ -75,6 +77,24 @@ class Model(Factor, Inference, Described):
         return self.dynamics.has_memory
 
     @property
+    def designs(self) -> tuple[Any, ...]:
+        """The `Design` of each formula: the chain's, and then the emission's."""
+        return self.dynamics.designs + self.emission.designs
+
+    def start_at(self, covariates: Any) -> Floats:
+        """The start, or a mixture's weights, for each row of a frame of covariates, (rows, K)."""
+        return probabilities_at(self.dynamics, "start", covariates)
+
+    def transition_at(self, covariates: Any) -> Floats:
+        """The matrix of the move into each row of a frame of covariates, (rows, K, K)."""
+        return probabilities_at(self.dynamics, "transition", covariates)
+
+    def long_run_at(self, covariates: Any) -> Floats:
+        """Each state's long-run share if the covariates stayed as in each row, (rows, K)."""
+        shares = [stationary_distribution(matrix) for matrix in self.transition_at(covariates)]
+        return np.reshape(shares, (-1, self.n_states))
+
+    @property
     def stationary_distribution(self) -> Floats:
         """Each state's share of the steps in the long run, (K,); an error if that is not unique."""
         return self.dynamics.long_run()
@@ -82,7 +102,7 @@ class Model(Factor, Inference, Described):
     @property
     def mean_dwell_times(self) -> Floats:
         """The mean number of steps in a visit to each state, (K,); inf if it is never left."""
-        transition = self.dynamics.as_markov()[1]
+        transition = self.dynamics.fixed_transition()
         leaving = transition.sum(axis=1, where=~np.eye(self.n_states, dtype=bool))
         with np.errstate(divide="ignore", over="ignore"):
             return 1 / leaving
@@ -91,7 +111,10 @@ class Model(Factor, Inference, Described):
         """The kind of model, its emission, and every block."""
         emission = self.emission.describe()
         title = f"{type(self).__name__} of {emission.title}"
-        return Description(title, self.parameters() | emission.blocks, labels=emission.labels)
+        labels = dict(emission.labels)
+        for prefix, logit in self.dynamics.factors():
+            labels[prefix + "coefficients"] = logit.design.terms
+        return Description(title, self.parameters() | emission.blocks, labels=labels)
 
     def permute(self, order: Any) -> Self:
         """The same model with new numbers for the states: state i was order[i]."""
@@ -102,9 +125,15 @@ class Model(Factor, Inference, Described):
             dynamics=self.dynamics.permute(order), emission=self.emission.take(order)
         )
 
-    def relaxed(self) -> Self:
+    def untied(self) -> Self:
         """The same model, with no block tied to another as a stationary chain's start is."""
-        dynamics = self.dynamics.relaxed()
+        return self._with_dynamics(self.dynamics.untied())
+
+    def relaxed(self) -> Self:
+        """`untied`, and with no covariates on the chain: the model that a search begins with."""
+        return self._with_dynamics(self.dynamics.relaxed())
+
+    def _with_dynamics(self, dynamics: Dynamics) -> Self:
         return self if dynamics is self.dynamics else self.evolve(dynamics=dynamics)
 
     def log_prior(self, context: Context) -> float:
@@ -125,15 +154,37 @@ class Model(Factor, Inference, Described):
         """
         has_memory = self.dynamics.has_memory
         wanted = Wanted(self.emission.n_features, has_memory, self.columns)
+        if self.columns and hasattr(x, "loc") and self.designs:
+            x, lengths = with_covariates_apart(x, lengths, self.columns)
         data = as_data(x, lengths, weights, states, wanted)
         prepared = Prepared.of(data, self.emission, has_memory, keep)
         if has_memory and (data.index is not None or data.times is not None or data.step):
-            return with_absent_steps(prepared, self.dynamics)
-        return prepared
+            prepared = with_absent_steps(prepared, self.dynamics)
+        return prepared.with_inputs(self.dynamics)
 
-    def log_likelihood(self, x: Any, lengths: Any = None, weights: Any = None) -> float:
-        """log P(x), summed over sequences; -inf if x is impossible."""
-        return self.score(self.prepare(x, lengths, weights))
+    def log_likelihood(
+        self, x: Any, lengths: Any = None, weights: Any = None, *, per_sequence: bool = False
+    ) -> Any:
+        """log P(x), summed over sequences; -inf if x is impossible.
+
+        With `per_sequence`, an array of the sum's terms. For a mixture that was given no sequences
+        there is one for each row.
+        """
+        prepared = self.prepare(x, lengths, weights)
+        if not per_sequence:
+            return self.score(prepared)
+        scores, data = self.sequence_scores(prepared), prepared.data
+        if prepared.has_neighbours:
+            return scores
+        if data.n_sequences == 1:
+            return np.asarray(data.present(scores, fill=0.0))
+        sequences = np.repeat(np.arange(data.n_sequences), data.lengths)
+        return np.bincount(sequences, scores, data.n_sequences)
+
+    def log_density(self, x: Any, lengths: Any = None) -> Any:
+        """log b_k(o_t), (N, K). It is zero for a row that is missing or only supplies lags."""
+        prepared = self.prepare(x, lengths)
+        return prepared.data.present(prepared.log_density(self.emission), fill=0.0)
 
     def posterior(self, x: Any, lengths: Any = None, states: Any = None) -> Any:
         """γ (N, K): the states' probabilities, given the whole sequence and any known states."""
@@ -156,31 +207,51 @@ class Model(Factor, Inference, Described):
             return prepared.data.present(self.scored_path(prepared)[1])
         return prepared.data.present(self.smooth(prepared).argmax(axis=1))
 
-    def forecast(self, x: Any, steps: int, lengths: Any = None) -> "Forecast":
-        """The distribution of the next `steps` states and observations after the last sequence."""
+    def forecast(
+        self, x: Any, steps: int, lengths: Any = None, covariates: Any = None
+    ) -> "Forecast":
+        """The distribution of the next `steps` states and observations after the last sequence.
+
+        A model with formulas needs `covariates`, with a row for each of those steps.
+        """
         from emlab.models.forecast import Forecast
 
-        states = np.empty((whole("steps", steps, 1, 10**7), self.n_states))
-        prepared, (start, transition) = self.prepare(x, lengths), self.dynamics.as_markov()
-        begun = prepared.has_neighbours and prepared.data.lengths[-1:].any()
-        states[0] = self.filtered(prepared)[-1] @ transition if begun else start
-        for step in range(1, steps):
-            states[step] = states[step - 1] @ transition
-        return Forecast(states, self.emission)
+        future = rows_to_come(np.array([0, whole("steps", steps, 1, 10**7)]), covariates)
+        return Forecast(self.states_to_come(self.prepare(x, lengths), future), self.emission)
 
-    def sample(self, n: Any, seed: Seed = None) -> tuple[Array, Ints]:
+    def states_to_come(self, prepared: Prepared, future: Data) -> Floats:
+        """The states' probabilities (steps, K) in rows that follow the last sequence."""
+        if not self.is_chain:
+            return probabilities_at(self.dynamics, "start", future)
+        states = np.empty((len(future), self.n_states))
+        moves = probabilities_at(self.dynamics, "transition", future, copy=False)
+        if prepared.data.lengths[-1:].any():
+            states[0] = self.filtered(prepared)[-1] @ moves[0]
+        else:
+            states[0] = probabilities_at(self.dynamics, "start", future.take([0]))[0]
+        for step in range(1, len(future)):
+            states[step] = states[step - 1] @ moves[step]
+        return states
+
+    def sample(self, n: Any, seed: Seed = None, covariates: Any = None) -> tuple[Array, Ints]:
         """(x, states) for one sequence of length n, or for a list of lengths end to end.
 
-        Each call draws afresh, unless a seed is given.
+        Each call draws afresh, unless a seed is given. A model with formulas needs `covariates`,
+        with a row for each row to be drawn.
         """
         offsets = offsets_of(np.atleast_1d(n), name="n")
         if offsets[-1] * self.emission.n_features > MAX_SAMPLE:
             raise ValueError(
                 f"n asks for {offsets[-1]:,} rows; the limit is {MAX_SAMPLE:,} numbers"
             )
-        rng = generator(seed)
-        states = self.dynamics.sample(offsets, rng)
-        return self.emission.sample(states, rng), states
+        return self.sample_like(rows_to_come(offsets, covariates), generator(seed))
+
+    def sample_like(self, data: Data, rng: np.random.Generator) -> tuple[Array, Ints]:
+        """(x, states) for rows with the sequences and the covariates of `data`, in its order."""
+        steps = data.without_leading(self.emission.lags) if self.emission.lags else data
+        states = self.dynamics.sample(steps.offsets, rng, self.dynamics.inputs(steps))
+        states = steps.with_leading(states)
+        return self.emission.sample_given(states, rng, data), states
 
     def sample_posterior(
         self, x: Any, lengths: Any = None, n_paths: int = 1, seed: Seed = None
@@ -193,8 +264,7 @@ class Model(Factor, Inference, Described):
 
     def to_dict(self) -> dict[str, Any]:
         """The parameters under their names, with the family's under "emission"."""
-        own = {name: block.tolist() for name, block in self.dynamics.parameters().items()}
-        return own | self.emission.to_dict()
+        return self.dynamics.to_dict() | self.emission.to_dict()
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write versioned JSON, from which `load_model` gives back exactly this model."""

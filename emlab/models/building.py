@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from emlab.arguments import whole
+from emlab.arguments import check_arguments, whole
 from emlab.data import Data, as_data
 from emlab.data.arrays import Wanted
 from emlab.data.dataset import MAX_STATES
-from emlab.dynamics import Stationary
-from emlab.family import emission_from_dict, family, template_of
+from emlab.dynamics import Logit, Stationary
+from emlab.dynamics.driven import governed_rows
+from emlab.family import emission_from_dict, family
+from emlab.family.registry import template_for
 from emlab.models.base import Model
 from emlab.models.files import read_model_file
 from emlab.models.hmm import HMM
@@ -26,11 +28,18 @@ def model_from_dict(entries: dict[str, Any], columns: Any = None) -> Model:
         raise ValueError(
             f"{absent[0]} is missing; an HMM needs start and transition, and a mixture weights"
         )
-    own = [rest.pop(name) for name in names]
+    own = [_block(name, rest.pop(name)) for name in names]
     emission = emission_from_dict(rest)
     if len(own) == 1:
         return Mixture(own[0], emission, columns)
     return HMM(own[0], own[1], emission, columns)
+
+
+def _block(name: str, value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    check_arguments(Logit, value, f"the logit of {name}")
+    return Logit(**value)
 
 
 def load_model(path: str | PathLike[str]) -> Model:
@@ -70,15 +79,43 @@ def blank_model(
 ) -> Model:
     """A model of the right shape for the data, with uniform probabilities and nothing fitted."""
     count = whole("n_states" if kind == "hmm" else "n_components", n_states, 1, MAX_STATES)
-    template = data.read_by(template_of, emission, count, options)
+    template = template_for(data, emission, count, options)
     uniform = np.full(count, 1 / count)
     if kind == "mixture":
         return Mixture(uniform, template, data.columns)
     return HMM(uniform, np.tile(uniform, (count, 1)), template, data.columns)
 
 
+def with_formulas(blank: Model, data: Data, **formulas: Any) -> Model:
+    """A blank model with a logit for each of start, transition and membership that is given."""
+    formulas = {name: formula for name, formula in formulas.items() if formula is not None}
+    if not formulas:
+        return blank
+    for name, formula in formulas.items():
+        if not isinstance(formula, str):
+            raise ValueError(
+                f'{name} must be a formula, such as "~ depth"; to begin from given probabilities, '
+                "build the model and use run_em"
+            )
+    rows, blocks = blank.prepare(data).data, blank.dynamics.parameters()
+    if isinstance(blank, Mixture):
+        needed, allowed = np.ones(len(rows), bool), blocks["weights"] > 0
+        weights = Logit.blank(formulas["membership"], rows, needed, allowed)
+        return Mixture(weights, blank.emission, blank.columns)
+    chain: dict[str, Any] = blocks | {
+        name: Logit.blank(formula, rows, governed_rows(name, rows), blocks[name] > 0)
+        for name, formula in formulas.items()
+    }
+    return HMM(chain["start"], chain["transition"], blank.emission, blank.columns)
+
+
 def made_stationary(model: Model) -> Model:
     """The model with its start tied to its transitions."""
     if not isinstance(model, HMM):
         raise ValueError("stationary applies to an HMM, not to a mixture; leave it out")
+    if model.dynamics.designs:
+        raise ValueError(
+            "stationary ties the start to transitions that never change, so neither can depend on "
+            "covariates; leave out stationary, or the formula"
+        )
     return model.evolve(dynamics=Stationary.of(model.transition))

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from emlab.chain.logspace import Lattice, row_max
+from emlab.chain.plain import Chain
 from emlab.compute.arrays import Floats, log_or_never
 from emlab.compute.jit import kernel
 from emlab.models.inference import Inference
@@ -42,7 +43,7 @@ class ForwardBackward:
     def expected_transitions(self) -> Floats:
         """The sum of ξ_t over all steps, (K, K), without building ξ."""
         if not len(self.data):
-            return np.zeros(self._transition.shape)
+            return np.zeros(self._square)
         return self.model.expect(self.data).dynamics.transitions
 
     @cached_property
@@ -50,8 +51,9 @@ class ForwardBackward:
         """ξ_t(i, j) = P(i_t = i, i_(t+1) = j | O), (T - 1, K, K)."""
         if self._filter is None:
             return self._lattice.xi
-        xi = np.empty((len(self.gamma) - 1, *self._transition.shape))
-        _pair_up(self._filter[0], self._transition, self._revision, xi)
+        xi = np.empty((len(self.gamma) - 1, *self._square))
+        for stretch in self._chain.stretches(len(self.gamma)):
+            _pair_up(*stretch, self._filter[0], self._revision, xi)
         return xi
 
     @cached_property
@@ -69,16 +71,21 @@ class ForwardBackward:
             return self._lattice.log_beta
         log_beta = np.zeros(self.gamma.shape)
         after = self._log_scales[:0:-1].cumsum()[::-1]
-        log_beta[:-1] = np.log(self._revision @ self._transition.T) + after[:, None]
+        log_beta[:-1] = np.log(self._chain.step_back(self._revision)[:-1]) + after[:, None]
         return log_beta
 
     @property
-    def _transition(self) -> Floats:
-        return self.model.dynamics.as_markov()[1]
+    def _chain(self) -> Chain:
+        return self.model.chain(self.data)
+
+    @property
+    def _square(self) -> tuple[int, int]:
+        return self.gamma.shape[1], self.gamma.shape[1]
 
     @property
     def _is_well_mixed(self) -> bool:
-        if self._transition.min() < _WELL_MIXED or self._filter is None:
+        stretches = self._chain.stretches(len(self.gamma))
+        if any(a.min() < _WELL_MIXED for _, _, a in stretches) or self._filter is None:
             return False
         return bool(self._filter[1].max() < 1 / _WELL_MIXED)
 
@@ -108,16 +115,19 @@ class ForwardBackward:
 
     @cached_property
     def _revision(self) -> Floats:
-        """γ over the prediction, from the second step on. ξ is the filter, times a, times this."""
-        predicted = self._predicted[1:]
+        """γ over the prediction. ξ is the filter, times a, times this."""
+        predicted = self._predicted
         return np.divide(
-            self.gamma[1:], predicted, out=np.zeros(predicted.shape), where=predicted > 1e-300
+            self.gamma, predicted, out=np.zeros(predicted.shape), where=predicted > 1e-300
         )
 
 
 @kernel
-def _pair_up(filtered: Floats, transition: Floats, revision: Floats, xi: Floats) -> None:
-    for t in range(len(xi)):
+def _pair_up(
+    begin: int, end: int, matrices: Floats, filtered: Floats, revision: Floats, xi: Floats
+) -> None:
+    for t in range(max(begin, 1), end):
+        transition = matrices[min(t - begin, len(matrices) - 1)]
         for i in range(len(transition)):
             for j in range(len(transition)):
-                xi[t, i, j] = filtered[t, i] * transition[i, j] * revision[t, j]
+                xi[t - 1, i, j] = filtered[t - 1, i] * transition[i, j] * revision[t, j]

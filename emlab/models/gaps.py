@@ -39,7 +39,7 @@ def _affordable(counts: Floats, dynamics: Dynamics) -> Ints:
     """
     share = min(10 * len(counts), MAX_ABSENT // 2)
     if counts.sum() > max(share, _ALWAYS_AFFORDABLE):
-        memory = _memory(dynamics.as_markov()[1], min(counts.max(), MAX_ABSENT))
+        memory = _memory(dynamics.relaxed().fixed_transition(), min(counts.max(), MAX_ABSENT))
         longest = max(memory, share // max(int((counts > memory).sum()), 1))
         counts = np.minimum(counts, longest + (counts - longest) % _CYCLE)
     if counts.sum() > max(MAX_ABSENT, len(counts)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from emlab.compute.arrays import Floats, Numbers
-from emlab.dynamics import Markov
+from emlab.dynamics import Driven, Logit, Markov
 from emlab.family import Emission
 from emlab.models.base import Model
 from emlab.models.forward_backward import ForwardBackward
@@ -13,29 +13,34 @@ from emlab.models.forward_backward import ForwardBackward
 
 @dataclass(frozen=True, eq=False, init=False)
 class HMM(Model):
-    """λ = (π, A, B): `start` (K,), `transition` (K, K) with a row for each origin, `emission`."""
+    """λ = (π, A, B): `start` (K,), `transition` (K, K) with a row for each origin, `emission`.
 
-    dynamics: Markov
+    A `Logit` in place of the start or the transitions makes them depend on covariates.
+    """
+
+    dynamics: Markov | Driven
 
     kind = "hmm"
 
     def __init__(
         self,
-        start: Numbers,
-        transition: Numbers,
+        start: Numbers | Logit,
+        transition: Numbers | Logit,
         emission: Emission,
         columns: Sequence[str] | None = None,
     ) -> None:
-        super().__init__(Markov(start, transition), emission, columns)  # type: ignore[arg-type]
+        has_logit = isinstance(start, Logit) or isinstance(transition, Logit)
+        kind: Any = Driven if has_logit else Markov
+        super().__init__(kind(start, transition), emission, columns)  # type: ignore[arg-type]
 
     @property
     def start(self) -> Floats:
-        """π (K,)."""
+        """π (K,), or its `Logit`."""
         return self.dynamics.start
 
     @property
     def transition(self) -> Floats:
-        """A (K, K), with a row for each origin."""
+        """A (K, K), with a row for each origin, or its `Logit`."""
         return self.dynamics.transition
 
     def forward_backward(self, x: Any) -> ForwardBackward:

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from emlab.chain.logspace import Lattice
+from emlab.chain.logspace import Lattice, row_max
 from emlab.chain.passes import Posterior, Smoothed
+from emlab.chain.plain import Chain, first_rows
 from emlab.chain.sampling import sample_backward
 from emlab.chain.tables import COUNT, SMOOTH
-from emlab.compute.arrays import Array, Floats, Ints, log_or_never
+from emlab.compute.arrays import Array, Floats, Ints
 from emlab.dynamics import Counts, Dynamics
 from emlab.family import Emission
 from emlab.models.prepared import Densities, Prepared
@@ -49,12 +50,15 @@ class Inference:
     dynamics: Dynamics
     emission: Emission
 
+    def chain(self, data: Prepared) -> Chain:
+        """The start and the transitions at each row."""
+        return self.dynamics.chain(data.inputs)
+
     def lattice(self, data: Prepared) -> Lattice:
         """Every quantity by the plain log-space route."""
-        log_start, log_transition = map(log_or_never, self.dynamics.as_markov())
         weights = np.ones(len(data.offsets) - 1) if data.weights is None else data.weights
         log_density = data.log_density(self.emission)
-        return Lattice(log_start, log_transition, log_density, data.offsets, weights)
+        return Lattice(self.chain(data), log_density, data.offsets, weights)
 
     def possible_lattice(self, data: Prepared) -> Lattice:
         """`lattice`, or an error that names the step at which the data become impossible."""
@@ -78,32 +82,50 @@ class Inference:
 
     def score(self, data: Prepared) -> float:
         """The log-likelihood."""
-        found = self.dynamics.passes().log_likelihood(Densities(data, self.emission))
+        found = self.dynamics.passes(data.inputs).log_likelihood(Densities(data, self.emission))
         if not found.lost:
             return found.log_likelihood
         lost = self._rescue_rows(data, found)
         return self.score(data.take(~lost)) + self.lattice(data.take(lost)).log_likelihood
 
-    def expect(self, data: Prepared, about: Emission | None = None) -> Expectations:
-        """The E-step. The statistics are those that `about` takes, by default the own emission."""
-        emission = about or self.emission
+    def sequence_scores(self, data: Prepared) -> Floats:
+        """Each sequence's log-likelihood, times any weight. A mixture's sequences are its rows."""
+        plain = data.without("weights")
+        found = self.fast_filter(plain) if data.has_neighbours else None
+        if found:
+            by_row = row_max(plain.log_density(self.emission)) - np.log(found[1][:, 0])
+        else:
+            by_row = self.lattice(plain).log_scales
+        units = data.by_row(np.arange(len(data.offsets) - 1))
+        scores = np.bincount(units, by_row, len(data.offsets) - 1).astype(np.float64)
+        if data.weights is None:
+            return scores
+        return np.where(data.weights > 0, scores, 0.0) * data.weights
+
+    def expect(
+        self, data: Prepared, about: Emission | None = None, chain: Dynamics | None = None
+    ) -> Expectations:
+        """The E-step. Its statistics are those that `about` and `chain` take, if they are given."""
+        emission, dynamics = about or self.emission, chain or self.dynamics
 
         def statistics(posterior: Posterior) -> Bundle:
             plain, evaluated = posterior.extra
             of_emission = emission.statistics(plain if about else evaluated, posterior.gamma)
-            return Bundle((self.dynamics.statistics(posterior), of_emission))
+            return Bundle((dynamics.statistics(posterior, data.inputs, not chain), of_emission))
 
-        found = self.dynamics.passes().smooth(Densities(data, self.emission), statistics, COUNT)
+        found = self.dynamics.passes(data.inputs).smooth(
+            Densities(data, self.emission), statistics, COUNT
+        )
         if not found.lost:
             return Expectations(found.log_likelihood, *found.result)
         lost = self._rescue_rows(data, found)
         subset, lattice = self._rescue(data, lost)
         exact = Expectations(
             lattice.log_likelihood,
-            Counts(lattice.expected_starts, lattice.expected_transitions),
+            dynamics.exact_statistics(lattice, subset.inputs),
             subset.statistics(emission, lattice.gamma),
         )
-        return exact if lost.all() else exact + self.expect(data.take(~lost), about)
+        return exact if lost.all() else exact + self.expect(data.take(~lost), about, chain)
 
     def scored_posterior(self, data: Prepared) -> tuple[float, Floats]:
         """The log-likelihood and γ (N, K) of unweighted data, from one pass."""
@@ -112,7 +134,9 @@ class Inference:
         def keep(posterior: Posterior) -> None:
             posterior.segment.unpack(posterior.gamma, gamma)
 
-        found = self.dynamics.passes().smooth(Densities(data, self.emission), keep, SMOOTH)
+        found = self.dynamics.passes(data.inputs).smooth(
+            Densities(data, self.emission), keep, SMOOTH
+        )
         if not found.lost:
             return found.log_likelihood, gamma
         lost = self._rescue_rows(data, found)
@@ -127,7 +151,7 @@ class Inference:
     def scored_path(self, data: Prepared) -> tuple[float, Ints]:
         """log P(x, path) and the most probable path, from one pass. Weights play no part."""
         data, path = data.without("weights"), np.empty(len(data), np.int64)
-        score = self.dynamics.passes().best_path(Densities(data, self.emission), path)
+        score = self.dynamics.passes(data.inputs).best_path(Densities(data, self.emission), path)
         if score == -np.inf:
             self.possible_lattice(data)  # It raises the error that says where.
         return score, path
@@ -135,7 +159,11 @@ class Inference:
     def fast_filter(self, data: Prepared) -> tuple[Floats, Floats] | None:
         """`filtered` of unweighted data, and a chain's normalisers; None if they need log space."""
         out = np.empty((len(data), self.emission.n_states)), np.empty((len(data), 1))
-        return out if self.dynamics.passes().filter(Densities(data, self.emission), *out) else None
+        return (
+            out
+            if self.dynamics.passes(data.inputs).filter(Densities(data, self.emission), *out)
+            else None
+        )
 
     def filtered(self, data: Prepared) -> Floats:
         """P(state | the observations up to it), (N, K). Weights play no part."""
@@ -145,13 +173,17 @@ class Inference:
 
     def posterior_paths(self, data: Prepared, count: int, rng: np.random.Generator) -> Ints:
         """Paths drawn from P(path | the data), (count, N)."""
-        data, transition = data.without("weights"), self.dynamics.as_markov()[1]
+        data, chain = data.without("weights"), self.chain(data)
         if found := self.fast_filter(data):
-            return sample_backward(found[0], transition, False, data.offsets, count, rng)
+            return sample_backward(found[0], chain, False, data.offsets, count, rng)
         log_filtered = self.possible_lattice(data).log_filtered
-        return sample_backward(
-            log_filtered, log_or_never(transition), True, data.offsets, count, rng
-        )
+        return sample_backward(log_filtered, chain, True, data.offsets, count, rng)
+
+    def expected_log_path(self, data: Prepared, counts: Counts, other: Inference) -> float:
+        """The chain's term of Q(other, self), given the counts of this model's E-step."""
+        if not data.inputs:
+            return other.dynamics.q(counts)
+        return self.lattice(data).expected_log_path(other.chain(data))
 
     def predicted(self, data: Prepared) -> Floats:
         """P(state | the observations before it), (N, K)."""
@@ -159,9 +191,10 @@ class Inference:
 
     def one_step_on(self, data: Prepared, filtered: Floats | None) -> Floats:
         """`predicted`, given `filtered`, which is of no use where each row stands alone."""
-        start, transition = self.dynamics.as_markov()
-        predicted = np.empty((len(data), len(start)))
-        if filtered is not None:
-            np.matmul(filtered[:-1], transition, out=predicted[1:])
-        predicted[data.offsets[:-1][np.diff(data.offsets) > 0]] = start
+        chain, firsts = self.chain(data), first_rows(data.offsets)
+        if filtered is None:
+            predicted = np.empty((len(data), self.emission.n_states))
+        else:
+            predicted = chain.step_on(filtered)
+        predicted[firsts] = chain.start(firsts)
         return predicted

@@ -18,6 +18,8 @@ from emlab.data import Data
 from emlab.data.dataset import check_states
 from emlab.data.resolution import Resolution
 from emlab.data.values import Encoded
+from emlab.dynamics import Dynamics
+from emlab.dynamics.inputs import Inputs
 from emlab.family import Emission
 from emlab.parameters.statistics import add_up
 
@@ -49,6 +51,7 @@ class Prepared:
     encoded: Encoded
     has_neighbours: bool  # False where each row stands alone, as in a mixture.
     keep: bool = False  # Whether segments stay laid out for the next pass.
+    inputs: Inputs = field(default_factory=dict)  # The chain's. The emission's are in `encoded`.
     _kept: dict[int, _LaidOut] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -64,6 +67,23 @@ class Prepared:
                 )
         check_states(data, emission.n_states)
         return cls(data, emission, encoded, has_neighbours, keep)
+
+    def with_inputs(self, dynamics: Dynamics) -> Self:
+        """With what the emission and the chain read beside the observations.
+
+        The rows that only supply the first lags are left out, so that the chain starts after them.
+        """
+        prepared, encoded = self, self.emission.with_inputs(self.data, self.encoded)
+        if encoded is not self.encoded:
+            prepared = replace(self, encoded=encoded)
+        if self.emission.lags:
+            data = self.data.without_leading(self.emission.lags)
+            prepared = prepared._at(data.kept, data)
+            missing = bool(np.isnan(prepared.values).any())
+            prepared.encoded = prepared.encoded._replace(missing=missing)
+        if inputs := dynamics.inputs(prepared.data):
+            prepared = replace(prepared, inputs=inputs)
+        return prepared
 
     def __len__(self) -> int:
         return len(self.encoded.values)
@@ -91,8 +111,24 @@ class Prepared:
     @cached
     def segments(self) -> list[Segment]:
         emission = self.emission
-        shape = emission.n_states, emission.n_features, self.n_sums
-        return cut(self.data.offsets, *shape, self.has_neighbours)
+        size, n_columns = emission.n_states, self.n_columns
+        if self.inputs:  # A segment then holds probabilities and counts for each of its rows.
+            n_columns += 3 * size * (size if self.has_neighbours else 1)
+        return cut(self.data.offsets, size, n_columns, self.n_sums, self.has_neighbours)
+
+    @property
+    def n_columns(self) -> int:
+        """The number of rows that `pack` fills: the observations', and then any inputs'."""
+        inputs = self.encoded.inputs
+        return self.values.shape[1] + (0 if inputs is None else inputs.rows.shape[1])
+
+    def pack(self, segment: Segment, out: Floats) -> Floats:
+        """Fill `out` with a segment's columns, as the emission's `features` takes them."""
+        if self.encoded.inputs is None:
+            return segment.pack(self.values, out)
+        segment.pack(self.values, out[: self.values.shape[1]])
+        segment.pack(self.encoded.inputs.rows, out[self.values.shape[1] :])
+        return out
 
     @cached
     def n_sums(self) -> int:
@@ -132,7 +168,7 @@ class Prepared:
             segment.mark(data.offsets, _UNWEIGHTED, marks, weight)
         else:
             segment.mark(self.offsets, data.weights, marks, weight)
-        columns = segment.pack(self.values, buffer("columns", self.values.shape[1]))
+        columns = self.pack(segment, buffer("columns", self.n_columns))
         states = None if data.states is None else segment.pack(data.states, buffer("states", 1))
         laid_out = _LaidOut(marks, weight, self.emission.features(columns, self.encoded), states)
         if self.keep:
@@ -174,14 +210,22 @@ class Prepared:
         data = self.data
         if not self.has_neighbours:  # Then the weights go by row, whatever the sequences are.
             data = data.evolve(offsets=np.array([0, len(data)]))
-        taken = data.take(rows)
-        values = taken.values if self.values is data.values else self.values[rows]
-        return replace(self, data=taken, encoded=self.encoded._replace(values=values))
+        return self._at(rows, data.take(rows))
+
+    def _at(self, rows: Array, data: Data) -> Self:
+        """These rows of all that was worked out, beside the `data` that has only them."""
+        encoded = self.encoded
+        values = data.values if encoded.values is self.data.values else encoded.values[rows]
+        regressors = None if encoded.inputs is None else encoded.inputs.take(rows)
+        inputs = {name: predictors.take(rows) for name, predictors in self.inputs.items()}
+        encoded = encoded._replace(values=values, inputs=regressors)
+        return replace(self, data=data, encoded=encoded, inputs=inputs)
 
     def without_absent(self) -> Self:
         """Only the rows that were given, to go with results from `Data.at_given_rows`."""
-        encoded = self.encoded._replace(values=self.data.at_given_rows(self.values))
-        return replace(self, data=self.data.without_absent(), encoded=encoded)
+        if self.data.absent is None:
+            return self
+        return self._at(~self.data.absent, self.data.without_absent())
 
     def counted(self) -> Self:
         """Without the units whose weight is zero."""

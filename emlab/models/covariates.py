@@ -1,0 +1,57 @@
+"""Covariates that come without observations, or in one frame with them."""
+
+from typing import Any
+
+import numpy as np
+
+from emlab.chain.plain import at_each
+from emlab.compute.arrays import Floats, Ints
+from emlab.data import Data
+from emlab.data.arrays import Observed
+from emlab.data.frames import read_covariates
+from emlab.dynamics import Dynamics, Logit
+
+
+def rows_to_come(offsets: Ints, covariates: Any) -> Data:
+    """Sequences with these bounds whose observations are still to be drawn or forecast."""
+    n_rows = int(offsets[-1])
+    data = Data(Observed(np.empty((n_rows, 0)), offsets, None, None))
+    if covariates is None:
+        return data
+    frame = read_covariates(covariates, _count_rows(covariates))
+    if len(frame) != n_rows:
+        raise ValueError(
+            f"covariates has {len(frame):,} rows; give it {n_rows:,}, one for each row to come"
+        )
+    return data.evolve(covariates=frame, index=frame.index)
+
+
+def _count_rows(covariates: Any) -> int:
+    columns = list(covariates.values()) if isinstance(covariates, dict) else [covariates]
+    return max((len(column) for column in columns if np.ndim(column)), default=1)
+
+
+def probabilities_at(dynamics: Dynamics, name: str, covariates: Any, copy: bool = True) -> Floats:
+    """The "start" (n, K) or the "transition" (n, K, K) at each row of a frame or a `Data`."""
+    data = covariates
+    if not isinstance(covariates, Data):
+        data = rows_to_come(np.array([0, _count_rows(covariates)]), covariates)
+    block, rows = (
+        getattr(dynamics, name if dynamics.has_memory else "weights"),
+        np.arange(len(data)),
+    )
+    if isinstance(block, Logit):
+        predictors = block.predictors(data, np.ones(len(data), bool))
+        found = np.exp(block.log_probabilities(predictors, rows))
+    else:
+        found = at_each(rows, block)
+    if name == "transition" and not dynamics.has_memory:  # Then every origin has the weights.
+        found = np.broadcast_to(found[:, None], (*found.shape, found.shape[1]))
+    return data.in_given_order(np.array(found)) if copy else found
+
+
+def with_covariates_apart(frame: Any, lengths: Any, columns: tuple[str, ...]) -> tuple[Any, Any]:
+    """(x, lengths), where a frame that has other columns beside the observed ones is a `Data`."""
+    if frame.ndim == 2 and set(columns) < set(frame.columns):
+        return Data(frame, lengths, columns=columns), None
+    return frame, lengths
