@@ -119,7 +119,7 @@ class Independent(Nested):
         )
 
     def encode(self, raw: Raw) -> Encoded:
-        values, missing, highest = zip(
+        values, missing, highest, _ = zip(
             *(_placed(part.encode, raw, span) for part, span in self.spans()), strict=True
         )
         return Encoded(np.hstack(values), any(missing), max(highest))
