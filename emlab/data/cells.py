@@ -34,14 +34,28 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell.strip()) for pattern in _NUMBER.values())
 
 
+def is_amount(cell: str) -> bool:
+    """Whether the text is a number, perhaps with a sign such as $ or %, or a truth value."""
+    return is_number(_SIGN.sub("", cell)) or cell.lower() in ("true", "false")
+
+
 def _missing(sheet: Sheet) -> frozenset[str]:
     return MISSING | {text.strip().lower() for text in sheet.style.missing}
 
 
 def numbers(sheet: Sheet, column: int, peers: Sequence[int] = ()) -> np.ndarray:
     """float64, with NaN for a missing value. `peers` are columns known to hold numbers too."""
+    return read_numbers(sheet, column, number_cells(sheet, column), peers)
+
+
+def number_cells(sheet: Sheet, column: int) -> list[str]:
+    """The cells without padding, and empty where they stand for a missing number."""
     words = _missing(sheet) | {"none"}
-    cells = ["" if cell.lower() in words else cell for cell in sheet.stripped(column)]
+    return ["" if cell.lower() in words else cell for cell in sheet.stripped(column)]
+
+
+def read_numbers(sheet: Sheet, column: int, cells: list[str], peers: Sequence[int]) -> np.ndarray:
+    """`numbers`, from the column's `number_cells`."""
     if all(cell.lower() in ("true", "false", "") for cell in cells):
         cells = [cell and str(int(cell.lower() == "true")) for cell in cells]
     characters = "".join(set("".join(cells)))
@@ -49,7 +63,9 @@ def numbers(sheet: Sheet, column: int, peers: Sequence[int] = ()) -> np.ndarray:
         cells = _without_sign(sheet, column, cells)
     mark = sheet.style.decimal or _decimal_mark(sheet, column, cells, characters, peers)
     values = _parse(sheet, column, cells, characters, mark)
-    codes = [float(w.replace(",", ".")) for w in words if re.fullmatch(r"-?\d+[.,]?\d*", w)]
+    codes = [
+        float(w.replace(",", ".")) for w in _missing(sheet) if re.fullmatch(r"-?\d+[.,]?\d*", w)
+    ]
     return np.where(np.isin(values, codes), np.nan, values)  # -999 also stands for -999.0
 
 
@@ -141,14 +157,28 @@ def _label(cell: str) -> str:
     return re.split("[.,]", text)[0] if _WHOLE.fullmatch(text) else text
 
 
+def label_cells(sheet: Sheet, column: int) -> np.ndarray:
+    """Each row's label as text, or None if it is missing."""
+    codes, written = pd.factorize(sheet.cells[:, column])
+    words = _missing(sheet)
+    found = [None if text.lower() in words else text for text in map(_label, written)]
+    return np.array(found, object)[codes]
+
+
 def labels(
-    sheet: Sheet, column: int, alphabet: Sequence[Any] | None = None, gaps: bool = True
+    sheet: Sheet,
+    column: int,
+    alphabet: Sequence[Any] | None = None,
+    gaps: bool = True,
+    remedy: str | None = None,
 ) -> tuple[np.ndarray, tuple[Any, ...]]:
     """Each row's index among the labels, -1 if it is missing; and the labels.
 
     Without an `alphabet` they are sorted, and are integers if all are. Without `gaps`, NA is a
-    label like any other and only an empty cell is missing.
+    label like any other and only an empty cell is missing. `remedy` ends the message about labels
+    that are nearly the same; by default it offers to list the symbols.
     """
+    remedy = sheet.style.list_symbols if remedy is None else remedy
     codes, written = pd.factorize(sheet.cells[:, column])
     texts = [_label(cell) for cell in written]
     words = _missing(sheet) if gaps else {""}
@@ -161,7 +191,7 @@ def labels(
         spellings: dict[str, str] = {}
         for text in found:
             if (other := spellings.setdefault(folded(text).rstrip(".") or text, text)) != text:
-                first, remedy = sheet.cite(row_of(other), column), sheet.style.list_symbols
+                first = sheet.cite(row_of(other), column)
                 problem = f"is nearly the same as {first}; spell them alike{remedy}"
                 raise sheet.error(row_of(text), column, problem)
         whole = all(_WHOLE.fullmatch(text) and text != "-0" for text in found)

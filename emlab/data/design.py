@@ -22,6 +22,7 @@ from emlab.data.formulas.factors import (
 )
 from emlab.data.formulas.grammar import Column
 from emlab.data.formulas.terms import Formula, Product, full_rank_products, read_formula
+from emlab.data.sheet import folded
 
 
 @dataclass(frozen=True)
@@ -191,7 +192,7 @@ def _check_left_side(formula: str, parsed: Formula, data: Data) -> None:
     if data.columns is None:
         suits = not set(parsed.left) & set(covariate_names(data))
     else:
-        suits = set(parsed.left) == set(data.columns)
+        suits = set(map(folded, parsed.left)) == set(map(folded, data.columns))
     if parsed.left and not suits:
         observed = list(data.columns) if data.columns else "those of x"
         raise ValueError(

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -11,10 +11,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from emlab.arguments import did_you_mean
 from emlab.data import cells
 from emlab.data.arrays import offsets_of
 from emlab.data.clock import read_step
 from emlab.data.dataset import Data
+from emlab.data.file_covariates import FileCovariates
 from emlab.data.frames import group_rows
 from emlab.data.rows import read_sheet
 from emlab.data.sheet import Sheet, Style, TableError, folded
@@ -38,11 +40,50 @@ class DataFile:
     rows: np.ndarray  # (N,): each observation's row of the sheet
     times: np.ndarray | None  # (N,) numbers or datetime64, as far as the file leaves no doubt
     notes: tuple[str, ...]  # what a user should know about how the file was read
+    role_columns: tuple[int, ...] = ()  # the places of the sequence's and the time's columns
+    covariates: pd.DataFrame | None = None  # see `with_covariates`
+    roles: pd.DataFrame | None = None  # those of the role columns that were asked for as covariates
 
     @property
     def names(self) -> list[str]:
         """The observed columns, as the file spells them."""
         return [self.sheet.header[column] for column in self.columns]
+
+    @property
+    def role_names(self) -> list[str]:
+        """The columns that give the sequence and the time."""
+        return [self.sheet.header[column] for column in self.role_columns]
+
+    @property
+    def other_names(self) -> list[str]:
+        """The named columns that are neither observed nor in a role."""
+        used = {*self.columns, *self.role_columns}
+        return [name for i, name in enumerate(self.sheet.header) if name and i not in used]
+
+    @property
+    def file_covariates(self) -> FileCovariates:
+        """What reads this file's covariates, and names their cells."""
+        kinds = zip(self.columns, self.alphabets, strict=True)
+        return FileCovariates(self.sheet, tuple(i for i, alphabet in kinds if alphabet is None))
+
+    def with_covariates(self, names: Sequence[str]) -> "DataFile":
+        """With these columns read too, as numbers or else as labels."""
+        header, wanted = self.sheet.header, set(map(folded, names))
+        for name in names:
+            if folded(name) not in map(folded, header):
+                advice = did_you_mean(name, header) or f"It has {', '.join(header[:20])}."
+                raise TableError(
+                    f"{self.sheet.path} has no column {name!r}, which a formula reads. {advice}"
+                )
+        places = [i for i, name in enumerate(header) if folded(name) in wanted]
+        roles = [i for i in places if i in self.role_columns]
+        others = [i for i in places if i not in self.role_columns and i not in self.columns]
+        read = self.file_covariates.frame
+        return replace(
+            self,
+            covariates=read(others, self.rows) if others else None,
+            roles=read(roles, self.rows) if roles else None,
+        )
 
     def frame(self) -> pd.DataFrame:
         """The observed columns under their names, with symbols as categoricals."""
@@ -57,8 +98,8 @@ class DataFile:
     def data(self, **beside: Any) -> Data:
         """As the engine takes it. `beside` are arguments of `Data`, in the order of `x`."""
         positions = self.rows if (np.diff(self.rows) != 1).any() else None
-        data = Data(self.frame(), self.lengths, **beside)
-        return data.evolve(times=self.times, positions=positions, origin=self)
+        data = Data(self.frame(), self.lengths, covariates=self.covariates, **beside)
+        return data.evolve(times=self.times, roles=self.roles, positions=positions, origin=self)
 
     def error(self, row: int, column: int, problem: str) -> TableError:
         """The error that names the line and the column of an entry of `x`."""
@@ -109,23 +150,7 @@ def read_data(
     file = read_file(path, names, sequence, kinds, time=time, step=step, style=style)
     if file.notes:
         warnings.warn(f"{path}: {' '.join(file.notes)}", stacklevel=2)
-    sheet = file.sheet
-    used = {*file.columns, *(sheet.position(name) for name in (sequence, time) if name)}
-    numeric = [column for column, kind in zip(file.columns, kinds, strict=True) if not kind]
-    others = {
-        name: _covariate(sheet, i, numeric)[file.rows]
-        for i, name in enumerate(sheet.header)
-        if name and i not in used
-    }
-    return file.data(covariates=others or None, step=step)
-
-
-def _covariate(sheet: Sheet, column: int, peers: Sequence[int]) -> np.ndarray:
-    """Numbers if the whole column reads as numbers in only one way; else its text as written."""
-    try:
-        return cells.numbers(sheet, column, peers)
-    except TableError:
-        return np.array([cell.strip() or None for cell in sheet.cells[:, column]], object)
+    return file.with_covariates([*file.other_names, *file.role_names]).data(step=step)
 
 
 def read_file(
@@ -182,7 +207,8 @@ def read_file(
         times, remarks = read_times(sheet, sheet.position(time), rows, offsets_of(lengths), step)
         notes += remarks
     alphabets = tuple(alphabet for _, alphabet in read)
-    return DataFile(sheet, observed, x[rows], alphabets, lengths, rows, times, tuple(notes))
+    roles = tuple(sheet.position(name) for name in (sequence, time) if name)
+    return DataFile(sheet, observed, x[rows], alphabets, lengths, rows, times, tuple(notes), roles)
 
 
 def _observations(

@@ -1,5 +1,6 @@
 """The value of an expression in each row, with formulaic's scalings, polynomials and splines."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ def value_of(node: Node, rows: Covariates, learned: Learned) -> Floats:
 
 def _finite(node: Node, rows: Covariates, learned: Learned) -> Floats:
     values = _value(node, rows, learned)
+    if np.ndim(values) == 0:
+        values = np.full(len(rows), values)
     if isinstance(node, Call) and not np.isfinite(values).all():
         at = int(np.argwhere(~np.isfinite(values))[0, 0])
         raise _error(node, rows, at, f"{node.text} is not a finite number there")
@@ -34,12 +37,13 @@ def _error(call: Call, rows: Covariates, at: int, problem: str) -> ValueError:
     return rows.error(names[0], at, problem) if names else ValueError(problem)
 
 
-def _value(node: Node, rows: Covariates, learned: Learned) -> Floats:
+def _value(node: Node, rows: Covariates, learned: Learned) -> Any:
+    """An array, or one number for all rows. It is NaN wherever anything in it is undefined."""
     match node:
         case Column(name):
             return rows.numbers(name)
         case Constant(number):
-            return np.full(len(rows), number)
+            return np.float64(number)
         case Call(function, (Column(name), Constant(str() as label))):
             same = rows.equals(name, label)
             return same if function == "equal" else 1 - same
@@ -47,17 +51,14 @@ def _value(node: Node, rows: Covariates, learned: Learned) -> Floats:
             chosen = _finite(condition, rows, learned) != 0
             return np.where(chosen, *(_value(branch, rows, learned) for branch in branches))
         case Call(function, arguments) if function in ROW_WISE:
-            # A comparison would hide an undefined argument; arithmetic passes it on.
-            result = getattr(np, function)(
-                *(values := [_value(a, rows, learned) for a in arguments])
-            )
-            undefined = np.logical_or.reduce([np.isnan(value) for value in values])
-            return np.where(undefined, np.nan, result)
+            values = [_value(argument, rows, learned) for argument in arguments]
+            undefined = functools.reduce(np.logical_or, map(np.isnan, values))
+            return np.where(undefined, np.nan, getattr(np, function)(*values))
     x = _finite(node.arguments[0], rows, learned)
     if node.text not in learned:
         learned[node.text] = _learn(node, x)
     _check_range(node, x, rows, learned[node.text])
-    return transform(node, x, learned[node.text])
+    return _formulaic(node, x, _with_arrays(learned[node.text]))
 
 
 def needs_data(call: Call) -> bool:
@@ -139,13 +140,25 @@ def _check_range(call: Call, x: Floats, rows: Covariates, state: dict[str, Any])
         raise _error(call, rows, int(outside.argmax()), problem)
 
 
-def transform(call: Call, x: Floats, state: dict[str, Any]) -> Floats:
-    """A scaling (n,) or a basis (n, columns) of x, with what it learned."""
-    arrays = {name: np.array(value) for name, value in state.items() if isinstance(value, list)}
-    return _formulaic(call, x, state | arrays)
+def width_of(call: Call, learned: Learned) -> int:
+    """How many columns a call makes. What it learned may come from a file, so that is checked."""
+    state = learned[call.text]
+    longest = 2 * (MAX_DF + MAX_DEGREE)
+    if all(np.size(value) <= longest for value in state.values()):
+        arrays = _with_arrays(state)
+        with np.errstate(all="ignore"):
+            trial = _formulaic(call, np.array([state.get("lower_bound", 0.0)], float), arrays)
+        if arrays.keys() == state.keys():  # Or it had to learn something anew.
+            return int(trial.size)
+    raise LookupError(call.text)
+
+
+def _with_arrays(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: np.array(v, float) if isinstance(v, list) else v for name, v in state.items()}
 
 
 def _formulaic(call: Call, x: Floats, state: dict[str, Any]) -> Floats:
+    """A scaling (n,) or a basis (n, columns) of x. What `state` lacks is learned, and added."""
     from formulaic.transforms import TRANSFORMS
 
     result = TRANSFORMS[call.function](x, **call.options, _state=state)

@@ -7,7 +7,14 @@ import numpy as np
 
 from emlab.compute.arrays import Floats
 from emlab.data.dataset import Data
-from emlab.data.formulas.arithmetic import Learned, check_options, needs_data, transform, value_of
+from emlab.data.formulas.arithmetic import (
+    MAX_DEGREE,
+    Learned,
+    check_options,
+    needs_data,
+    value_of,
+    width_of,
+)
 from emlab.data.formulas.covariates import Covariates, Label, places_among
 from emlab.data.formulas.grammar import (
     BASES,
@@ -31,8 +38,7 @@ class Numbers:
         self._suffixes = [""]
         self.spans_intercept = False  # Whether its columns sum to one.
         if isinstance(node, Call) and node.function in BASES:
-            state = learned[node.text]
-            width = transform(node, np.array([state.get("lower_bound", 0.0)]), state).shape[1]
+            width = width_of(node, learned)
             is_whole = bool(node.options.get("include_intercept"))
             first = 0 if is_whole or node.options.get("raw") else 1  # As formulaic numbers them.
             self._suffixes = [f"[{first + column}]" for column in range(width)]
@@ -60,6 +66,8 @@ class Categories:
         options = node.options if isinstance(node, Call) else {}
         self._kind, reference = options.get("contrasts", ("treatment", None))
         _check_levels(name, self.levels)
+        if self._kind == "poly" and len(self.levels) > MAX_DEGREE + 1:
+            raise ValueError(f"in {name}, Poly takes at most {MAX_DEGREE + 1} categories")
         self._reference = 0 if reference is None else places_among([reference], self.levels)[0]
         if self._reference < 0:
             raise ValueError(
@@ -165,6 +173,7 @@ def factor_of(name: str, node: Node, learned: Learned) -> Numbers | Categories:
     """The factor, given what it has learned."""
     for call in learning_calls(node):
         check_options(call)
+        width_of(call, learned)
     if _is_marked_categorical(node) or (isinstance(node, Column) and name in learned):
         return Categories(name, node, learned)
     return Numbers(name, node, learned)
