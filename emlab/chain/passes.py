@@ -92,7 +92,7 @@ class ChainPasses(NamedTuple):
     def log_likelihood(self, source: Source) -> Smoothed:
         """From the forward sweep alone, if that can vouch for it."""
         if not self.is_sparse():
-            log_likelihood, is_exact = self._forward(source, FLOOR, None)
+            log_likelihood, is_exact = self.forward(source, FLOOR, None)
             if is_exact:
                 return Smoothed(log_likelihood, None, [])
         return self.smooth(source, lambda posterior: None, BACKWARD)
@@ -104,14 +104,14 @@ class ChainPasses(NamedTuple):
         multiplies the probability of every invented path by at least 1 / NEGLIGIBLE. So if the
         likelihood up to each row does not even double, those paths were negligible.
         """
-        if self._forward(source, FLOOR, Filtered(out, normalisers))[1]:
+        if self.forward(source, FLOOR, Filtered(out, normalisers))[1]:
             return True
         again = np.empty_like(normalisers)
-        self._forward(source, _HIGHER_FLOOR, Filtered(None, again))
+        self.forward(source, _HIGHER_FLOOR, Filtered(None, again))
         # The sum bounds the log of the ratio of the two likelihoods, up to any row.
         return bool(np.abs(np.divide(normalisers, again, out=again) - 1).sum() < math.log(2))
 
-    def _forward(self, source: Source, floor: float, out: Filtered | None) -> tuple[float, bool]:
+    def forward(self, source: Source, floor: float, out: Filtered | None) -> tuple[float, bool]:
         """The log-likelihood, and whether the floors were too low to change any prediction."""
 
         def solve(index: int, ends: Ends) -> scaled.Outcome:

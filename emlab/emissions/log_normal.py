@@ -1,5 +1,6 @@
 """Independent columns whose logarithms are normal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -81,6 +82,16 @@ class LogNormal(Emission):
     def log_density(self, features: _Logs, out: Floats) -> None:
         self._normal.log_density(features.normal, out)
         out -= features.total
+
+    def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
+        logs, total = aligned(*columns.shape), np.empty(columns.shape[1])
+        features, ones = _Logs(self._normal.features(logs, data), total), np.ones(len(logs))
+
+        def fill() -> None:
+            ones.dot(np.log(columns, logs), total)
+            self.log_density(features, out)
+
+        return fill
 
     def statistics(self, features: _Logs, gamma: Floats) -> Moments:
         return self._normal.statistics(features.normal, gamma)

@@ -1,6 +1,6 @@
 """A mixture in each state, of any other family. With Gaussian components this is the GMM-HMM."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -139,9 +139,23 @@ class MixtureEmission(Nested):
     def evaluate(self, features: _Features, out: Floats) -> _Features:
         posteriors = aligned(self.mixing.size, out.shape[1])
         inner = self.components.evaluate(features.inner, posteriors)
+        self._mix(posteriors, out)
+        return _Features(inner, posteriors)
+
+    def _mix(self, posteriors: Floats, out: Floats) -> None:
+        """Turn the components' log-densities into their posteriors, and fill in the states'."""
         out.fill(1.0)
         responsibilities(self._log_mixing, posteriors, out, out)
-        return _Features(inner, posteriors)
+
+    def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
+        posteriors = aligned(self.mixing.size, out.shape[1])
+        of_components = self.components.bound_density(columns, data, posteriors)
+
+        def fill() -> None:
+            of_components()
+            self._mix(posteriors, out)
+
+        return fill
 
     def statistics(self, features: _Features, gamma: Floats) -> Bundle:
         """The weight of each component (K, M), and their statistics. It uses up the posteriors."""

@@ -136,6 +136,13 @@ class Emission(Factor, Described, ABC):
         self.log_density(features, out)
         return features
 
+    def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
+        """A call that fills out (K, 8) for whatever `columns` (D, 8) then hold, with no gaps.
+
+        A stream makes it for every row, so a family may bind its buffers here, once.
+        """
+        return lambda: self.log_density(self.features(columns, data), out)
+
     def evaluate_scaled(self, features: Any, floor: float, out: Floats, shift: Floats) -> Any:
         """`evaluate` and then `exponentiate`. A family may know a shorter way to the same end."""
         evaluated = self.evaluate(features, out)

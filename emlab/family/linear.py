@@ -1,6 +1,7 @@
 """Exponential families, whose log-density and statistics are each one matrix product."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +73,20 @@ class LinearFamily(Emission):
         product(matrix, full_bands(*matrix.shape), features.rows, out)
         if zeros:
             out[out < 1e-30 * _NEVER] = -np.inf
+
+    def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
+        terms = self.features(columns, data)
+        if not isinstance(terms, Terms):  # The subclass has features of its own.
+            return super().bound_density(columns, data, out)
+        sufficient = terms.rows[: self.n_sufficient * len(columns)].reshape(-1, *columns.shape)
+        log_base = terms.rows[-1]
+
+        def fill() -> None:
+            self.sufficient(columns, sufficient)
+            self.log_base(columns, log_base)
+            self.log_density(terms, out)
+
+        return fill
 
     def statistics(self, features: Terms, gamma: Floats) -> Floats:
         """(S + 1, K, D): the weighted sum of each T_s, and then of the weights where observed."""

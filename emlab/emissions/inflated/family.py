@@ -1,6 +1,6 @@
 """A column of another family, with a point mass at zero, and for proportions at one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -165,8 +165,7 @@ class Inflated(Nested):
 
     def evaluate(self, features: _Features, out: Floats) -> _Features:
         inner, n_points = self.base.evaluate(features.inner, out), len(self.points)
-        log_shares, from_base = np.zeros((2, self.n_states, LANES))
-        log_shares[:, : n_points + 1] = log_or_never(self.shares)
+        log_shares, from_base = self._log_shares(), np.zeros((self.n_states, LANES))
         from_base[:, n_points] = 1.0
         if features.first_zero is not None:
             drawn = log_shares[:, n_points] + out[:, features.first_zero]
@@ -174,6 +173,28 @@ class Inflated(Nested):
             from_base[:, 0] = np.exp(drawn - np.maximum(log_shares[:, 0], -1e300))
         kernels.add_shares(log_shares, features.codes[None], n_points, out)
         return features._replace(inner=inner, from_base=from_base)
+
+    def _log_shares(self) -> Floats:
+        """A new table (K, LANES), with a column for each code."""
+        log_shares = np.zeros((self.n_states, LANES))
+        log_shares[:, : self.shares.shape[1]] = log_or_never(self.shares)
+        return log_shares
+
+    def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
+        points, log_shares, row = self.points, self._log_shares(), columns[0]
+        codes = np.full(columns.shape, len(points), np.int32)
+        of_any = super().bound_density(columns, data, out)
+        with np.errstate(divide="ignore"):  # The columns may hold a point now.
+            of_base = self.base.bound_density(columns, data, out)
+
+        def fill() -> None:
+            if set(row.tolist()).isdisjoint(points):
+                of_base()
+                kernels.add_shares(log_shares, codes, len(points), out)
+            else:
+                of_any()
+
+        return fill
 
     def statistics(self, features: _Features, gamma: Floats) -> Bundle:
         """The weight of each column of `shares`, and the base's statistics."""

@@ -1,12 +1,13 @@
 """Independent counts that vary more than Poisson ones."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Numbers, scratch
+from emlab.compute.arrays import Numbers, aligned, scratch
 from emlab.compute.lanes import LANES
 from emlab.emissions.negative_binomial import kernels
 from emlab.emissions.negative_binomial.histograms import (
@@ -85,6 +86,18 @@ class NegativeBinomial(Emission):
 
     def log_density(self, features: Support, out: Floats) -> None:
         look_up(self._table(features.values, features.owners), features, out)
+
+    def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
+        """Eight observations are their own table: a vector of values for each column."""
+        values, owners = columns.reshape(1, -1), np.arange(len(columns))
+        table = aligned(self.n_states, values.size)
+        by_column = table.reshape(self.n_states, *columns.shape)
+
+        def fill() -> None:
+            kernels.log_probabilities(values, owners, self.means, self.dispersions, table)
+            np.add.reduce(by_column, 1, out=out)
+
+        return fill
 
     def statistics(self, features: Support, gamma: Floats) -> Histogram:
         """The weight of each distinct count, since no fixed set of sums determines a dispersion."""

@@ -14,6 +14,7 @@ from emlab.compute.lanes import LANES, load, splat, store
 from emlab.family import Array, Floats, Ints
 
 _CHUNK = 128  # Columns transposed at a time.
+_FEW_VECTORS = 63  # A histogram with no more is not worth merging.
 
 
 class Support(NamedTuple):
@@ -32,7 +33,22 @@ class Histogram(NamedTuple):
     weights: Floats  # (K, V)
 
     def __add__(self, other: Any) -> "Histogram":
-        return Histogram._make(map(np.hstack, zip(self, other, strict=True)))
+        joined = Histogram._make(map(np.hstack, zip(self, other, strict=True)))
+        # Merging whenever the size passes a power of two keeps a long sum from growing for ever.
+        before, after = max(len(self.owners), len(other.owners)), len(joined.owners)
+        has_doubled = after > _FEW_VECTORS and after.bit_length() > before.bit_length()
+        return joined._merged() if has_doubled else joined
+
+    def _merged(self) -> "Histogram":
+        """The same weights, with each of a column's values once."""
+        parts, owners = [], self.owners.repeat(LANES)
+        for column in np.unique(self.owners):
+            own = owners == column
+            distinct, places = np.unique(self.values[0, own], return_inverse=True)
+            values = np.append(distinct, [np.nan] * (-len(distinct) % LANES))
+            weights = [np.bincount(places, row, len(values)) for row in self.weights[:, own]]
+            parts.append((values[None], np.full(len(values) // LANES, column), np.array(weights)))
+        return Histogram._make(map(np.hstack, zip(*parts, strict=True)))
 
     def __mul__(self, factor: Any) -> "Histogram":
         return self._replace(weights=self.weights * factor)
