@@ -54,6 +54,20 @@ class Family(ABC):
         """Whether it emits counts, so that it can draw a zero that also has a point mass."""
         return False
 
+    @property
+    def lags(self) -> int:
+        """How many of each sequence's first rows serve only as inputs."""
+        return 0
+
+    @property
+    def n_inputs(self) -> int:
+        """How many columns `with_inputs` adds."""
+        return 0
+
+    def with_inputs(self, x: np.ndarray, bounds: np.ndarray, covariates: Any) -> np.ndarray:
+        """All rows, with any inputs after the observations, as the methods below take them."""
+        return x
+
     @abstractmethod
     def log_density(self, x: np.ndarray) -> np.ndarray:
         """log b_k(o_t), (N, K), of what was observed."""

@@ -21,6 +21,7 @@ class Marginals:
     emission: Any
 
     has_unique_update = False
+    lags = n_inputs = 0
 
     def __post_init__(self) -> None:
         if self.n_features > 1 and not self.emission.independent_columns:
@@ -40,6 +41,9 @@ class Marginals:
 
     def blocks(self) -> dict[str, np.ndarray]:
         return dict(self.emission.parameters())
+
+    def with_inputs(self, x: np.ndarray, bounds: np.ndarray, covariates: Any) -> np.ndarray:
+        return x
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         out = np.zeros((len(x), self.emission.n_states))
