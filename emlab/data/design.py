@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from emlab.compute.arrays import Array, Floats
+from emlab.data.arrays import Observed
 from emlab.data.dataset import Data
 from emlab.data.formulas.covariates import Covariates, Label, covariate_names
 from emlab.data.formulas.factors import (
@@ -37,11 +38,12 @@ class Design:
     _sizes: tuple[float, ...] = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, formula: str, data: Data | None = None, needed: Array | None = None) -> "Design":
+    def of(cls, formula: str, data: Any = None, needed: Array | None = None) -> "Design":
         """Learn categories, scales and knots from the rows of `data` that `needed` marks.
 
-        Without data, every covariate is taken to be a number.
+        `data` is a `Data` or a DataFrame. Without it, every covariate is taken to be a number.
         """
+        data = None if data is None else _as_data(data)
         parsed = read_formula(formula, covariate_names(data))
         rows = None
         if data is not None:
@@ -77,8 +79,9 @@ class Design:
     def _columns(self) -> "_Columns":
         return _columns_of(self.formula, self.variables, self._learned)
 
-    def matrix(self, data: Data, needed: Array | None = None) -> Floats:
+    def matrix(self, data: Any, needed: Array | None = None) -> Floats:
         """(N, P), with zeros in the rows that are not `needed`, whose covariates go unread."""
+        data = _as_data(data)
         rows = None if needed is None or needed.all() else np.flatnonzero(needed)
         matrix = np.zeros((len(data), len(self.terms)))
         for place, column in enumerate(self._columns.at(Covariates(data, rows))):
@@ -160,6 +163,16 @@ class _Columns:
             place = rows.data.place(int(rows.rows[finite.argmin()]))
             raise ValueError(f"{term} is too large at {place}; rescale its covariates")
         return column
+
+
+def _as_data(data: Any) -> Data:
+    """A frame of covariates becomes one sequence that has no observed columns."""
+    if isinstance(data, Data):
+        return data
+    if not hasattr(data, "columns"):
+        raise ValueError("covariates need names; give a DataFrame, or a Data that has them")
+    observed = Observed(np.empty((len(data), 0)), np.array([0, len(data)]), data.index, None)
+    return Data(observed, covariates=data)
 
 
 def _combinations(parts: list[Any]) -> Iterator[tuple[Any, ...]]:

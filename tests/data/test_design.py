@@ -79,7 +79,7 @@ def test_columns_are_formulaics_on_old_rows_and_after_saving_on_new_ones(formula
     assert hash(loaded) == hash(design)
     later = expected.model_spec.get_model_matrix(new, context={}).to_numpy(float)
     np.testing.assert_allclose(loaded.matrix(data_of(new)), later, atol=1e-13)
-    np.testing.assert_allclose(loaded.matrix(data_of(new[:1])), later[:1], atol=1e-13)
+    np.testing.assert_allclose(loaded.matrix(new[:1]), later[:1], atol=1e-13)
 
 
 def small(**covariates):
