@@ -23,7 +23,8 @@ def audit(
     q_gain: Q(θ', θ) − Q(θ, θ), which no EM step makes negative.
     kl: H(θ, θ) − H(θ', θ), from the two posteriors. q_gain + kl = gain.
     q_shortfall: how much higher the maximum-likelihood M-step from θ takes Q; NaN if Q has no
-    maximum there, because a state has collapsed.
+    maximum there, because a state has collapsed. emlab's own steps leave none if the table's
+    attrs["is_exact"] is true. Otherwise they are Newton steps, which only have to raise Q.
 
     A model of your own needs `e_step`, `m_step` and `q`, and the columns then come from those:
     kl is gain − q_gain, and a negative one shows that `q` and the log-likelihood disagree.
@@ -40,10 +41,15 @@ def audit(
     if odd := [i for i, shape in enumerate(shapes) if shape != shapes[0]]:
         raise ValueError(f"models[{odd[0]}] differs from models[0] in kind or size; give one fit's")
     data = models[0].prepare(x, lengths, weights, states)
+    # The referee finds the lags for itself, so it gets the rows that supply them too.
+    rows = data.data.whole or data.data
+    values = rows.read_by(models[0].emission.encode).values
     try:
-        return referee.audit(models, data.values, np.diff(data.offsets), data.weights, data.states)
+        table = referee.audit(models, values, rows.lengths, rows.weights, rows.states, rows)
     except Impossible as error:
         raise data.impossible(error.row) from None
+    table.attrs["is_exact"] = models[0].dynamics.is_exact and models[0].emission.is_exact
+    return table
 
 
 def _audit_own(models: list[Any], x: Any, lengths: Any, weights: Any, states: Any) -> pd.DataFrame:

@@ -9,8 +9,11 @@ from emlab.data import Data
 from emlab.data.dataset import MAX_STATES, check_states
 from emlab.driver.options import pose
 from emlab.driver.run import MAX_ITER, TOL, Run
+from emlab.dynamics import Dynamics
+from emlab.fitting.fit import Fit
+from emlab.fitting.from_start import warn_of_separation
 from emlab.models import Model
-from emlab.models.building import blank_model, data_for
+from emlab.models.building import blank_model, data_for, with_formulas
 from emlab.parameters.spaces import SIMPLEX
 from emlab.search.estimate import count_states, first_estimate, settled
 
@@ -23,6 +26,9 @@ def fit_supervised(
     *,
     n_states: int | None = None,
     model: str = "hmm",
+    transition: str | None = None,
+    start: str | None = None,
+    membership: str | None = None,
     weights: Any = None,
     prior: Any = None,
     **options: Any,
@@ -33,6 +39,7 @@ def fit_supervised(
     gets uniform transitions, and one that is never seen gets the estimate from all the data. With
     model="mixture" the result is a Mixture. `options` go to the family, such as covariance_type
     or n_symbols. Across steps that are absent from a time grid, EM shares out the transitions.
+    With a formula, as in `fit_hmm` and `fit_mixture`, those probabilities are a multinomial logit.
     """
     data = data_for(model, emission, x, lengths, weights, states)
     if data.states is None:
@@ -50,18 +57,27 @@ def fit_supervised(
     blank = blank_model(model, emission, data, count, options)
     problem, _ = pose(blank, data.evolve(states=None), prior=prior)
     prepared, context = problem.data.without_absent(), problem.context
+    if prepared.data.whole is not None:
+        path = path[prepared.data.kept]
     counts = count_states(prepared, path, count)
-    first = path if counts.visits.all() else np.ones((len(data), count))
+    first = path if counts.visits.all() else np.ones((len(path), count))
     fitted = settled(
         first_estimate(blank.emission, prepared, first, context), prepared, path, context
     )
     counted = blank.evolve(dynamics=blank.dynamics.maximize(counts, context), emission=fitted)
-    return counted if problem.data.data.absent is None else _across_gaps(counted, data, prior)
+    formed = with_formulas(blank, data, start=start, transition=transition, membership=membership)
+    if formed is blank and problem.data.data.absent is None:
+        return counted
+    return _chain_by_em(counted, formed.dynamics, data, prior)
 
 
-def _across_gaps(counted: Model, data: Data, prior: Any) -> Model:
-    """The transitions for single steps, from those that were counted from row to row."""
-    opened = SIMPLEX.widened(counted.parameters()["transition"])  # A gap may hide any move.
-    start = counted.with_parameters({"transition": opened})
+def _chain_by_em(counted: Model, form: Dynamics, data: Data, prior: Any) -> Model:
+    """The chain of this form, where counting the moves from row to row is only a first guess."""
+    guess = counted.dynamics
+    if counted.is_chain:  # A gap may hide any move.
+        guess = guess.with_parameters({"transition": SIMPLEX.widened(guess.fixed_transition())})
+    start = counted.evolve(dynamics=form.constrain(guess))
     problem, start = pose(start, data, frozen="emission", prior=prior)
-    return Run(problem, start, accelerate=True).advance(MAX_ITER, TOL).point.model
+    run = Run(problem, start, accelerate=True).advance(MAX_ITER, TOL)
+    warn_of_separation(Fit.of(run), stacklevel=4)
+    return run.point.model

@@ -92,6 +92,11 @@ def with_formulas(blank: Model, data: Data, **formulas: Any) -> Model:
     if not formulas:
         return blank
     for name, formula in formulas.items():
+        if (name == "membership") == blank.is_chain:
+            raise ValueError(
+                "an HMM takes formulas for start and transition, and a mixture for membership; "
+                f"leave out {name}"
+            )
         if not isinstance(formula, str):
             raise ValueError(
                 f'{name} must be a formula, such as "~ depth"; to begin from given probabilities, '

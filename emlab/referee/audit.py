@@ -14,10 +14,10 @@ COLUMNS = ["log_likelihood", "gain", "q", "h", "q_gain", "kl", "elbo", "q_shortf
 
 
 def audit(
-    models: Sequence[Any], x: Any, lengths: Any = None, weights: Any = None, states: Any = None
+    models: Sequence[Any], x: Any, lengths: Any = None, weights: Any = None, states: Any = None, covariates: Any = None
 ) -> pd.DataFrame:
     """A row for each step from one model to the next. `em.audit` describes the columns."""
-    rows, before = [], lattice_of(models[0], x, lengths, weights, states)
+    rows, before = [], lattice_of(models[0], x, lengths, weights, states, covariates)
     for successor in models[1:]:
         after = Lattice(read_model(successor), before.data)
         rows.append(audit_step(before, after))

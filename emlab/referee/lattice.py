@@ -1,14 +1,15 @@
 """One model on one data set: the likelihood, the posteriors, Q, H and the EM update."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from emlab.referee import recursions
 from emlab.referee.families.base import log, proportions
+from emlab.referee.logit import Logit
 from emlab.referee.model import Model, read_model
+from emlab.referee.sequences import Sequences
 
 
 class Impossible(ValueError):
@@ -22,57 +23,17 @@ class Impossible(ValueError):
         return f"The model gives row {self.row} of the data probability zero."
 
 
-@dataclass(frozen=True, eq=False)
-class Sequences:
-    """The data. Sequence s is rows bounds[s] to bounds[s + 1], and counts weights[s] times."""
-
-    x: np.ndarray  # (N, D)
-    bounds: np.ndarray
-    weights: np.ndarray
-    states: np.ndarray | None  # (N,): the state where it is known, and -1 elsewhere
-
-    @classmethod
-    def of(cls, model: Model, x: Any, lengths: Any, weights: Any, states: Any) -> Self:
-        rows = np.asarray(x, dtype=np.float64)
-        if rows.ndim == 1:
-            rows = rows[:, None]
-        if rows.ndim != 2 or rows.shape[1] != model.emission.n_features:
-            raise ValueError(f"x has shape {rows.shape}, which is not the model's (N, D)")
-        if model.transition is None:
-            lengths = np.ones(len(rows), np.int64)
-        elif lengths is None:
-            lengths = [len(rows)]
-        bounds = np.cumsum(np.append(0, lengths)).astype(np.int64)
-        if bounds[-1] != len(rows) or (np.diff(bounds) < 0).any():
-            raise ValueError(f"lengths do not divide the {len(rows)} rows of x")
-        weights = np.ones(len(bounds) - 1) if weights is None else np.array(weights, np.float64)
-        if weights.shape != (len(bounds) - 1,):
-            raise ValueError("weights must have one entry for each sequence")
-        return cls(rows, bounds, weights, None if states is None else np.ravel(states))
-
-    @cached_property
-    def row_weights(self) -> np.ndarray:
-        """The weight of each row's sequence, (N,)."""
-        return np.repeat(self.weights, np.diff(self.bounds))
-
-    @cached_property
-    def firsts(self) -> np.ndarray:
-        """The rows that begin a sequence."""
-        return self.bounds[:-1][np.diff(self.bounds) > 0]
-
-
 class Lattice:
     """Each quantity is computed when first read. docs/method.md defines them."""
 
     def __init__(self, model: Model, data: Sequences) -> None:
         self.model, self.data = model, data
-        n_states = len(model.start)
-        self.log_start = log(model.start)
-        # A mixture's sequences make no move, so any matrix will do for it.
-        self.log_a = (
-            np.zeros((n_states,) * 2) if model.transition is None else log(model.transition)
-        )
         self.log_b = model.emission.log_density(data.x)
+        n_states = self.log_b.shape[1]
+        self.log_start = _logs(model.start, data.z.get("start"))  # (1 or N, K)
+        # A mixture's sequences make no move, so any matrix will do for it.
+        transition = np.ones((n_states,) * 2) if model.transition is None else model.transition
+        self.log_a = _logs(transition, data.z.get("transition"))  # (1 or N, K, K)
         if data.states is not None:
             known = data.states[:, None]
             allowed = (known < 0) | (known == np.arange(n_states))
@@ -106,7 +67,7 @@ class Lattice:
     def filtered(self) -> np.ndarray:
         """P(i_t | o_1 … o_t), (N, K)."""
         self._require_possible()
-        return np.exp(self._forward[0])
+        return self.data.for_rows_given(np.exp(self._forward[0]))
 
     @cached_property
     def _log_beta(self) -> np.ndarray:
@@ -128,11 +89,15 @@ class Lattice:
     @cached_property
     def gamma(self) -> np.ndarray:
         """γ_t(i) = α_t(i) β_t(i), (N, K)."""
+        return self.data.for_rows_given(self._gamma)
+
+    @cached_property
+    def _gamma(self) -> np.ndarray:
         return np.exp(self._log_past + self._log_beta)
 
     @cached_property
     def _weighted_gamma(self) -> np.ndarray:
-        return self.gamma * self.data.row_weights[:, None]
+        return self._gamma * self.data.row_weights[:, None]
 
     @cached_property
     def expected_starts(self) -> np.ndarray:
@@ -140,34 +105,45 @@ class Lattice:
         return self._weighted_gamma[self.data.firsts].sum(axis=0)
 
     @cached_property
-    def expected_transitions(self) -> np.ndarray:
-        """Σ_t ξ_t(i, j), (K, K)."""
+    def _moves(self) -> np.ndarray:
+        """Σξ for each matrix of `log_a`."""
         return recursions.count_transitions(
             self.log_a, self._log_past, self._log_future, self.data.bounds, self.data.weights
         )
 
+    @cached_property
+    def expected_transitions(self) -> np.ndarray:
+        """Σ_t ξ_t(i, j), (K, K)."""
+        return self._moves.sum(axis=0)
+
+    def _first_logs(self) -> np.ndarray:
+        """log π for each sequence that has rows."""
+        return np.broadcast_to(self.log_start, self.log_b.shape)[self.data.firsts]
+
     def best_path(self) -> np.ndarray:
         """Viterbi's path, (N,)."""
         path = recursions.viterbi(self.log_start, self.log_a, self._relative_b, self.data.bounds)
+        path = self.data.for_rows_given(path)
         if self.path_score(path) == -np.inf:
             self._require_possible()
         return path
 
     def path_score(self, path: np.ndarray) -> float:
         """log P(O, path), with every sequence counted once."""
-        n_rows, n_states = self.log_b.shape
+        n_rows, n_states = len(self.data.is_kept), self.log_b.shape[1]
         if path.shape != (n_rows,) or not np.isin(path, range(n_states)).all():
             raise ValueError(f"the path should be {n_rows} states, numbered from 0")
-        path, firsts = path.astype(np.int64), self.data.firsts
-        moves = self.log_a[np.roll(path, 1), path]
-        moves[firsts] = self.log_start[path[firsts]]
-        return float((moves + self.log_b[np.arange(n_rows), path]).sum())
+        path, firsts = path.astype(np.int64)[self.data.is_kept], self.data.firsts
+        rows = np.arange(len(path))
+        moves = self.log_a[rows if len(self.log_a) > 1 else 0, np.roll(path, 1), path]
+        moves[firsts] = self._first_logs()[np.arange(len(firsts)), path[firsts]]
+        return float((moves + self.log_b[rows, path]).sum())
 
     def q(self, other: "Lattice") -> float:
         """Q(other, self): the other's log P(O, path), averaged over this posterior."""
         return (
-            expectation(self.expected_starts, other.log_start)
-            + expectation(self.expected_transitions, other.log_a)
+            expectation(self._weighted_gamma[self.data.firsts], other._first_logs())
+            + expectation(self._moves, other.log_a)
             + expectation(self._weighted_gamma, other.log_b)
         )
 
@@ -182,7 +158,7 @@ class Lattice:
         arriving[firsts] = 0.0
         return (
             expectation(gamma[firsts], other._log_past[firsts] + log_beta[firsts])
-            + expectation(self.expected_transitions, other.log_a)
+            + expectation(self._moves, other.log_a)
             + expectation(arriving, other._log_future)
             # Where β is zero so is every move out of the state, which is counted above.
             - expectation(gamma, np.where(log_beta == -np.inf, 0.0, log_beta))
@@ -190,21 +166,36 @@ class Lattice:
 
     def updated(self) -> Model:
         """The M-step: π ∝ Σ γ_1, a_ij ∝ Σ ξ, and the emission fitted with γ as weights."""
-        model = self.model
-        emission = model.emission.maximize(self.data.x, self._weighted_gamma)
-        model = replace(model, start=proportions(self.expected_starts, model.start))
-        if model.transition is not None:
-            transition = proportions(self.expected_transitions, model.transition)
-            model = replace(model, transition=transition)
-        return replace(model, emission=emission)
+        model, data = self.model, self.data
+        start, transition = model.start, model.transition
+        if isinstance(start, Logit):
+            start = start.maximize(data.z["start"][data.firsts], self._weighted_gamma[data.firsts])
+        else:
+            start = proportions(self.expected_starts, start)
+        if isinstance(transition, Logit):
+            z = data.z["transition"]
+            transition = transition.maximize(z[data.laters], self._moves[data.laters])
+        elif transition is not None:
+            transition = proportions(self.expected_transitions, transition)
+        return Model(start, transition, model.emission.maximize(data.x, self._weighted_gamma))
+
+
+def _logs(block: np.ndarray | Logit, z: Any) -> np.ndarray:
+    """The log-probabilities for each row, or once for all of them."""
+    return np.ascontiguousarray(block.logs(z) if isinstance(block, Logit) else log(block)[None])
 
 
 def lattice_of(
-    model: Any, x: Any, lengths: Any = None, weights: Any = None, states: Any = None
+    model: Any,
+    x: Any,
+    lengths: Any = None,
+    weights: Any = None,
+    states: Any = None,
+    covariates: Any = None,
 ) -> Lattice:
     """The lattice of an HMM or a mixture. `weights` and `states` are as in `em.run_em`."""
     parameters = read_model(model)
-    return Lattice(parameters, Sequences.of(parameters, x, lengths, weights, states))
+    return Lattice(parameters, Sequences.of(parameters, x, lengths, weights, states, covariates))
 
 
 def expectation(weights: np.ndarray, logs: np.ndarray, negligible: float = 1e-15) -> float:

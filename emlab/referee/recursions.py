@@ -3,6 +3,9 @@
 Every argument that is a probability is its logarithm. Arrays have a row for each observation, and
 sequence s is rows bounds[s] to bounds[s + 1]. Following Rabiner, α_t and β_t are divided at each
 step by c_t = P(o_t | o_1 … o_(t−1)), so that a long sequence costs no precision.
+
+`start` has a row for each observation, and `a` a matrix for the move into each. If they are the
+same for all, they have just one.
 """
 
 import math
@@ -38,6 +41,12 @@ def _log_sum(terms: np.ndarray) -> float:
 
 
 @_compiled
+def _at(rows: np.ndarray, t: int) -> int:
+    """Where row t's entry is, in `start` or `a`."""
+    return t if len(rows) > 1 else 0
+
+
+@_compiled
 def forward(
     start: np.ndarray, a: np.ndarray, b: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -47,12 +56,13 @@ def forward(
     terms, joint = np.empty(n_states), np.empty(n_states)
     for s in range(len(bounds) - 1):
         for t in range(bounds[s], bounds[s + 1]):
+            at = _at(a, t)
             for j in range(n_states):
                 if t == bounds[s]:
-                    joint[j] = start[j] + b[t, j]
+                    joint[j] = start[_at(start, t), j] + b[t, j]
                 else:
                     for i in range(n_states):
-                        terms[i] = alpha[t - 1, i] + a[i, j]
+                        terms[i] = alpha[t - 1, i] + a[at, i, j]
                     joint[j] = _log_sum(terms) + b[t, j]
             c[t] = _log_sum(joint)
             if c[t] == -math.inf:  # No path reaches this step.
@@ -69,9 +79,10 @@ def backward(a: np.ndarray, b: np.ndarray, c: np.ndarray, bounds: np.ndarray) ->
     beta, terms = np.zeros(b.shape), np.empty(n_states)
     for s in range(len(bounds) - 1):
         for t in range(bounds[s + 1] - 2, bounds[s] - 1, -1):
+            at = _at(a, t + 1)
             for i in range(n_states):
                 for j in range(n_states):
-                    terms[j] = a[i, j] + (b[t + 1, j] - c[t + 1]) + beta[t + 1, j]
+                    terms[j] = a[at, i, j] + (b[t + 1, j] - c[t + 1]) + beta[t + 1, j]
                 beta[t, i] = _log_sum(terms)
     return beta
 
@@ -80,15 +91,19 @@ def backward(a: np.ndarray, b: np.ndarray, c: np.ndarray, bounds: np.ndarray) ->
 def count_transitions(
     a: np.ndarray, past: np.ndarray, future: np.ndarray, bounds: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """The weighted sum of ξ_t(i, j) = past[t, i] a_ij future[t + 1, j], (K, K); not a logarithm."""
+    """For each matrix, the weighted sum of its ξ_t(i, j) = past[t, i] a_ij future[t + 1, j].
+
+    These are not logarithms.
+    """
     counts = np.zeros(a.shape)
     for s in range(len(bounds) - 1):
         for t in range(bounds[s], bounds[s + 1] - 1):
-            for i in range(len(a)):
-                for j in range(len(a)):
-                    log_xi = past[t, i] + a[i, j] + future[t + 1, j]
+            at = _at(a, t + 1)
+            for i in range(a.shape[1]):
+                for j in range(a.shape[1]):
+                    log_xi = past[t, i] + a[at, i, j] + future[t + 1, j]
                     if log_xi > -750.0:  # Below this, exp gives zero, and slowly.
-                        counts[i, j] += weights[s] * math.exp(log_xi)
+                        counts[at, i, j] += weights[s] * math.exp(log_xi)
     return counts
 
 
@@ -101,14 +116,15 @@ def viterbi(start: np.ndarray, a: np.ndarray, b: np.ndarray, bounds: np.ndarray)
     for s in range(len(bounds) - 1):
         first, stop = bounds[s], bounds[s + 1]
         for t in range(first, stop):
+            at = _at(a, t)
             for j in range(n_states):
                 if t == first:
-                    best = start[j]
+                    best = start[_at(start, t), j]
                 else:
                     best = -math.inf
                     for i in range(n_states):
-                        if previous[i] + a[i, j] > best:
-                            best, came_from[t, j] = previous[i] + a[i, j], i
+                        if previous[i] + a[at, i, j] > best:
+                            best, came_from[t, j] = previous[i] + a[at, i, j], i
                 delta[j] = best + b[t, j]
             for j in range(n_states):
                 if delta[j] > delta[path[t]]:
