@@ -91,11 +91,20 @@ class WithCovariates(Dynamics):
     # The E-step.
 
     def probabilities(self, name: str, inputs: Inputs, segment: Segment, fill: bool) -> Floats:
-        """A logit's probabilities on a segment. They stay in this thread's scratch memory, where
-        the statistics of the same segment find them with no need to `fill` it again."""
+        """A logit's probabilities on a segment, in this thread's scratch memory.
+
+        The statistics of the same segment find them there, with no need to `fill` it again.
+        """
         logit, predictors = self.logits[name], inputs[name]
         out = scratch(f"logit of {name}", logit.allowed.size, segment.width)
         return logit.fill(predictors, predictors.columns(segment), out) if fill else out
+
+    def logs(self, name: str, inputs: Inputs, segment: Segment) -> Floats:
+        """The logs of those probabilities, which it also fills."""
+        predictors, probabilities = inputs[name], self.probabilities(name, inputs, segment, False)
+        logs = scratch(f"log of {name}", *probabilities.shape)
+        columns = predictors.columns(segment)
+        return self.logits[name].fill_with_logs(predictors, columns, probabilities, logs)
 
     def segment_sums(
         self, name: str, inputs: Inputs, segment: Segment, counts: Floats, is_own: bool

@@ -1,16 +1,18 @@
 """A Markov chain whose start, transitions or both depend on covariates."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from emlab.chain.operators import Moves, Varying
+from emlab.chain.operators import Varying
 from emlab.chain.passes import ChainPasses, Posterior
 from emlab.chain.plain import first_marks
 from emlab.chain.sampling import sample_chain
 from emlab.chain.segments import Segment
-from emlab.compute.arrays import Array, Floats, Ints, scratch
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never, scratch
+from emlab.compute.cached import cached
 from emlab.compute.jit import kernel
 from emlab.compute.lanes import LANES, from_lane_before, load, store
 from emlab.data import Data
@@ -53,28 +55,14 @@ class Driven(WithCovariates):
             (self.start, inputs.get("start")),
             (self.transition, inputs.get("transition")),
         )
-        return LogitChain(self._n_states, starts, moves)
+        return LogitChain(self.n_states, starts, moves)
 
     @property
-    def _n_states(self) -> int:
+    def n_states(self) -> int:
         return next(iter(self.logits.values())).n_states
 
     def passes(self, inputs: Inputs = NO_INPUTS) -> ChainPasses:
-        size = self._n_states
-
-        def on(segment: Segment, name: str) -> Floats:
-            if name in self.logits:
-                return self.probabilities(name, inputs, segment, fill=True)
-            return _repeated(name, getattr(self, name), segment)
-
-        def moves(segment: Segment) -> Moves:
-            leaving = on(segment, "transition")
-            arriving = scratch("arriving", size * size, segment.width)
-            _as_arrivals(size, leaving, arriving)
-            ends = _repeated("ends", np.ones(size), segment)
-            return Moves(Varying(on(segment, "start"), arriving), Varying(ends, leaving))
-
-        return ChainPasses(size, moves)
+        return ChainPasses(self.n_states, partial(_SegmentMoves, self, inputs))  # type: ignore[arg-type]
 
     def statistics(
         self, posterior: Posterior, inputs: Inputs = NO_INPUTS, is_own: bool = True
@@ -112,6 +100,43 @@ def governed_rows(name: str, data: Data) -> Array:
             "--step row"
         )
     return ~is_first
+
+
+@dataclass(eq=False)
+class _SegmentMoves:
+    """The operators on one segment, as `Moves` has them. Each is made when it is first read."""
+
+    dynamics: Driven
+    inputs: Inputs
+    segment: Segment
+
+    @cached
+    def backward(self) -> Varying:
+        ends = _repeated("ends", np.ones(self.dynamics.n_states), self.segment)
+        return Varying(ends, self._block("transition", in_logs=False))
+
+    @cached
+    def forward(self) -> Varying:
+        return Varying(self._block("start", in_logs=False), self._arriving(self.backward.weights))
+
+    @cached
+    def in_logs(self) -> Varying:
+        leaving = self._block("transition", in_logs=True)
+        return Varying(self._block("start", in_logs=True), self._arriving(leaving))
+
+    def _block(self, name: str, in_logs: bool) -> Floats:
+        dynamics = self.dynamics
+        if name not in dynamics.logits:
+            block = getattr(dynamics, name)
+            return _repeated(name, log_or_never(block) if in_logs else block, self.segment)
+        if in_logs:
+            return dynamics.logs(name, self.inputs, self.segment)
+        return dynamics.probabilities(name, self.inputs, self.segment, fill=True)
+
+    def _arriving(self, leaving: Floats) -> Floats:
+        arriving = scratch("arriving", *leaving.shape)
+        _as_arrivals(self.dynamics.n_states, leaving, arriving)
+        return arriving
 
 
 def _repeated(name: str, block: Floats, segment: Segment) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats, Ints, Numbers, log_or_never, scratch
+from emlab.compute.arrays import Array, Floats, Ints, Numbers, log_or_never
 from emlab.compute.cached import cached
 from emlab.compute.products import full_bands, product
 from emlab.data import Data
@@ -121,14 +121,17 @@ class Logit(Factor, Described):
         softmax(predictors.basis.on_rows(self._grouped), columns, out, self._offsets)
         return out
 
-    def fill_with_logs(self, predictors: Predictors, columns: Floats, out: Floats) -> Floats:
-        """`fill` for one group, returning the logs, in which no probability is rounded to zero."""
+    def fill_with_logs(
+        self, predictors: Predictors, columns: Floats, out: Floats, logs: Floats
+    ) -> Floats:
+        """`fill`, and fill `logs` likewise, in which no probability is rounded to zero."""
         on_rows = predictors.basis.on_rows(self._grouped)
-        log_total = softmax(on_rows, columns, out, self._offsets)
-        logs = scratch("log-odds", *out.shape)
-        product(on_rows[0], full_bands(*on_rows[0].shape), columns, logs)
-        logs -= log_total
-        logs[~self.allowed] = -np.inf
+        log_totals = softmax(on_rows, columns, out, self._offsets)
+        matrix = on_rows.reshape(len(logs), -1)
+        product(matrix, full_bands(*matrix.shape), columns, logs)
+        by_group = logs.reshape(len(log_totals), self.n_states, -1)
+        by_group -= log_totals[:, None]
+        logs[~self.allowed.ravel()] = -np.inf
         return logs
 
     def typical(self) -> Floats:

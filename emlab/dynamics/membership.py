@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,14 +37,8 @@ class Membership(WithCovariates):
         return LogitChain(self.weights.n_states, weights, weights)
 
     def passes(self, inputs: Inputs = NO_INPUTS) -> Any:
-        def log_weights(segment: Segment) -> Floats:
-            predictors = inputs["weights"]
-            probabilities = self.probabilities("weights", inputs, segment, fill=False)
-            return self.weights.fill_with_logs(
-                predictors, predictors.columns(segment), probabilities
-            )
-
-        return _WeightedPasses(IndependentPasses(np.zeros(self.weights.n_states)), log_weights)
+        equal = IndependentPasses(np.zeros(self.weights.n_states))
+        return _WeightedPasses(equal, partial(self.logs, "weights", inputs))
 
     def statistics(
         self, posterior: Posterior, inputs: Inputs = NO_INPUTS, is_own: bool = True
