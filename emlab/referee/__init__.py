@@ -55,7 +55,9 @@ def path_score(model: Any, x: Any, path: Any, lengths: Any = None, covariates: A
     return lattice_of(model, x, lengths, covariates=covariates).path_score(np.asarray(path))
 
 
-def em_step(model: Any, x: Any, lengths: Any = None, covariates: Any = None) -> dict[str, np.ndarray]:
+def em_step(
+    model: Any, x: Any, lengths: Any = None, covariates: Any = None
+) -> dict[str, np.ndarray]:
     """The blocks after one maximum-likelihood update, named as in `model.parameters()`.
 
     Raises NoMaximum if a state has collapsed, since the referee knows no floors.

@@ -14,7 +14,12 @@ COLUMNS = ["log_likelihood", "gain", "q", "h", "q_gain", "kl", "elbo", "q_shortf
 
 
 def audit(
-    models: Sequence[Any], x: Any, lengths: Any = None, weights: Any = None, states: Any = None, covariates: Any = None
+    models: Sequence[Any],
+    x: Any,
+    lengths: Any = None,
+    weights: Any = None,
+    states: Any = None,
+    covariates: Any = None,
 ) -> pd.DataFrame:
     """A row for each step from one model to the next. `em.audit` describes the columns."""
     rows, before = [], lattice_of(models[0], x, lengths, weights, states, covariates)

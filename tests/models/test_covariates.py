@@ -29,7 +29,9 @@ def model_of(kind, rng, k=3):
         start = em.Logit("~ a + b", rng.normal(size=(k, 3)))
     if kind in ("transition", "both"):
         transition = em.Logit("~ a + b", rng.normal(size=(k, k, 3)))
-    return em.Mixture(start, emission) if kind == "membership" else em.HMM(start, transition, emission)
+    return (
+        em.Mixture(start, emission) if kind == "membership" else em.HMM(start, transition, emission)
+    )
 
 
 def drawn(kind, lengths, seed=0, k=3):
@@ -69,9 +71,14 @@ def test_all_paths_enumerated_with_each_row_governing_the_move_into_it():
 def test_the_fast_route_agrees_with_the_referee(kind, lengths):
     model, x, frame, _ = drawn(kind, lengths)
     x[3::7] = np.nan
-    data, plain = em.Data(x, lengths, covariates=frame), referee.lattice_of(model, x, lengths, covariates=frame)
+    data, plain = (
+        em.Data(x, lengths, covariates=frame),
+        referee.lattice_of(model, x, lengths, covariates=frame),
+    )
     assert_allclose(fast(model.log_likelihood, data), plain.log_likelihood, 1e-12)
-    assert_allclose(model.log_likelihood(data, per_sequence=True).sum(), plain.log_likelihood, 1e-12)
+    assert_allclose(
+        model.log_likelihood(data, per_sequence=True).sum(), plain.log_likelihood, 1e-12
+    )
     assert_allclose(fast(model.posterior, data), plain.gamma, atol=1e-10)
     assert_allclose(fast(model.filter, data), plain.filtered, atol=1e-10)
     assert_array_equal(fast(model.decode, data), plain.best_path())
@@ -205,7 +212,10 @@ def test_forecasts_and_long_run_shares_follow_the_covariates():
 def test_memory_never_holds_a_matrix_for_every_row():
     n, k = 300_000, 10
     rng = np.random.default_rng(0)
-    model, data = model_of("transition", rng, k), em.Data(rng.normal(size=n), covariates=frame_of(n, rng))
+    model, data = (
+        model_of("transition", rng, k),
+        em.Data(rng.normal(size=n), covariates=frame_of(n, rng)),
+    )
     em.run_em(model, data.take(np.arange(3000)), max_iter=1)
     tracemalloc.start()
     em.run_em(model, data, max_iter=1)
