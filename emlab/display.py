@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,41 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 _ROWS, _COLUMNS = 12, 8  # More are left out, with a mark.
+
+ROLES = ("state", "column", "label", "term")
+
+
+class Axis(NamedTuple):
+    """What an axis of a block runs over, which is one of `ROLES`, and the names along it."""
+
+    role: str
+    names: Sequence[Any] | None = None  # None if its places are only numbered.
+
+    def heading(self, place: int) -> str:
+        """A label is quoted if it is text, so that the symbol '1' differs from the number."""
+        if self.names is None:
+            return str(place)
+        return repr(self.names[place]) if self.role == "label" else str(self.names[place])
+
+
+class BlockNames(NamedTuple):
+    """A block's axes, and the data's column that it describes if no axis runs over the columns."""
+
+    axes: tuple[Axis, ...]
+    column: str = ""
+
+    def of_entry(self, index: Sequence[int]) -> dict[str, str]:
+        """For each role, the name that it gives this entry; empty if it gives none."""
+        found: dict[str, list[str]] = {role: [] for role in ROLES}
+        for axis, place in zip(self.axes, index, strict=True):
+            if axis.names is not None or axis.role == "state":
+                found[axis.role].append(str(place if axis.names is None else axis.names[place]))
+        return {
+            "state": " to ".join(found["state"]),
+            "column": ", ".join(dict.fromkeys(found["column"])) or self.column,
+            "label": ", ".join(found["label"]),
+            "term": ", ".join(found["term"]),
+        }
 
 
 @dataclass(frozen=True)
@@ -21,6 +56,7 @@ class Description:
     blocks: dict[str, Floats]
     notes: Sequence[str] = ()
     labels: dict[str, Sequence[Any]] = field(default_factory=dict)  # Of a block's columns.
+    names: dict[str, BlockNames] = field(default_factory=dict)
 
     def text(self) -> str:
         """Aligned columns."""
@@ -28,7 +64,8 @@ class Description:
         for name in self.blocks:
             grid = self._grid(name)
             widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-            lines += ["", name] + ["  " + "  ".join(map(str.rjust, row, widths)) for row in grid]
+            lines += ["", self._caption(name)]
+            lines += ["  " + "  ".join(map(str.rjust, row, widths)) for row in grid]
         return "\n".join(lines)
 
     def html(self) -> str:
@@ -41,7 +78,7 @@ class Description:
             head, *body = self._grid(name)
             rows = "".join(f"<tr>{cells('th', r[:1])}{cells('td', r[1:])}</tr>" for r in body)
             return (
-                f"<table><caption>{escape(name)}</caption>"
+                f"<table><caption>{escape(self._caption(name))}</caption>"
                 f"<thead><tr>{cells('th', head)}</tr></thead><tbody>{rows}</tbody></table>"
             )
 
@@ -52,16 +89,23 @@ class Description:
             f"{''.join(map(table, self.blocks))}</div></div>"
         )
 
+    def _caption(self, name: str) -> str:
+        column = self.names[name].column if name in self.names else ""
+        return f"{name} ({column})" if column else name
+
     def _grid(self, name: str) -> list[list[str]]:
         """A heading and rows of cells. The last axis runs across, and the others down."""
         block = self.blocks[name]
         rows = block.reshape(-1, block.shape[-1])
-        labels = self.labels.get(name, range(rows.shape[1]))
+        numbered = (*[Axis("state")] * (block.ndim - 1), Axis("label", self.labels.get(name)))
+        *down, across = self.names[name].axes if name in self.names else numbered
+        comma = ", " if any(axis.names for axis in down) else ","
         more = ["..."] * (rows.shape[1] > _COLUMNS)
         digits = _digits(rows[:, :_COLUMNS])
-        grid = [["", *map(repr, labels[:_COLUMNS]), *more]]
+        grid = [["", *map(across.heading, range(len(digits))), *more]]
         for index, row in zip(np.ndindex(block.shape[:-1]), rows[:_ROWS], strict=False):
-            grid.append([",".join(map(str, index)), *map(_number, row, digits), *more])
+            heading = comma.join(map(Axis.heading, down, index))
+            grid.append([heading, *map(_number, row, digits), *more])
         return grid + [["..."] * len(grid[0])] * (len(rows) > _ROWS)
 
 

@@ -12,6 +12,7 @@ from emlab.compute.arrays import Floats
 from emlab.diagnostics.entries import Entries
 from emlab.diagnostics.information import precision
 from emlab.diagnostics.profile import Profiles, near_bound
+from emlab.diagnostics.table import estimates, naming_columns
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model
 
@@ -62,13 +63,9 @@ def summary_table(
         bounds = np.quantile(draws, [0.5 - level / 2, 0.5 + level / 2], axis=0)
         if unfinished:
             notes.append(f"{unfinished} of {n_boot} bootstrap fits stopped before converging.")
-    columns = {"estimate": entries.values, "std_error": errors, "lower": bounds[0]}
-    table = pd.DataFrame(
-        columns | {"upper": bounds[1], "flag": found.flags},
-        pd.Index(entries.names(), name="parameter"),
-    )
-    table.attrs["notes"] = notes
-    return table
+    index = pd.Index(entries.names(), name="parameter")
+    table = estimates(index, entries.values, errors, bounds, found.flags, notes)
+    return table.assign(**naming_columns(model))
 
 
 def _bounds(profiles: Profiles, errors: Floats, e_steps: float) -> tuple[Floats, int]:

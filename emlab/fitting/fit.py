@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -240,4 +240,4 @@ class Fit(Described, Generic[M]):
         if self.model != self.maximum:
             notes.append("This is the maximum. The start of `model` is spread, for new sequences.")
         model = self.solution.describe()
-        return Description(f"Fit: {model.title}", model.blocks, notes, model.labels)
+        return replace(model, title=f"Fit: {model.title}", notes=notes)
