@@ -1,11 +1,12 @@
 """The parametric bootstrap: simulate the same design from the fitted model, and fit again."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.arrays import Array, Ints
 from emlab.data import Data
 from emlab.data.scale import Scale
 from emlab.diagnostics.entries import Entries
@@ -20,22 +21,20 @@ _TOL = 1e-5  # Nats: well under a hundredth of a standard error.
 
 def replicates(
     problem: ModelProblem, model: Model, fixed: Array, count: int, rng: np.random.Generator
-) -> tuple[Floats, int]:
-    """The entries of `count` refits (count, E), and how many of the refits did not converge."""
+) -> Iterator[tuple[Model, bool]]:
+    """`count` refits, each with whether it converged."""
     # Known states, fixed entries and priors by state give the states their identity.
     # Unused symbols and a logit's reference do not, since they are alike for every state.
     chosen = fixed & ~Entries(model).unestimable(problem)
     anonymous = problem.data.states is None and not chosen.any() and not _by_state(problem)
-    draws, unfinished = np.empty((count, len(fixed))), 0
-    for draw in draws:
+    for _ in range(count):
         data, states = simulate(model, problem.data, rng)
         context = replace(problem.context, scale=Scale(data.values))
         run = Run(ModelProblem(data, context), model, accelerate=True)
         refit = run.advance(MAX_ITER, _TOL).point.model
         refit = matched(refit, data, states) if anonymous else refit
-        draw[:] = Entries(refit.evolve(emission=refit.emission.written_near(model.emission))).values
-        unfinished += run.stop_reason != "converged"
-    return draws, unfinished
+        emission = refit.emission.written_near(model.emission)
+        yield refit.evolve(emission=emission), run.stop_reason == "converged"
 
 
 def _by_state(problem: ModelProblem) -> bool:

@@ -16,6 +16,7 @@ from emlab.models.inference import Expectations
 # As shares of an entry's scale. Each balances rounding against the truncation of its formula.
 _FORWARD_STEP = 6e-8
 _CENTRAL_STEP = 1e-5
+_FUNCTION_STEP = 1e-4
 _FORWARD_ERROR = 1e-7  # The least that a forward difference is off by, as a share of itself.
 _ACCURACY = 1e-4  # The most that this may change a variance, likewise.
 _WORTH_A_THREAD = 30_000  # Rows times states. In less, an E-step is mostly Python's time.
@@ -61,6 +62,10 @@ class Curvature:
             return (up - down) / (2 * step)
 
         return self._information(derivative, directions)
+
+    def steps(self, directions: Floats) -> Floats:
+        """The share of each direction over which to difference some other smooth function."""
+        return np.array([self._step(direction, _FUNCTION_STEP) for direction in directions])
 
     def _step(self, direction: Floats, share: float) -> float:
         """A step that is a power of two is added exactly, even to a mean with a large offset."""

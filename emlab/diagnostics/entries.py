@@ -173,3 +173,18 @@ class Entries:
     def moved(self, step: Floats) -> Model:
         """The model with `step` (E,) added to its entries."""
         return self.model.with_parameters(self.split(self.values + step), check=False)
+
+    def along(self, step: Floats) -> Model:
+        """`moved` to first order, on a path that bends to stay in the spaces however far it goes."""
+        steps = self.split(step)
+        blocks = {n: self.spaces[n].along(b, steps[n]) for n, b in self.blocks.items()}
+        return self.model.with_parameters(blocks, check=False)
+
+    def nudged(self, marked: Array) -> Model:
+        """The model with the marked entries moved a little, even off a boundary.
+
+        The amounts are uneven, so that they do not cancel in a function of several entries.
+        """
+        amounts = self.split(marked * np.random.default_rng(0).uniform(1e-3, 2e-3, len(marked)))
+        blocks = {n: self.spaces[n].nudged(b, amounts[n]) for n, b in self.blocks.items()}
+        return self.model.with_parameters(blocks, check=False)

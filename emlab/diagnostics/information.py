@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from emlab.compute.arrays import Array, Floats
 from emlab.diagnostics.curvature import Curvature, gradient_of, is_resolved
 from emlab.diagnostics.entries import Entries
 from emlab.diagnostics.identification import redundant
+from emlab.diagnostics.normal import INVOLVED, Normal
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model, Prepared
 from emlab.models.inference import Expectations
@@ -19,7 +21,6 @@ MAX_PARAMETERS = 5000
 _UNSEEN = 1e-4  # Expected observations below which a probability, a rate or a state is nothing.
 _NEAR = 0.05  # An entry further than this from its bound is not on its way there.
 _NOTABLE = 0.25  # A change in a probability, or in a small rate, that the data should show.
-_INVOLVED = 0.01  # The cosine with a flat direction above which an entry is not identified.
 _VAGUE = 1.0  # An error above this many times an entry's scale may come from a ridge.
 _SHORT = 0.1  # Nats. A model further below the maximum is reported.
 _LISTED = 4  # The most entries that a note names.
@@ -30,26 +31,29 @@ class Precision:
     """What the information says about each entry. Errors are NaN where there is a flag."""
 
     std_errors: Floats
-    flags: Array  # "", "fixed", "boundary", "floored" or "unidentified".
-    n_flat: int  # Directions in which the likelihood is flat or curves upwards.
-    shortfall: float  # What a Newton step would gain.
+    flags: Array  # "", "fixed", "boundary", "floored", "separated" or "unidentified".
+    notes: list[str]  # Sentences on whatever makes the errors doubtful.
+    normal: Normal
+    unseen: Array  # Marks the entries that are unidentified in a way that `normal` does not show.
 
-    @property
-    def notes(self) -> list[str]:
-        """Sentences on whatever makes the errors doubtful."""
-        notes = []
-        if self.n_flat:
-            notes.append(
-                f"The information matrix is singular or indefinite in {self.n_flat} direction(s), "
-                "so the entries flagged 'unidentified' have no interval; try fewer states, "
-                "or continue the fit in case it stopped on a plateau."
-            )
-        if self.shortfall > _SHORT:
-            notes.append(
-                f"The model is about {self.shortfall:.2g} nats short of a maximum, "
-                "so the intervals are off centre; continue the fit."
-            )
-        return notes
+
+def _notes(entries: Entries, flags: Array, n_flat: int, shortfall: float) -> list[str]:
+    """`n_flat` directions are flat or curve upwards, and a Newton step would gain `shortfall`."""
+    notes, separated = [], flags == "separated"
+    if separated.any():
+        notes.append(separation_note(list(compress(entries.names(), separated))))
+    if n_flat and ("unidentified" in flags or not separated.any()):
+        notes.append(
+            f"The information matrix is singular or indefinite in {n_flat} direction(s), "
+            "so the entries flagged 'unidentified' have no interval; try fewer states, "
+            "or continue the fit in case it stopped on a plateau."
+        )
+    if shortfall > _SHORT:
+        notes.append(
+            f"The model is about {shortfall:.2g} nats short of a maximum, "
+            "so the intervals are off centre; continue the fit."
+        )
+    return notes
 
 
 def separation_note(names: Sequence[str]) -> str:
@@ -150,21 +154,26 @@ def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = 
     # curvature no larger than the slope that EM has left is taken for none.
     ridge = np.clip(4 * abs(slope / share) * fitted, 1e-5, 0.05) * share**2
     root, flat = _invert(information, ridge + rounding + 1e-7 * abs(information.diagonal()))
+    normal = Normal(live, directions, curvature.steps(directions), root, flat)
     _move_derived(entries, directions, live)
     reach = abs(directions).max(axis=0, initial=0.0)
     relative = directions / np.where(reach > 0, reach, 1.0)
     errors, involved = np.zeros((2, len(flags)))
     errors[live] = reach * np.linalg.norm(root.T @ relative, axis=0)
     involved[live] = np.linalg.norm(flat.T @ relative, axis=0)
-    flags[(involved > _INVOLVED) & (flags == "")] = "unidentified"
-    n_flat = flat.shape[1]
+    # Separated entries stay among the directions, since sums of them may be finite and matter.
+    if fitted:
+        flags[live & entries.separated(problem, expected)] = "separated"
+    flags[(involved > INVOLVED) & (flags == "")] = "unidentified"
+    n_flat, unseen = flat.shape[1], ~live & (flags == "unidentified")
     if _may_hide_a_ridge(entries, flags, errors, problem.data):
         on_ridge, count = redundant(problem, entries, ~live & ~_can_be_released(entries, flags))
         if (on_ridge := on_ridge & np.isin(flags, ["", "unidentified"])).any():
+            unseen |= on_ridge & ((flags == "") | (count > n_flat))
             flags[on_ridge], n_flat = "unidentified", max(n_flat, count)
     _flag_unmoved(entries, flags, errors == 0)
-    shortfall = float(np.square(slope @ root).sum() / 2)
-    return Precision(np.where(flags == "", errors, np.nan), flags, n_flat, shortfall)
+    notes = _notes(entries, flags, n_flat, float(np.square(slope @ root).sum() / 2))
+    return Precision(np.where(flags == "", errors, np.nan), flags, notes, normal, unseen)
 
 
 def _can_be_released(entries: Entries, flags: Array) -> Array:

@@ -1,29 +1,100 @@
-"""Tables of estimates with standard errors and intervals."""
+"""The uncertainty of an HMM or a mixture, whose entries have ranges that intervals respect."""
 
 import math
-from numbers import Real
-from statistics import NormalDist
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from emlab.arguments import Seed, whole
-from emlab.compute.arrays import Floats
+from emlab.arguments import Seed
+from emlab.compute.arrays import Array, Floats
 from emlab.diagnostics.entries import Entries
-from emlab.diagnostics.information import precision
+from emlab.diagnostics.information import Precision, precision
 from emlab.diagnostics.profile import Profiles, near_bound
-from emlab.diagnostics.table import estimates, naming_columns
+from emlab.diagnostics.quantity import Quantity
+from emlab.diagnostics.table import naming_columns
+from emlab.diagnostics.uncertainty import Uncertainty
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model
 
 
-def check_options(level: float, method: str, n_boot: int) -> None:
-    """Those of a summary, for a built-in model or a user's own."""
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise ValueError(f"level is {level!r}; give a share between 0 and 1, such as 0.95")
-    if method not in ("information", "bootstrap"):
-        raise ValueError(f"method is {method!r}; choose 'information' or 'bootstrap'")
-    whole("n_boot", n_boot, 2, 100_000)
+class ModelUncertainty(Uncertainty):
+    """The zeros of `initial` are structural.
+
+    No further profile is begun once those of a table have taken `profile_e_steps` E-steps.
+    """
+
+    def __init__(
+        self,
+        problem: ModelProblem,
+        model: Model,
+        initial: Model | None,
+        profile_e_steps: float = math.inf,
+    ) -> None:
+        self.problem, self.entries, self.profile_e_steps = problem, Entries(model), profile_e_steps
+        self.model, self.values = problem.result(model), self.entries.values
+        self.fixed = self.entries.fixed(problem, initial)
+
+    @cached_property
+    def found(self) -> Precision:
+        return precision(self.problem, self.entries.model, self.fixed)
+
+    def names(self) -> list[str]:
+        return self.entries.names()
+
+    def summary(self, level: float, method: str, n_boot: int, seed: Seed) -> pd.DataFrame:
+        return super().summary(level, method, n_boot, seed).assign(**naming_columns(self.model))
+
+    def moved(self, change: Floats) -> Model:
+        return self.problem.result(self.entries.moved(change))
+
+    def refits(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Model, Floats, bool]]:
+        from emlab.diagnostics.bootstrap import replicates  # It loads scipy.optimize.
+
+        for model, converged in replicates(
+            self.problem, self.entries.model, self.fixed, count, rng
+        ):
+            yield self.problem.result(model), Entries(model).values, converged
+
+    def entry_bounds(self, z: float, wanted: Array, notes: list[str]) -> Floats:
+        entries, errors = self.entries, self.found.std_errors
+        profiles = Profiles(self.problem, entries, self.fixed, z)
+        bounds, n_rough = _wald(entries, errors, z), 0
+        for entry in np.flatnonzero(wanted & near_bound(entries, errors)).tolist():
+            if profiles.n_e_steps < self.profile_e_steps:
+                bounds[:, entry] = profiles.interval(entry, errors[entry])
+            else:
+                ends = entries.values[entry] + np.array([-z, z]) * errors[entry]
+                bounds[:, entry] = ends.clip(0, 1 if entries.are_probabilities[entry] else math.inf)
+                n_rough += 1
+        if n_rough:
+            notes.append(
+                f"For {n_rough:,} of the entries near a bound, the profile likelihood would take "
+                "long, so the interval is a rough one, symmetric and cut at the bound. In Python, "
+                "emlab.summarize computes them all."
+            )
+        return bounds
+
+    def followed(self, quantity: Quantity, value: int, change: Floats) -> list[float]:
+        def at(share: float) -> float:
+            return quantity(self.problem.result(self.entries.along(share * change)))[value]
+
+        reached = [at(-1.0), quantity.values[value], at(1.0)]
+        if not reached[0] < reached[1] < reached[2]:  # It turns back somewhere on the way.
+            reached += [at(share) for share in np.linspace(-1, 1, 21)[1:-1]]
+        return [np.nanmin(reached), np.nanmax(reached)]
+
+    def nudged(self) -> dict[str, Model]:
+        flags, models = self.found.flags, {}
+        held = {flag: flags == flag for flag in ("boundary", "floored")}
+        for flag, marked in (held | {"unidentified": self.found.unseen}).items():
+            if marked.any():
+                models[flag] = self.problem.result(self.entries.nudged(marked))
+        # Far out on the way to infinity a small move shows nothing, so these go back to zero.
+        if (separated := flags == "separated").any():
+            models = {"separated": self.moved(-self.values * separated)} | models
+        return models
 
 
 def summary_table(
@@ -36,50 +107,9 @@ def summary_table(
     seed: Seed = 0,
     profile_e_steps: float = math.inf,
 ) -> pd.DataFrame:
-    """What `Fit.summary` returns. The zeros of `initial` are structural.
-
-    No further profile is begun once they have taken `profile_e_steps` E-steps.
-    """
-    check_options(level, method, n_boot)
-    entries = Entries(model)
-    fixed = entries.fixed(problem, initial)
-    found = precision(problem, model, fixed)
-    errors, notes = found.std_errors, found.notes
-    if method == "information":
-        profiles = Profiles(problem, entries, fixed, NormalDist().inv_cdf(0.5 + level / 2))
-        bounds, n_rough = _bounds(profiles, errors, profile_e_steps)
-        if n_rough:
-            notes.append(
-                f"For {n_rough:,} of the entries near a bound, the profile likelihood would take "
-                "long, so the interval is a rough one, symmetric and cut at the bound. In Python, "
-                "emlab.summarize computes them all."
-            )
-    else:
-        from emlab.diagnostics.bootstrap import replicates  # It loads scipy.optimize.
-
-        draws, unfinished = replicates(problem, model, fixed, n_boot, np.random.default_rng(seed))
-        draws[:, found.flags != ""] = np.nan
-        errors = draws.std(axis=0, ddof=1)
-        bounds = np.quantile(draws, [0.5 - level / 2, 0.5 + level / 2], axis=0)
-        if unfinished:
-            notes.append(f"{unfinished} of {n_boot} bootstrap fits stopped before converging.")
-    index = pd.Index(entries.names(), name="parameter")
-    table = estimates(index, entries.values, errors, bounds, found.flags, notes)
-    return table.assign(**naming_columns(model))
-
-
-def _bounds(profiles: Profiles, errors: Floats, e_steps: float) -> tuple[Floats, int]:
-    """The ends (2, E), and for how many entries there was no time to take the profile."""
-    entries, z = profiles.entries, profiles.z
-    bounds, n_rough = _wald(entries, errors, z), 0
-    for entry in np.flatnonzero(near_bound(entries, errors)).tolist():
-        if profiles.n_e_steps < e_steps:
-            bounds[:, entry] = profiles.interval(entry, errors[entry])
-        else:
-            ends = entries.values[entry] + np.array([-z, z]) * errors[entry]
-            bounds[:, entry] = ends.clip(0, 1 if entries.are_probabilities[entry] else math.inf)
-            n_rough += 1
-    return bounds, n_rough
+    """What `Fit.summary` returns. See `ModelUncertainty`."""
+    uncertainty = ModelUncertainty(problem, model, initial, profile_e_steps)
+    return uncertainty.summary(level, method, n_boot, seed)
 
 
 def _wald(entries: Entries, errors: Floats, z: float) -> Floats:

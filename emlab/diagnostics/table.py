@@ -25,7 +25,7 @@ class Estimates(pd.DataFrame):
 
 
 def estimates(
-    index: pd.Index, values: Floats, errors: Floats, bounds: Floats, flags: Array, notes: list[str]
+    index: pd.Index, values: Floats, errors: Floats, bounds: Any, flags: Array, notes: list[str]
 ) -> pd.DataFrame:
     """A row for each of `index`, whose interval has the ends `bounds` (2, rows)."""
     columns = {"estimate": values, "std_error": errors, "lower": bounds[0], "upper": bounds[1]}

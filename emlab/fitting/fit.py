@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -24,6 +25,8 @@ from emlab.search.spikes import Caps
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from emlab.diagnostics.uncertainty import Uncertainty
 
 M = TypeVar("M")
 
@@ -191,26 +194,51 @@ class Fit(Described, Generic[M]):
         """BIC plus twice the entropy of the hidden states given the data."""
         return self.bic + 2 * posterior_entropy(self.solution, self.data)
 
+    @cached_property
+    def _uncertainty(self) -> "Uncertainty":
+        from emlab.diagnostics.intervals import ModelUncertainty
+        from emlab.diagnostics.own.errors import OwnUncertainty
+
+        if isinstance(self.problem, ModelProblem):
+            return ModelUncertainty(self.problem, self.solution, self.initial)
+        return OwnUncertainty(self.solution, self.problem.data)
+
     def summary(
         self, level: float = 0.95, method: str = "information", n_boot: int = 200, seed: Seed = 0
     ) -> "pd.DataFrame":
         """A row for each entry, such as "transition[0,1]": estimate, std_error, lower, upper, flag.
 
+        Where the model has names, further columns give each row's state, column, label and term.
         `method` is "information", or "bootstrap" for `n_boot` parametric refits. An entry flagged
-        "fixed", "boundary", "floored" or "unidentified" has NaN for its error and its interval.
-        Doubts about the whole table are raised as warnings, and kept in its attrs["notes"].
+        "fixed", "boundary", "floored", "separated" or "unidentified" has NaN for its error and its
+        interval. Doubts about the whole table are raised as warnings, and kept in attrs["notes"].
         """
-        from emlab.diagnostics.intervals import summary_table
-        from emlab.diagnostics.own import errors as own
+        return _warning_of_notes(self._uncertainty.summary(level, method, n_boot, seed))
 
-        options = level, method, n_boot, seed
-        if isinstance(self.problem, ModelProblem):
-            table = summary_table(self.problem, self.solution, self.initial, *options)
-        else:
-            table = own.summary_table(self.solution, self.problem.data, *options)
-        for note in table.attrs["notes"]:
-            warnings.warn(note, RuntimeWarning, stacklevel=2)
-        return table
+    def cov(self, method: str = "information", n_boot: int = 200, seed: Seed = 0) -> "pd.DataFrame":
+        """The covariance of the estimates, indexed both ways like `summary`; NaN where flagged."""
+        return _warning_of_notes(self._uncertainty.cov(method, n_boot, seed))
+
+    def interval(
+        self,
+        function: Callable[[M], Any],
+        level: float = 0.95,
+        method: str = "information",
+        n_boot: int = 200,
+        seed: Seed = 0,
+        *,
+        limits: tuple[float, float] | None = None,
+    ) -> "pd.DataFrame":
+        """`summary` for function(model), with a row for each number that it returns.
+
+        The function may return a number, an array, a dict of numbers, a Series or a DataFrame.
+        With method="information" it must be smooth. The ends are values that it takes at valid
+        models, which costs two calls for each number; given its `limits`, such as (0, 1), they
+        come from a logit or a logarithm at no such cost. A row flagged "conditional" depends on
+        entries at a boundary or a floor, and its interval takes them as known.
+        """
+        table = self._uncertainty.interval(function, level, method, n_boot, seed, limits)
+        return _warning_of_notes(table)
 
     def residuals(self, kind: str = "forecast", seed: Seed = 0) -> Any:
         """The `pseudo_residuals` of the data that was fitted, (N, D)."""
@@ -241,3 +269,9 @@ class Fit(Described, Generic[M]):
             notes.append("This is the maximum. The start of `model` is spread, for new sequences.")
         model = self.solution.describe()
         return replace(model, title=f"Fit: {model.title}", notes=notes)
+
+
+def _warning_of_notes(table: "pd.DataFrame") -> "pd.DataFrame":
+    for note in table.attrs["notes"]:
+        warnings.warn(note, RuntimeWarning, stacklevel=3)
+    return table

@@ -1,133 +1,19 @@
-"""The spaces in which a block of parameters can lie.
-
-Whatever depends on a block's constraints is a method here: checking it, moving it at random or by
-extrapolation, counting its free entries, and giving it an interval or a prior.
-"""
+"""The spaces in which a block of parameters can lie."""
 
 from typing import Any
 
 import numpy as np
 
-from emlab.arguments import as_numbers
 from emlab.compute.arrays import Array, Floats
 from emlab.parameters.priors import as_pair, hyperparameter, paired_prior, scatter_matrices
+from emlab.parameters.space import Index as Index
+from emlab.parameters.space import Space as Space
+from emlab.parameters.space import entry_name
 from emlab.parameters.statistics import normalised
 
 SUM_TOLERANCE = 1e-5  # Six typed decimals, or float32, are close enough to be renormalised.
 
 _NEAREST = 0.1  # An extrapolation leaves at least this share of the distance to a boundary.
-
-Index = tuple[int, ...]
-
-
-def _entry(name: str, index: Any) -> str:
-    """Such as 'transition[0, 1]'."""
-    return f"{name}[{', '.join(map(str, index))}]" if len(index) else name
-
-
-class Space:
-    """Any finite numbers. The other spaces override what their constraints change."""
-
-    name = "real"
-    requirement = "a finite number"  # It completes "each entry must be ...".
-    has_floor = False  # Whether a family may hold such a block up to bound the likelihood.
-    may_omit_axes = True  # Whether trailing axes of size one can be left out.
-
-    def __repr__(self) -> str:
-        return self.name.upper()
-
-    def __reduce__(self) -> str:
-        """There is one of each space, so it is pickled by its name."""
-        return repr(self)
-
-    def checked(self, name: str, value: Any, shape: tuple[int | str, ...], why: str = "") -> Floats:
-        """A read-only copy of a block. In `shape`, a string names an axis of any positive size.
-
-        `why` ends the message about a wrong shape.
-        """
-        array = as_numbers(name, value)
-        given = array.shape
-        if self.may_omit_axes and 0 < array.ndim < len(shape):
-            array = array.reshape(given + (1,) * (len(shape) - array.ndim))
-        if array.ndim != len(shape) or not all(
-            size > 0 if isinstance(wanted, str) else size == wanted
-            for size, wanted in zip(array.shape, shape, strict=True)
-        ):
-            wanted = ", ".join(map(str, shape)) + "," * (len(shape) == 1)
-            raise ValueError(f"{name} has shape {given}; give it shape ({wanted}){why}")
-        if (bad := ~np.isfinite(array) | self._outside(array)).any():
-            index = tuple(np.argwhere(bad)[0])
-            entry = _entry(name, index)
-            raise ValueError(f"{entry} is {array[index]:g}; it must be {self.requirement}")
-        array = self._checked_together(name, array)
-        array.flags.writeable = False
-        return array
-
-    def _outside(self, array: Floats) -> Any:
-        """Which entries are out of bounds."""
-        return False
-
-    def _checked_together(self, name: str, array: Floats) -> Floats:
-        """Check the constraints between entries, and remove rounding errors from them."""
-        return array
-
-    def unit(self, block: Floats) -> Any:
-        """The size of a notable change in each entry, where the family does not say."""
-        return 1.0
-
-    def from_real(self, numbers: Floats) -> Floats:
-        """A block from any real numbers. Zeros give one in the middle of the space."""
-        return self.perturbed(self._middle(numbers.shape), numbers, 1.0)
-
-    def _middle(self, shape: Index) -> Floats:
-        return np.zeros(shape)
-
-    def perturbed(self, block: Floats, noise: Floats, unit: Any) -> Floats:
-        """The block moved by about `noise` times `unit`, within the space."""
-        return block + noise * unit
-
-    def inside(self, block: Floats, last: Floats) -> Floats:
-        """An extrapolated block, kept within the space. The zeros of `last` stay, and none join."""
-        return block
-
-    def nearest(self, block: Floats, reference: Floats) -> Floats:
-        """Of the ways to write the same block, that whose difference from `reference` is least."""
-        return block
-
-    def widened(self, block: Floats) -> Floats:
-        """The block moved just off any boundary at which some data would be impossible."""
-        return block
-
-    def room(self, block: Floats) -> Any:
-        """How far each entry is from a bound that it can reach; inf if it has none."""
-        return np.inf
-
-    def longest_step(self, block: Floats) -> Any:
-        """How far each entry can move either way."""
-        return self.room(block)
-
-    def free(self, block: Floats, movable: Array) -> Array:
-        """Of the movable entries, those that the others do not determine."""
-        return movable
-
-    def move(self, block: Floats, index: Index, movable: Array, scale: float) -> tuple[Index, Any]:
-        """A change of about `scale` in a free entry that keeps every constraint.
-
-        It comes as (part, change), to be added to block[part].
-        """
-        return index, scale
-
-    def interval(self, block: Floats, reach: Floats) -> Floats:
-        """The end of a Wald interval that reaches this far on the block's own scale."""
-        return block + reach
-
-    def prior(self, label: str, value: Any, shape: Index) -> Any:
-        """A user's hyperparameters, checked, as arrays that broadcast against the block."""
-        return paired_prior(label, value, shape, (shape[0], 1), signed=True)
-
-    def prior_of(self, pseudocount: Floats) -> Any:
-        """The prior that a bare pseudocount stands for; None unless these are probabilities."""
-        return None
 
 
 def wrapped(angles: Any) -> Floats:
@@ -173,6 +59,9 @@ class _NonNegative(Space):
 
     def widened(self, block: Floats) -> Floats:
         return np.maximum(block, 1e-6)
+
+    def nudged(self, block: Floats, shares: Floats) -> Floats:
+        return block + shares * (block if self.has_floor else np.maximum(block, 1.0))
 
     def room(self, block: Floats) -> Any:
         return block
@@ -237,6 +126,9 @@ class _Unit(_Probabilities):
     def room(self, block: Floats) -> Any:
         return np.minimum(block, 1 - block)
 
+    def nudged(self, block: Floats, shares: Floats) -> Floats:
+        return block + np.where(block < 0.5, shares, -shares)
+
     def prior_of(self, pseudocount: Floats) -> Any:
         return pseudocount, 2 * pseudocount
 
@@ -253,7 +145,7 @@ class _Simplex(_Probabilities):
         if (bad := abs(sums - 1) > SUM_TOLERANCE).any():
             index = tuple(np.argwhere(bad)[0])
             raise ValueError(
-                f"{_entry(name, index[:-1])} sums to {sums[index]:.10g}; "
+                f"{entry_name(name, index[:-1])} sums to {sums[index]:.10g}; "
                 "probabilities must sum to 1, so correct an entry or divide by the sum"
             )
         return np.where(abs(sums - 1) > 1e-13, array / sums, array)
@@ -278,6 +170,16 @@ class _Simplex(_Probabilities):
         change[np.where(movable[row], block[row], -1.0).argmax()] = -block[index]
         return row, change
 
+    def along(self, block: Floats, change: Floats) -> Floats:
+        """Straight in the log-odds between the entries that change. The others keep their share."""
+        moving = block * (change != 0)
+        logs = change / np.where(moving > 0, block, 1.0)
+        odds = moving * np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -50))
+        return block - moving + moving.sum(axis=-1, keepdims=True) * normalised(odds, odds)
+
+    def nudged(self, block: Floats, shares: Floats) -> Floats:
+        return normalised(block + shares, block)
+
     def prior(self, label: str, value: Any, shape: Index) -> Any:
         return hyperparameter(label, value, shape)
 
@@ -294,7 +196,7 @@ class _Covariance(Space):
 
     def _checked_together(self, name: str, array: Floats) -> Floats:
         for index in np.ndindex(array.shape[:-2]):
-            matrix, entry = array[index], _entry(name, index)
+            matrix, entry = array[index], entry_name(name, index)
             sd = np.sqrt(abs(matrix.diagonal()))
             if (abs(matrix - matrix.T) > SUM_TOLERANCE * np.outer(sd, sd)).any():
                 raise ValueError(f"{entry} is not symmetric; make it equal its transpose")
@@ -329,6 +231,21 @@ class _Covariance(Space):
     def interval(self, block: Floats, reach: Floats) -> Floats:
         is_variance = np.eye(block.shape[-1], dtype=bool)
         return np.where(is_variance, POSITIVE.interval(block, reach), block + reach)
+
+    def along(self, block: Floats, change: Floats) -> Floats:
+        """L exp(L⁻¹ change L⁻ᵀ) Lᵀ, where block = L Lᵀ: for one variance, straight in its log."""
+        if not change.any():
+            return block
+        factor = np.linalg.cholesky(block)
+        whitened = np.linalg.solve(factor, np.linalg.solve(factor, change).swapaxes(-1, -2))
+        logs, axes = np.linalg.eigh(whitened)
+        root = factor @ axes * np.exp(logs.clip(-30, 30) / 2)[..., None, :]
+        return root @ root.swapaxes(-1, -2)
+
+    def nudged(self, block: Floats, shares: Floats) -> Floats:
+        """Stretching the columns keeps a matrix positive definite."""
+        stretch = 1 + shares.diagonal(0, -2, -1)
+        return block * stretch[..., None] * stretch[..., None, :]
 
     def prior(self, label: str, value: Any, shape: Index) -> Any:
         scatter, weight = as_pair(label, value)

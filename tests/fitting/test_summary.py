@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -309,6 +310,6 @@ def test_each_parameter_costs_one_e_step_on_any_number_of_threads(monkeypatch):
     monkeypatch.setattr(em.HMM, "expect", lambda *given: calls.append(1) or expect(*given))
     for count in 1, 2:
         monkeypatch.setattr("emlab.compute.threads._chosen", count)
-        tables.append(fit.summary())
+        tables.append(replace(fit).summary())
     assert len(calls) == 2 * (fit.n_parameters + 1)
     assert tables[0].equals(tables[1])

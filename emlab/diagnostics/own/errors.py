@@ -1,38 +1,31 @@
 """Standard errors for a user's model: its E-step's log-likelihood, differenced twice."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from statistics import NormalDist
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from emlab.arguments import Seed, generator
+from emlab.arguments import Seed
 from emlab.compute.arrays import Array, Floats
-from emlab.diagnostics.intervals import check_options
+from emlab.diagnostics.information import Precision
+from emlab.diagnostics.normal import INVOLVED, Normal
 from emlab.diagnostics.own.vector import BEND, Vector, calibrated, free_directions
+from emlab.diagnostics.quantity import Quantity
+from emlab.diagnostics.uncertainty import Uncertainty
 from emlab.driver.problem import Problem
 from emlab.driver.run import MAX_ITER, TOL, Run
 
 # Slopes and curvatures are in units of each parameter's standard error when the others are known.
 _STEEP = 0.05  # A slope that EM leaves above this has something other than the data against it.
 _FLAT = 1e-6  # A curvature below this is rounding.
-_INVOLVED = 0.01  # The cosine with a flat direction above which an entry is not identified.
+_NUDGE = 1e-3  # The share of itself by which an entry is moved off a boundary.
 _SHORT = 0.1  # Nats. A model further below the maximum is reported.
 
 
-@dataclass(frozen=True)
-class Errors:
-    """The standard error of each of the E entries, which is NaN where there is a flag."""
-
-    std_errors: Floats
-    flags: Array  # "", "fixed", "boundary" or "unidentified".
-    notes: list[str]
-
-
-def errors_at(model: Any, x: Any, fitted: bool = True) -> Errors:
+def errors_at(model: Any, x: Any, fitted: bool = True) -> Precision:
     """From the observed information. A slope is a sign of a bound only in a `fitted` model."""
     vector = Vector(model)
     likelihood, size = vector.likelihood(x), len(vector.values)
@@ -57,7 +50,8 @@ def errors_at(model: Any, x: Any, fitted: bool = True) -> Errors:
     curvatures, axes = np.linalg.eigh(_information(likelihood, steps))
     curved = curvatures > _FLAT + (slope if fitted else 0.0)
     units = np.reshape(steps, (-1, size)) / math.sqrt(BEND)
-    errors = np.linalg.norm((axes[:, curved] / np.sqrt(curvatures[curved])).T @ units, axis=0)
+    root = axes[:, curved] / np.sqrt(curvatures[curved])
+    errors = np.linalg.norm(root.T @ units, axis=0)
     reach = np.linalg.norm(units, axis=0)
     if not curved.all():
         notes.append(
@@ -68,8 +62,10 @@ def errors_at(model: Any, x: Any, fitted: bool = True) -> Errors:
     flags = np.full(size, "", object)
     flags[reach == 0] = "fixed"
     flags[(reach == 0) & (stopped | steep)] = "boundary"
-    flags[np.linalg.norm(axes[:, ~curved].T @ units, axis=0) > _INVOLVED * reach] = "unidentified"
-    return Errors(np.where(flags == "", errors, np.nan), flags, notes)
+    flags[np.linalg.norm(axes[:, ~curved].T @ units, axis=0) > INVOLVED * reach] = "unidentified"
+    live, shares = np.ones(size, bool), np.full(len(steps), math.sqrt(BEND) / 10)
+    normal = Normal(live, units, shares, root, axes[:, ~curved])
+    return Precision(np.where(flags == "", errors, np.nan), flags, notes, normal, ~live)
 
 
 def _slope(likelihood: Callable[[Floats], float], step: Floats) -> float:
@@ -97,56 +93,67 @@ def _information(likelihood: Callable[[Floats], float], steps: list[Floats]) -> 
     return information
 
 
+class OwnUncertainty(Uncertainty):
+    """The entries' ranges are not known, so every interval from the information is symmetric."""
+
+    def __init__(self, model: Any, x: Any) -> None:
+        self.model, self.x, self.vector = model, x, Vector(model)
+        self.values = self.vector.values
+
+    @cached_property
+    def found(self) -> Precision:
+        # Only at the maximum itself can a ridge be told from a direction that is merely vague.
+        accelerate = hasattr(self.model, "parameters") and hasattr(self.model, "with_parameters")
+        run = Run(Problem(self.x), self.model, accelerate).advance(MAX_ITER, 1e-13)
+        if run.stop_reason in ("decreased", "not_finite"):
+            raise ValueError(
+                f"further EM steps end with {run.stop_reason!r}, so e_step or m_step is at fault; "
+                "em.audit shows which"
+            )
+        found = errors_at(run.point.model, self.x)
+        if (shortfall := run.history[-1] - run.history[0]) > _SHORT:
+            found.notes.append(
+                f"The model is at least {shortfall:.2g} nats short of a maximum, "
+                "so the intervals are off centre; continue the fit."
+            )
+        return found
+
+    def names(self) -> list[str]:
+        return self.vector.names()
+
+    def moved(self, change: Floats) -> Any:
+        return self.vector.moved(change)
+
+    def refits(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Any, Floats, bool]]:
+        needed = "the bootstrap needs sample(n, rng), which returns (x, hidden) with len(x) == n"
+        if not hasattr(self.model, "sample"):
+            raise ValueError(needed)
+        for _ in range(count):
+            drawn = self.model.sample(len(self.x), rng)
+            if not (isinstance(drawn, tuple) and len(drawn) == 2 and len(drawn[0]) == len(self.x)):
+                raise ValueError(needed)
+            run = Run(Problem(drawn[0]), self.model).advance(MAX_ITER, TOL)
+            yield run.point.model, Vector(run.point.model).values, run.stop_reason == "converged"
+
+    def entry_bounds(self, z: float, wanted: Array, notes: list[str]) -> Floats:
+        return self.values + np.outer([-z, z], self.found.std_errors)
+
+    def followed(self, quantity: Quantity, value: int, change: Floats) -> None:
+        return None
+
+    def nudged(self) -> dict[str, Any]:
+        """Only one way off a boundary is open, so both are tried."""
+        held = self.found.flags == "boundary"
+        step = _NUDGE * held * np.where(self.values == 0, 1.0, self.values)
+        likelihood = self.vector.likelihood(self.x)
+        for change in step, -step:
+            if held.any() and math.isfinite(likelihood(change)):
+                return {"boundary": self.moved(change)}
+        return {}
+
+
 def summary_table(
     model: Any, x: Any, level: float, method: str, n_boot: int, seed: Seed
 ) -> pd.DataFrame:
     """What `Fit.summary` returns."""
-    check_options(level, method, n_boot)
-    vector = Vector(model)
-    # Only at the maximum itself can a ridge be told from a direction that is merely vague.
-    accelerate = hasattr(model, "parameters") and hasattr(model, "with_parameters")
-    run = Run(Problem(x), model, accelerate).advance(MAX_ITER, 1e-13)
-    if run.stop_reason in ("decreased", "not_finite"):
-        raise ValueError(
-            f"further EM steps end with {run.stop_reason!r}, so e_step or m_step is at fault; "
-            "em.audit shows which"
-        )
-    found = errors_at(run.point.model, x)
-    errors, notes = found.std_errors, found.notes
-    if (shortfall := run.history[-1] - run.history[0]) > _SHORT:
-        notes.append(
-            f"The model is at least {shortfall:.2g} nats short of a maximum, "
-            "so the intervals are off centre; continue the fit."
-        )
-    if method == "information":
-        reach = NormalDist().inv_cdf(0.5 + level / 2) * errors
-        lower, upper = vector.values - reach, vector.values + reach
-    else:
-        draws, unfinished = _replicates(model, len(x), n_boot, generator(seed))
-        draws[:, found.flags != ""] = np.nan
-        errors = draws.std(axis=0, ddof=1)
-        lower, upper = np.quantile(draws, [0.5 - level / 2, 0.5 + level / 2], axis=0)
-        if unfinished:
-            notes.append(f"{unfinished} of {n_boot} bootstrap fits stopped before converging.")
-    table = pd.DataFrame(
-        {"estimate": vector.values, "std_error": errors, "lower": lower, "upper": upper},
-        pd.Index(vector.names(), name="parameter"),
-    ).assign(flag=found.flags)
-    table.attrs["notes"] = notes
-    return table
-
-
-def _replicates(model: Any, n: int, count: int, rng: np.random.Generator) -> tuple[Floats, int]:
-    """The entries of `count` refits (count, E), and how many of the refits did not converge."""
-    needed = "the bootstrap needs sample(n, rng), which returns (x, hidden) with len(x) == n"
-    if not hasattr(model, "sample"):
-        raise ValueError(needed)
-    draws, unfinished = [], 0
-    for _ in range(count):
-        drawn = model.sample(n, rng)
-        if not (isinstance(drawn, tuple) and len(drawn) == 2 and len(drawn[0]) == n):
-            raise ValueError(needed)
-        run = Run(Problem(drawn[0]), model).advance(MAX_ITER, TOL)
-        draws.append(Vector(run.point.model).values)
-        unfinished += run.stop_reason != "converged"
-    return np.array(draws), unfinished
+    return OwnUncertainty(model, x).summary(level, method, n_boot, seed)
