@@ -10,11 +10,10 @@ from emlab.compute.arrays import Array, Ints
 from emlab.data import Data
 from emlab.data.scale import Scale
 from emlab.diagnostics.entries import Entries
+from emlab.diagnostics.simulation import simulate
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import MAX_ITER, Run
 from emlab.models import Model, Prepared
-
-MAX_ROWS = 10**8  # In one simulated data set, which weights can make far larger than the data.
 
 _TOL = 1e-5  # Nats: well under a hundredth of a standard error.
 
@@ -28,13 +27,20 @@ def replicates(
     chosen = fixed & ~Entries(model).unestimable(problem)
     anonymous = problem.data.states is None and not chosen.any() and not _by_state(problem)
     for _ in range(count):
-        data, states = simulate(model, problem.data, rng)
-        context = replace(problem.context, scale=Scale(data.values))
-        run = Run(ModelProblem(data, context), model, accelerate=True)
+        drawn, states = simulate(model, problem.data, rng)
+        again = problem_like(problem, model, drawn)
+        run = Run(again, model, accelerate=True)
         refit = run.advance(MAX_ITER, _TOL).point.model
-        refit = matched(refit, data, states) if anonymous else refit
+        refit = matched(refit, again.data, states) if anonymous else refit
         emission = refit.emission.written_near(model.emission)
         yield refit.evolve(emission=emission), run.stop_reason == "converged"
+
+
+def problem_like(problem: ModelProblem, model: Model, data: Data) -> ModelProblem:
+    """The problem of fitting this kind of model to other data, under the same options."""
+    prepared = model.prepare(data, keep=True)
+    scale = Scale(prepared.counted().values)
+    return ModelProblem(prepared, replace(problem.context, scale=scale))
 
 
 def _by_state(problem: ModelProblem) -> bool:
@@ -46,37 +52,8 @@ def _by_state(problem: ModelProblem) -> bool:
     return any(np.ptp(array, axis=0).any() for array in arrays)
 
 
-def simulate(model: Model, design: Prepared, rng: np.random.Generator) -> tuple[Prepared, Ints]:
-    """Data and its states, with the lengths, gaps, totals and labelled rows of `design`.
-
-    A weight is a number of independent copies; a fraction is rounded at random.
-    """
-    if design.weights is not None:
-        sizes = np.diff(design.offsets)
-        if design.weights @ sizes > MAX_ROWS:
-            raise ValueError(
-                f"weights stand for more than {MAX_ROWS:,} rows, too many to simulate; "
-                "use method='information'"
-            )
-        copies = np.diff(np.floor(np.append(0, design.weights.cumsum()) + rng.random()))
-        units = np.repeat(np.arange(len(sizes)), copies.astype(np.int64))
-        if not (sizes := sizes[units]).any():
-            raise ValueError("weights count copies, and add up to less than one; scale them up")
-        shifts = np.repeat(design.offsets[units] - sizes.cumsum() + sizes, sizes)
-        design = design.take(shifts + np.arange(sizes.sum())).without("weights")
-    x, states = model.sample(design.data.lengths, rng)
-    groups = model.emission.given(design.values)
-    if len(groups) > 1 or groups[0][1] != model.emission:
-        for rows, emission in groups:
-            x[rows] = emission.sample(states[rows], rng)
-    if design.encoded.missing:
-        x = np.where(np.isnan(design.values), np.nan, x.reshape(len(design), -1))
-    known = None if design.states is None else np.where(design.states[:, 0] < 0, -1, states)
-    data = Data(x, design.data.lengths, covariates=design.data.covariates, states=known)
-    return model.prepare(data, keep=True), states
-
-
 def matched(model: Model, data: Prepared, states: Ints) -> Model:
     """The model with its states renumbered so that its posterior agrees best with `states`."""
-    agreement = [np.bincount(states, column, model.n_states) for column in model.smooth(data).T]
+    gamma = data.data.with_leading(model.smooth(data), 0.0)
+    agreement = [np.bincount(states, column, model.n_states) for column in gamma.T]
     return model.permute(linear_sum_assignment(np.transpose(agreement), maximize=True)[1])

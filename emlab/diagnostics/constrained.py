@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logit
 
 from emlab.compute.arrays import Floats
+from emlab.driver.holding import log_slopes, shifted
 from emlab.driver.problem import ModelProblem, Point
 from emlab.dynamics import Counts, Dynamics
 from emlab.models import Model
@@ -41,8 +42,10 @@ class Held(ModelProblem):
         block, row = updated.parameters()[self.name].copy(), self.index[:-1]
         if updated.spaces()[self.name] is SIMPLEX:
             others = np.arange(block.shape[-1]) != self.index[-1]
+            others &= ~np.broadcast_to(self.context.held.get(self.name, False), block.shape)[row]
+            left = max(block[row][others].sum() + block[self.index] - self.value, 0.0)
             shares = normalised(block[row][others], before.parameters()[self.name][row][others])
-            block[row][others] = (1 - self.value) * shares / shares.sum()
+            block[row][others] = left * shares / shares.sum()
         block[self.index] = self.value
         return block
 
@@ -56,6 +59,7 @@ class Held(ModelProblem):
         from scipy.optimize import minimize
 
         (moves,) = chain.by_origin
+        frozen = self.context.held.get(moves, False)
         unit = 1 / np.sqrt(chain.counts_by_block(counts)[moves] + 1e-3)
         lever = np.zeros(unit.shape)
         origins = self.index[0] if self.name == moves else slice(None)
@@ -65,13 +69,12 @@ class Held(ModelProblem):
         chain.counts_by_block(single)[self.name][self.index] = 1.0
 
         def changed(origin: Dynamics, logs: Floats) -> Dynamics:
-            block = SIMPLEX.perturbed(origin.parameters()[moves], logs.clip(-20, 20), 1.0)
+            block = shifted(origin.parameters()[moves], logs, frozen)
             return origin.with_parameters({moves: block}, False)
 
         def slopes(at: Dynamics, of: Counts, context: Context) -> Floats:
             """Of Q, in the logarithms of the moves."""
-            p, g = at.parameters()[moves], at.gradient(of, context)[moves]
-            return p * (g - (p * g).sum(axis=-1, keepdims=True))
+            return log_slopes(at.parameters()[moves], at.gradient(of, context)[moves], frozen)
 
         def put_back(at: Dynamics) -> tuple[Dynamics, Floats]:
             """By Newton steps in the entry's log-odds. Those slopes come too, for a unit lever."""

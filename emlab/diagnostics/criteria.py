@@ -26,7 +26,7 @@ def _q_function(model: Model, data: Prepared) -> tuple[float, Callable[[Model], 
 
     def q(other: Model) -> float:
         emitted = expectation(gamma, data.log_density(other.emission))
-        return other.dynamics.q(expected.dynamics) + emitted
+        return model.expected_log_path(data, expected.dynamics, other) + emitted
 
     return expected.log_likelihood, q
 

@@ -99,6 +99,15 @@ class Entries:
         """Which entries lie between 0 and 1."""
         return self.by_space(lambda space, _: space in (SIMPLEX, UNIT))
 
+    def ceilings(self, fixed: Array) -> Floats:
+        """The most that each entry can be: for a probability, what its row's fixed ones leave."""
+        taken = {
+            name: (self.blocks[name] * marked).sum(axis=-1, keepdims=True) * ~marked
+            for name, marked in self.split(fixed).items()
+            if self.spaces[name] is SIMPLEX
+        }
+        return np.where(self.are_probabilities, 1.0 - self.join(taken), np.inf)
+
     def inwards(self, held: Array, share: float) -> Model:
         """The model with its probabilities, unless held, moved this share of the way to even."""
         blocks = {}
@@ -106,20 +115,22 @@ class Entries:
             if moves.any():
                 space, block = self.spaces[name], self.blocks[name]
                 even = space.from_real(np.zeros(block.shape))
-                block = block + share * (even - block) * moves
-                blocks[name] = space.inside(block, block)
+                moved = block + share * (even - block) * moves
+                blocks[name] = space.holding(space.inside(moved, moved), block, ~moves)
         return self.model.with_parameters(blocks, check=False)
 
     def fixed(self, problem: ModelProblem, initial: Model | None) -> Array:
         """Which entries are not estimated: the `unestimable`, frozen, and zeros of `initial`."""
-        fixed = self.join(dict.fromkeys(problem.context.frozen, True)) | self.unestimable(problem)
+        frozen = problem.context.held | dict.fromkeys(problem.context.frozen, True)
+        fixed = self.join(frozen) | self.unestimable(problem)
         if initial is not None:
             fixed |= (self.room == 0) & (Entries(initial).values == self.values)
         return fixed
 
     def separated(self, problem: ModelProblem, expected: Expectations) -> Array:
         """Which entries have their optimum at infinity."""
-        marked = self.model.emission.separated(expected.emission, problem.context)
+        marked = self.model.dynamics.separated(expected.dynamics, problem.context)
+        marked = marked | self.model.emission.separated(expected.emission, problem.context)
         return self.join(marked) & ~self.fixed(problem, None)
 
     @cached_property
@@ -175,16 +186,19 @@ class Entries:
         return self.model.with_parameters(self.split(self.values + step), check=False)
 
     def along(self, step: Floats) -> Model:
-        """`moved` to first order, on a path that bends to stay in the spaces however far it goes."""
+        """`moved` to first order, on a path that bends to stay in the spaces all the way."""
         steps = self.split(step)
         blocks = {n: self.spaces[n].along(b, steps[n]) for n, b in self.blocks.items()}
         return self.model.with_parameters(blocks, check=False)
 
-    def nudged(self, marked: Array) -> Model:
+    def nudged(self, marked: Array, fixed: Array) -> Model:
         """The model with the marked entries moved a little, even off a boundary.
 
         The amounts are uneven, so that they do not cancel in a function of several entries.
         """
         amounts = self.split(marked * np.random.default_rng(0).uniform(1e-3, 2e-3, len(marked)))
-        blocks = {n: self.spaces[n].nudged(b, amounts[n]) for n, b in self.blocks.items()}
+        blocks = {}
+        for name, held in self.split(fixed).items():
+            space, block = self.spaces[name], self.blocks[name]
+            blocks[name] = space.holding(space.nudged(block, amounts[name]), block, held)
         return self.model.with_parameters(blocks, check=False)

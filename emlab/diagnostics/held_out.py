@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from emlab.compute.arrays import Floats
 from emlab.compute.threads import run_jobs
 from emlab.data import Data
 from emlab.data.scale import Scale
+from emlab.diagnostics.simulation import all_rows
 from emlab.models import Model, Prepared
 
 _STRETCHES = 4  # Of a long sequence in each fold, so that every fold sees every era.
@@ -22,28 +24,29 @@ Candidate = tuple[Model, Callable[[Prepared], Floats]]
 
 def held_out(
     data: Prepared,
-    counts: list[int],
-    refit: Callable[[Data, int], Candidate],
+    keys: list[Any],
+    refit: Callable[[Data, Any], Candidate],
     folds: int,
     seed: Seed,
     threaded: bool,
 ) -> Floats:
-    """For each count, the sum over folds of log P(held-out part | training part).
+    """For each key, the sum over folds of log P(held-out part | training part).
 
-    `refit` gives the candidate with so many states for a training part. If `threaded`, it is
-    called for several at once.
+    `refit` gives a key's candidate for a training part. If `threaded`, it is called for several
+    at once. The keys of the larger models come last.
     """
     scale = Scale(data.values)
     log_ranges = np.log(scale.extent + scale.coarsest_step)
 
-    totals = np.zeros(len(counts))
+    totals = np.zeros(len(keys))
     for train, test, overlapping in _folds(data, folds, np.random.default_rng(seed)):
         order = -1 if threaded else 1  # With the slowest first, the threads end together.
-        fitted = run_jobs(partial(refit, train), counts[::order], threaded)[::order]
+        fitted = run_jobs(partial(refit, train), keys[::order], threaded)[::order]
         # A row that no candidate can emit, such as a symbol seen once, cannot tell them apart.
+        steps = fitted[0][0].prepare(test)
         densities = (m.prepare(test).log_density(m.emission) for m, _ in fitted)
         unseen = np.all([np.isneginf(density).all(axis=1) for density in densities], axis=0)
-        test = test.hiding(unseen) if unseen.any() else test
+        test = test.hiding(steps.data.with_leading(unseen, False)) if unseen.any() else test
         totals += [_score(candidate, test, log_ranges) for candidate in fitted]
         if overlapping:
             totals -= [_score(candidate, train, log_ranges) for candidate in fitted]
@@ -71,20 +74,25 @@ def _folds(
     """The training part, the part to score, and whether the second includes the first.
 
     Rows of a mixture, or sequences if there are enough of similar length, are held out whole.
-    Otherwise stretches are made missing, which keeps the chain intact around them.
+    Otherwise stretches are made missing, which keeps the chain and any lags intact around them.
     """
     sizes = np.diff(data.offsets)
     # Only observed rows count towards a fold's share, or one long gap would fill whole folds.
     seen = np.append(0, np.cumsum(~np.isnan(data.values).all(axis=1)))
-    if data.has_neighbours and np.diff(seen[data.offsets]).max() * folds > seen[-1]:
-        everything = data.data
+    everything, has_lags = all_rows(data), data.emission.lags > 0
+    if data.has_neighbours:
+        by_stretches = np.diff(seen[data.offsets]).max() * folds > seen[-1]
+    else:
+        by_stretches = has_lags
+    if by_stretches:
         fold = seen[:-1] * min(folds * _STRETCHES, seen[-1]) // seen[-1] % folds
         for held in range(folds):
-            yield everything.hiding(fold == held), everything, True
+            yield everything.hiding(data.data.with_leading(fold == held, False)), everything, True
         return
 
     def part(weights: Floats) -> Data:
-        taken = data.take(data.by_row(kept := weights > 0)).data
+        rows = data.by_row(kept := weights > 0)
+        taken = everything.take(data.data.with_leading(rows)) if has_lags else data.take(rows).data
         return taken if data.weights is None else taken.evolve(weights=weights[kept])
 
     weights = np.ones(len(sizes)) if data.weights is None else data.weights

@@ -12,11 +12,14 @@ import numpy as np
 from emlab.compute.arrays import Array, Floats
 from emlab.data import Data
 from emlab.diagnostics.entries import Entries
+from emlab.diagnostics.simulation import all_rows, with_observations
+from emlab.diagnostics.terms import directions_of
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model, Prepared
 
 _MAX_PARAMETERS = 300  # The cost grows with the cube of this.
 _ROWS = 50  # For each parameter: enough that every symbol occurs.
+_MAX_SCORES = 2 * 10**7  # Rows times parameters.
 _MAX_PATTERNS = 20  # Of gaps. With more, the simulated rows are complete.
 _STEP = 1e-5  # As a share of an entry's scale.
 _DEPENDENT = 2e-10  # A singular value below this is rounding in the differences.
@@ -33,12 +36,12 @@ def redundant(problem: ModelProblem, fitted: Entries, held: Array) -> tuple[Arra
     model, free = entries.model, entries.free(held)
     if not 0 < free.sum() <= _MAX_PARAMETERS:
         return nothing
-    simulated = _simulate(model, problem.data, _ROWS * int(free.sum() + 4 * model.n_states))
+    simulated = _simulate(model, problem.data, int(free.sum()))
     if simulated is None:
         return nothing
 
     directions = np.zeros((free.sum(), len(held)))
-    directions[:, ~held] = entries.directions(held, free)
+    directions[:, ~held] = directions_of(entries, held, free, problem.data)
     peak = simulated.log_density(model.emission).max(axis=1, keepdims=True)
 
     def by_row(step: Floats) -> Floats:
@@ -59,16 +62,16 @@ def _is_felt(prior: Any) -> bool:
     return any(np.any(array) for array in (prior if isinstance(prior, tuple) else [prior]))
 
 
-def _simulate(model: Model, data: Prepared, n_rows: int) -> Prepared | None:
+def _simulate(model: Model, data: Prepared, n_parameters: int) -> Prepared | None:
     """Rows that can show all that rows like the data's can; None if a state is too rare in them.
 
     Each kind of row in the data is equally common here, so that no rare one is left out.
     """
-    rng, data = np.random.default_rng(0), data.counted()
-    # The sequences are as long as the data's, if there can still be several for each state.
-    length = int(min(np.diff(data.offsets).max(), n_rows // (4 * model.n_states)))
-    lengths = [length] * (n_rows // length) if model.is_chain else [n_rows]
-    x, states = model.sample(lengths, rng)
+    rng, like = np.random.default_rng(0), _rows_like(model, data, n_parameters)
+    if like is None:
+        return None
+    x, states = model.sample_like(like, rng)
+    data = data.counted()
     if np.bincount(states, minlength=model.n_states).min() < _ROWS:
         return None
     kinds = [emission for _, emission in model.emission.given(data.values)]
@@ -81,7 +84,25 @@ def _simulate(model: Model, data: Prepared, n_rows: int) -> Prepared | None:
     known = None
     if data.states is not None:
         known = np.where(np.isin(states, data.states) & (rng.random(len(x)) < 0.5), states, -1)
-    return model.prepare(Data(x, lengths, states=known), keep=True)
+    return model.prepare(with_observations(like, x, known), keep=True)
+
+
+def _rows_like(model: Model, data: Prepared, n_parameters: int) -> Data | None:
+    """Enough rows, in several sequences for each state; None if they would take too long."""
+    n_sequences = 4 * model.n_states
+    n_rows = _ROWS * (n_parameters + n_sequences)
+    if not model.designs:
+        length = int(min(np.diff(data.counted().offsets).max(), n_rows // n_sequences))
+        lengths = [length] * (n_rows // length) if model.is_chain else [n_rows]
+        return Data(np.full((sum(lengths), model.emission.n_features), np.nan), lengths)
+    # Any subset of the rows might lack a category, so all of them are repeated.
+    whole = all_rows(data).evolve(weights=None)
+    copies = -(-n_rows // len(whole))
+    if model.is_chain:
+        copies = max(copies, -(-n_sequences // whole.n_sequences))
+    if copies * len(whole) * n_parameters > _MAX_SCORES:
+        return None
+    return whole.take(np.tile(np.arange(len(whole)), copies))
 
 
 def _designed_gaps(data: Prepared) -> Array | None:

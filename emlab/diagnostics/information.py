@@ -11,6 +11,7 @@ from emlab.diagnostics.curvature import Curvature, gradient_of, is_resolved
 from emlab.diagnostics.entries import Entries
 from emlab.diagnostics.identification import redundant
 from emlab.diagnostics.normal import INVOLVED, Normal
+from emlab.diagnostics.terms import directions_of
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model, Prepared
 from emlab.models.inference import Expectations
@@ -136,7 +137,7 @@ def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = 
             f"the model has {free.sum():,} free parameters, and standard errors are limited to "
             f"{MAX_PARAMETERS:,}; freeze the blocks that are of no interest"
         )
-    directions = entries.directions(~live, free)
+    directions = directions_of(entries, ~live, free, problem.data)
     gradient = entries.join(gradient_of(problem, model, expected))[live]
     slope, curvature = directions @ gradient, Curvature(problem, entries, live)
     information = curvature.forward(directions, gradient)
@@ -167,7 +168,8 @@ def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = 
     flags[(involved > INVOLVED) & (flags == "")] = "unidentified"
     n_flat, unseen = flat.shape[1], ~live & (flags == "unidentified")
     if _may_hide_a_ridge(entries, flags, errors, problem.data):
-        on_ridge, count = redundant(problem, entries, ~live & ~_can_be_released(entries, flags))
+        held = (~live & ~_can_be_released(entries, flags)) | (flags == "separated")
+        on_ridge, count = redundant(problem, entries, held)
         if (on_ridge := on_ridge & np.isin(flags, ["", "unidentified"])).any():
             unseen |= on_ridge & ((flags == "") | (count > n_flat))
             flags[on_ridge], n_flat = "unidentified", max(n_flat, count)

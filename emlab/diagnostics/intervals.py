@@ -60,13 +60,14 @@ class ModelUncertainty(Uncertainty):
     def entry_bounds(self, z: float, wanted: Array, notes: list[str]) -> Floats:
         entries, errors = self.entries, self.found.std_errors
         profiles = Profiles(self.problem, entries, self.fixed, z)
-        bounds, n_rough = _wald(entries, errors, z), 0
-        for entry in np.flatnonzero(wanted & near_bound(entries, errors)).tolist():
+        ceilings = entries.ceilings(self.fixed)
+        bounds, n_rough = _wald(entries, errors, z, ceilings), 0
+        for entry in np.flatnonzero(wanted & near_bound(entries, errors, ceilings)).tolist():
             if profiles.n_e_steps < self.profile_e_steps:
                 bounds[:, entry] = profiles.interval(entry, errors[entry])
             else:
                 ends = entries.values[entry] + np.array([-z, z]) * errors[entry]
-                bounds[:, entry] = ends.clip(0, 1 if entries.are_probabilities[entry] else math.inf)
+                bounds[:, entry] = ends.clip(0, ceilings[entry])
                 n_rough += 1
         if n_rough:
             notes.append(
@@ -90,7 +91,7 @@ class ModelUncertainty(Uncertainty):
         held = {flag: flags == flag for flag in ("boundary", "floored")}
         for flag, marked in (held | {"unidentified": self.found.unseen}).items():
             if marked.any():
-                models[flag] = self.problem.result(self.entries.nudged(marked))
+                models[flag] = self.problem.result(self.entries.nudged(marked, self.fixed))
         # Far out on the way to infinity a small move shows nothing, so these go back to zero.
         if (separated := flags == "separated").any():
             models = {"separated": self.moved(-self.values * separated)} | models
@@ -112,11 +113,12 @@ def summary_table(
     return uncertainty.summary(level, method, n_boot, seed)
 
 
-def _wald(entries: Entries, errors: Floats, z: float) -> Floats:
+def _wald(entries: Entries, errors: Floats, z: float, ceilings: Floats) -> Floats:
     """The lower and the upper ends, (2, E), each block's on the scale that suits its space."""
-    ends = []
-    for reach in (entries.split(-z * errors), entries.split(z * errors)):
-        with np.errstate(all="ignore"):  # An entry on a boundary has NaN for its error anyway.
-            blocks = {n: entries.spaces[n].interval(b, reach[n]) for n, b in entries.blocks.items()}
-        ends.append(entries.join(blocks))
+    ends, ranges = [], np.where(entries.are_probabilities, ceilings, 1.0)
+    with np.errstate(all="ignore"):  # An entry on a boundary has NaN for its error anyway.
+        shares = entries.split(entries.values / ranges)
+        for reach in (entries.split(-z * errors / ranges), entries.split(z * errors / ranges)):
+            blocks = {n: entries.spaces[n].interval(b, reach[n]) for n, b in shares.items()}
+            ends.append(entries.join(blocks) * ranges)
     return np.array(ends)

@@ -25,11 +25,11 @@ _TOL = 1e-4  # Nats.
 _MAX_UPDATES = 300
 
 
-def near_bound(entries: Entries, errors: Floats) -> Array:
+def near_bound(entries: Entries, errors: Floats, ceilings: Floats) -> Array:
     """Which entries need a profile."""
     is_positive = entries.by_space(lambda space, _: space is POSITIVE)
     distance = np.where(is_positive, entries.values, entries.room)
-    distance = np.minimum(distance, np.where(entries.are_probabilities, 1 - entries.values, np.inf))
+    distance = np.minimum(distance, ceilings - entries.values)
     return errors > _NEAR * distance
 
 
@@ -61,7 +61,8 @@ class Profiles:
 
         estimate, z = self.entries.values[entry], self.z
         is_probability = self.entries.are_probabilities[entry]
-        bound, sign = (1.0, -1.0) if is_probability and estimate > 0.5 else (0.0, 1.0)
+        ceiling = self.entries.ceilings(self.fixed)[entry]
+        bound, sign = (ceiling, -1.0) if estimate > ceiling / 2 else (0.0, 1.0)
 
         # The root of the fall is nearly linear in the root of the distance to the bound.
         at_estimate = math.sqrt(abs(estimate - bound))
@@ -79,10 +80,10 @@ class Profiles:
         nearest = at_estimate * math.sqrt(_AT_BOUND)
         near_end = bound if excess(nearest) <= 0 else crossing(at_estimate, nearest)
 
-        farthest = math.sqrt(1 - _AT_BOUND if is_probability else error / _AT_BOUND)
+        farthest = math.sqrt(ceiling * (1 - _AT_BOUND) if is_probability else error / _AT_BOUND)
         inside, outside = at_estimate, min(math.sqrt(at_estimate**2 + z * error), farthest)
         while outside < farthest and excess(outside) <= 0:
             inside, outside = outside, min(1.5 * outside, farthest)
         if excess(outside) > 0:
             return sorted([near_end, crossing(inside, outside)])
-        return sorted([near_end, 1 - bound if is_probability else math.inf])
+        return sorted([near_end, ceiling - bound])

@@ -189,7 +189,7 @@ class Uncertainty(ABC):
             for column in np.flatnonzero(self.values[live] == quantity.values[value]):
                 own = normal.directions[:, column]
                 if abs(slopes[:, value] - own).max() <= 1e-5 * abs(own).max():
-                    copies.append(value)
+                    copies.append(int(value))
                     entries.append(live[column])
                     break
         return copies, entries

@@ -1,23 +1,26 @@
-"""Choosing the number of states."""
+"""Choosing the number of states, and the type of covariance."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from emlab.arguments import Seed, whole
+from emlab.arguments import Seed, generator, whole
 from emlab.data import Data
 from emlab.data.dataset import MAX_STATES
 from emlab.diagnostics.held_out import Candidate, held_out
 from emlab.display import counted
 from emlab.driver.progress import show_progress
+from emlab.driver.run import MAX_ITER
+from emlab.emissions.gaussian.family import COVARIANCE_TYPES
+from emlab.fitting.again import fitted_again
 from emlab.fitting.default import fit_hmm, fit_mixture
 from emlab.fitting.fit import Fit
 from emlab.models.building import data_for
-from emlab.search.settings import is_worth_threads
+from emlab.search.settings import Settings, is_worth_threads
 
 _CRITERIA = ("aic", "bic", "icl", "held_out")
 _MAX_CANDIDATES = 100
@@ -28,23 +31,28 @@ _SPARE_STARTS = 3  # In a fold, for more states than BIC chooses.
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
-    """`table` has a row, and `fits` an entry, for each number of states."""
+    """`table` has a row, and `fits` an entry, for each candidate.
+
+    A candidate's key is its number of states or, if several covariance types were tried, the pair
+    (number of states, covariance type).
+    """
 
     table: pd.DataFrame
-    fits: dict[int, Fit[Any]]
+    fits: dict[Any, Fit[Any]]
 
     @property
-    def choices(self) -> dict[str, int]:
-        """The number of states that each criterion prefers; of equals, the smallest.
+    def choices(self) -> dict[str, Any]:
+        """The key that each criterion prefers; of equals, the first.
 
         A fit that was set aside is no candidate.
         """
-        losses = self.losses().drop(self.set_aside)
-        return {name: int(loss.idxmin()) for name, loss in losses.items()}
+        losses = self.losses()[~self.table["set_aside"]]
+        keys = losses.index.tolist()
+        return {name: keys[loss.argmin()] for name, loss in losses.items()}
 
     @property
-    def set_aside(self) -> list[int]:
-        """The numbers of states whose fits have spikes that the data do not bear out."""
+    def set_aside(self) -> list[Any]:
+        """The keys whose fits have spikes that the data do not bear out."""
         return self.table.index[self.table["set_aside"]].tolist()
 
     def losses(self) -> pd.DataFrame:
@@ -59,9 +67,11 @@ class Selection:
         return self.fits[self.choices[criterion]]
 
     def _verdict(self) -> str:
-        verdict = "States chosen: " + ", ".join(f"{n} by {c}" for c, n in self.choices.items())
+        verdict = "States chosen: " + ", ".join(
+            f"{_said(k)} by {c}" for c, k in self.choices.items()
+        )
         if self.set_aside:
-            verdict += ". Set aside for spikes: " + ", ".join(map(str, self.set_aside))
+            verdict += ". Set aside for spikes: " + ", ".join(map(_said, self.set_aside))
         return verdict
 
     def __repr__(self) -> str:
@@ -87,9 +97,10 @@ def select_states(
 
     A single number n stands for 1 to n. `model` is "hmm" or "mixture". The held-out likelihood is
     cross-validated, at the cost of `folds` more fits for each number; folds=0 leaves it out.
-    `options` go to `fit_hmm` or `fit_mixture`.
+    `options` go to `fit_hmm` or `fit_mixture`. If `covariance_type` is a list, each of its types
+    is tried with each number.
     """
-    counts = _candidates(n_states)
+    counts = _counts(n_states)
     if whole("folds", folds, 0, 100) == 1:
         raise ValueError("folds is 1; give 2 or more, or 0 for no held-out likelihood")
     data = data_for(
@@ -99,45 +110,79 @@ def select_states(
         raise ValueError(f"folds is {folds} but x has {len(data)} row(s); give fewer, or 0")
     default_fit = fit_hmm if model == "hmm" else fit_mixture
     then = options.pop("callback", None)
+    candidates = _candidates(counts, options)
     if isinstance(seed, np.random.Generator):  # Fits that run at once cannot share it.
         seed = int(seed.integers(2**63))
 
-    def search(x: Data, n: int, given: dict[str, Any], stage: str = "") -> Fit[Any]:
-        shown = show_progress(counted(n, "state") + stage, then) if progress else nullcontext(then)
-        with shown as callback:
-            return default_fit(x, n, emission, seed=seed, callback=callback, **given)
+    def following(key: Any, stage: str = "") -> Any:
+        n = candidates[key].n_states
+        title = counted(n, "state") + ("" if key == n else f", {key[1]}") + stage
+        return show_progress(title, then) if progress else nullcontext(then)
 
-    fits = {n: search(data, n, options) for n in counts}
+    fits: dict[Any, Fit[Any]] = {}
+    for key, (n, given) in candidates.items():
+        with following(key) as callback:
+            fits[key] = default_fit(data, n, emission, seed=seed, callback=callback, **given)
+    index = pd.Index(list(fits))
     columns = ["log_likelihood", "n_parameters", "aic", "bic", "icl", "converged", "discount"]
     table = pd.DataFrame(
         {name: [getattr(fit, name) for fit in fits.values()] for name in columns},
-        pd.Index(counts, name="n_states"),
+        index.set_names(["n_states", "covariance_type"][: index.nlevels]),
     )
     # The spikes of BIC's choice, such as a stuck sensor, have paid for their parameters.
-    likeliest = min(counts, key=lambda n: fits[n].bic)
+    likeliest = min(fits, key=lambda key: fits[key].bic)
     table["set_aside"] = [len(fit.spikes) > len(fits[likeliest].spikes) for fit in fits.values()]
 
-    def refit(train: Data, n: int) -> Candidate:
-        """A fit that knows nothing of the held-out rows: starting from fits[n] would leak them."""
-        given = {"tol": _FOLD_TOL} | options
-        given |= fits[n].model.emission.options  # A fold may lack a symbol that the data have.
-        if given.get("n_starts") is None:
+    def refit(train: Data, key: Any) -> Candidate:
+        full, n_starts = fits[key], options.get("n_starts")
+        if n_starts is None:
             # Spare states have many optima, which differ in the noise that they fit. Searching
             # among those would take most of the time, and predict new rows no better.
-            most = _SPARE_STARTS if n > likeliest else _FOLD_STARTS
-            given["n_starts"] = min(fits[n].n_starts, most)
-        fit = search(train, n, given, ", without one fold")
-        return fit.model, fit.caps(fits[n].data).log_density
+            has_spare = full.model.n_states > fits[likeliest].model.n_states
+            n_starts = min(full.n_starts, _SPARE_STARTS if has_spare else _FOLD_STARTS)
+        stopping = options.get("max_iter", MAX_ITER), options.get("tol", _FOLD_TOL)
+        with following(key, ", without one fold") as callback:
+            settings = Settings(n_starts, *stopping, callback=callback)
+            fit = fitted_again(full, train, generator(seed), settings)
+        return fit.model, fit.caps(full.data).log_density
 
     if folds:
         prepared = fits[likeliest].data
         threaded = is_worth_threads(prepared) and then is None and not progress
-        scores = held_out(prepared, counts, refit, folds, seed, threaded)
+        scores = held_out(prepared, list(fits), refit, folds, seed, threaded)
         table.insert(5, "held_out", scores)
     return Selection(table, fits)
 
 
-def _candidates(n_states: int | Iterable[int]) -> list[int]:
+def _said(key: Any) -> str:
+    return f"{key[0]} ({key[1]})" if isinstance(key, tuple) else str(key)
+
+
+class _Request(NamedTuple):
+    """The arguments of one candidate's fit."""
+
+    n_states: int
+    options: dict[str, Any]
+
+
+def _candidates(counts: list[int], options: dict[str, Any]) -> dict[Any, _Request]:
+    """Each candidate under its key, those with fewer states first."""
+    kinds = options.get("covariance_type")
+    if isinstance(kinds, str) or not isinstance(kinds, Iterable):
+        return {n: _Request(n, options) for n in counts}
+    kinds = list(kinds)
+    if not kinds or any(kind not in COVARIANCE_TYPES for kind in kinds):
+        raise ValueError(
+            f"covariance_type is {kinds!r}; list one or more of {', '.join(COVARIANCE_TYPES)}"
+        )
+    return {
+        (n, str(kind)): _Request(n, options | {"covariance_type": str(kind)})
+        for n in counts
+        for kind in kinds
+    }
+
+
+def _counts(n_states: int | Iterable[int]) -> list[int]:
     if not isinstance(n_states, Iterable):
         n_states = range(1, whole("n_states", n_states, 1, _MAX_CANDIDATES) + 1)
     counts = sorted({whole("n_states", n, 1, MAX_STATES) for n in n_states})

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from emlab.compute.arrays import Floats
+from emlab.compute.arrays import Array, Floats
 from emlab.data.scale import Scale
+from emlab.parameters.spaces import SIMPLEX
 from emlab.parameters.statistics import normalised
 
 
@@ -15,12 +16,13 @@ class Context:
     """The data's scale, which sets the floors; the frozen blocks; and the priors, by block.
 
     A prior on probabilities is an array of pseudocounts. Any other is a pair of arrays, which
-    its family explains.
+    its family explains. `held` has a mask for each block of which only some entries are frozen.
     """
 
     scale: Scale
     frozen: frozenset[str] = frozenset()
     prior: dict[str, Any] = field(default_factory=dict)
+    held: dict[str, Array] = field(default_factory=dict)
     _inner: dict[str, "Context"] = field(default_factory=dict, init=False)
 
     def inner(
@@ -34,11 +36,12 @@ class Context:
             cut = len(prefix)
             frozen = frozenset(name[cut:] for name in self.frozen if name.startswith(prefix))
             prior = {name[cut:]: v for name, v in self.prior.items() if name.startswith(prefix)}
+            held = {name[cut:]: v for name, v in self.held.items() if name.startswith(prefix)}
             scale = self.scale.of_columns(columns)
             if without:
                 rest = Scale(np.where(np.isin(scale.values, without), np.nan, scale.values))
                 scale = rest.at_resolution() if scale.least_deviation.any() else rest
-            self._inner[prefix] = Context(scale, frozen, prior)
+            self._inner[prefix] = Context(scale, frozen, prior, held)
         return self._inner[prefix]
 
     def keeping_frozen(self, previous: Any, updated: Any) -> Any:
@@ -53,10 +56,11 @@ class Context:
         return updated.with_parameters({name: before[name] for name in changed}, check=False)
 
     def probabilities(self, name: str, counts: Floats, current: Floats) -> Floats:
-        """The M-step for rows of probabilities."""
+        """The M-step for rows of probabilities. What frozen entries leave, the others share."""
         if name in self.frozen:
             return current
-        return normalised(self.with_pseudocounts(name, counts, current), current)
+        updated = normalised(self.with_pseudocounts(name, counts, current), current)
+        return SIMPLEX.holding(updated, current, self.held[name]) if name in self.held else updated
 
     def with_pseudocounts(self, name: str, counts: Floats, current: Floats) -> Floats:
         """The counts plus the block's prior, if it has one, which leaves structural zeros alone.

@@ -85,6 +85,10 @@ class Space:
         """An extrapolated block, kept within the space. The zeros of `last` stay, and none join."""
         return block
 
+    def holding(self, block: Floats, last: Floats, held: Any) -> Floats:
+        """The block with the `held` entries as they are in `last`."""
+        return np.where(held, last, block)
+
     def nearest(self, block: Floats, reference: Floats) -> Floats:
         """Of the ways to write the same block, that whose difference from `reference` is least."""
         return block

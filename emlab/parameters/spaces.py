@@ -157,6 +157,12 @@ class _Simplex(_Probabilities):
     def inside(self, block: Floats, last: Floats) -> Floats:
         return normalised(super().inside(block, last), block)
 
+    def holding(self, block: Floats, last: Floats, held: Any) -> Floats:
+        """The other entries keep their proportions, and share what is left."""
+        rest, before = np.where(held, 0.0, block), np.where(held, 0.0, last)
+        shares = normalised(rest, normalised(before, before))
+        return np.where(held, last, before.sum(axis=-1, keepdims=True) * shares)
+
     def widened(self, block: Floats) -> Floats:
         return 0.9999 * block + 1e-4 / block.shape[-1]
 
@@ -222,8 +228,16 @@ class _Covariance(Space):
         return movable & np.tri(block.shape[-1], dtype=bool)
 
     def move(self, block: Floats, index: Index, movable: Array, scale: float) -> tuple[Index, Any]:
-        """Along the Cholesky factor, so that strong correlations cost no precision."""
+        """Along the Cholesky factor, so that strong correlations cost no precision.
+
+        That moves several entries. So unless whole columns are held, one entry moves by itself.
+        """
         matrix, kept = block[index[:-2]], movable[index[:-2]].diagonal()
+        if (movable[index[:-2]] != np.outer(kept, kept)).any():
+            (i, j), change = index[-2:], np.zeros(matrix.shape)
+            precisions = np.linalg.inv(matrix).diagonal()
+            change[i, j] = change[j, i] = 1 / np.sqrt(precisions[i] * precisions[j])
+            return index[:-2], change
         factor = np.linalg.cholesky(np.where(np.outer(kept, kept), matrix, np.diag(~kept)))
         change = np.outer(factor[:, index[-2]], factor[:, index[-1]])
         return index[:-2], (change + change.T) / 2

@@ -57,7 +57,7 @@ def legend(ax: Axes, **style: Any) -> None:
 def remark(ax: Axes, text: str) -> None:
     """Say, above the plot, what it leaves out."""
     place: Any = {"xycoords": "axes fraction", "ha": "right", "va": "bottom"}
-    ax.annotate(text, (1, 1), color=GREY, fontsize="x-small", **place)
+    ax.annotate(text, (1, 1), color=GREY, fontsize="x-small", parse_math=False, **place)
 
 
 def evenly(size: int, most: int) -> Ints:

@@ -93,20 +93,29 @@ def _bounds(fit: Fit[Any]) -> list[float]:
     return [bound(model, successor, fit.problem.data) for model, successor in pairwise(models)]
 
 
-def selection(selection: Selection, ax: Axes | None = None) -> Axes:
+def selection(selection: Selection, ax: Axes | None = None, criterion: str | None = None) -> Axes:
     """Each criterion's excess over its own best, against the number of states.
 
-    A fit that was set aside is no candidate, so it has a shaded band and no points.
+    With several covariance types there is a line for each, of one `criterion`, by default BIC.
+    A fit that was set aside is no candidate, so it has no point. Where all with so many states
+    were, there is a shaded band.
     """
     if not isinstance(selection, Selection):
         raise ValueError("selection must be what select_states returned")
-    ax, losses = canvas.axes(ax), selection.losses()
-    losses.loc[selection.set_aside] = np.nan
-    for i, (name, loss) in enumerate(losses.items()):
-        text = "−2 × held-out" if name == "held_out" else str(name).upper()
+    losses = selection.losses().mask(selection.table["set_aside"], axis=0)
+    excess, has_types = losses - losses.min(), losses.index.nlevels > 1
+    if criterion is not None or has_types:
+        selection.best(criterion := criterion or "bic")  # It refuses one that is not there.
+        excess = excess[[criterion]]
+    excess = excess.rename(columns=lambda n: "−2 × held-out" if n == "held_out" else n.upper())
+    what = f"{excess.columns[0]}: " if has_types else ""
+    if has_types:
+        excess = excess.iloc[:, 0].unstack(sort=False)
+    ax = canvas.axes(ax)
+    for i, (name, line) in enumerate(excess.items()):
         look: Any = {"color": canvas.colour(i), "marker": canvas.marker(i), "mfc": "none"}
-        ax.plot(loss.index, loss - loss.min(), label=text, **look)
-    for i, n in enumerate(selection.set_aside):
+        ax.plot(line.index, line, label=name, **look)
+    for i, n in enumerate(excess.index[excess.isna().all(axis=1)]):
         text = "set aside for spikes" if i == 0 else "_nolegend_"
         ax.axvspan(n - 0.5, n + 0.5, color=INK, alpha=0.08, linewidth=0, label=text)
     ax.set_yscale("symlog", linthresh=10)
@@ -114,4 +123,4 @@ def selection(selection: Selection, ax: Axes | None = None) -> Axes:
     ax.set_ylim(bottom=-1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     canvas.legend(ax)
-    return canvas.label(ax, "number of states", "excess over the best")
+    return canvas.label(ax, "number of states", f"{what}excess over the best")

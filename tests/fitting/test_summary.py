@@ -9,7 +9,8 @@ from scipy.special import expit, logit
 
 import emlab as em
 from emlab import referee
-from emlab.diagnostics.bootstrap import matched, simulate
+from emlab.diagnostics.bootstrap import matched
+from emlab.diagnostics.simulation import simulate
 from emlab.fitting.uncertainty import standard_errors
 from tests.examples import hasselblad, with_gaps
 
@@ -270,7 +271,8 @@ def test_simulated_data_keep_the_design():
     model = em.HMM([0.5, 0.5], STICKY, em.Categorical([[0.9, 0.1], [0.2, 0.8]], ["a", "b"]))
     x, known = ["a", None, "b", "b", None, "a"], [0, -1, -1, -1, 1, -1]
     design = model.prepare(x, [2, 1, 0, 3], [2, 0, 1, 1], known)
-    data, states = simulate(model, design, np.random.default_rng(0))
+    drawn, states = simulate(model, design, np.random.default_rng(0))
+    data = model.prepare(drawn)
     assert np.diff(data.offsets).tolist() == [2, 2, 3]
     assert np.flatnonzero(np.isnan(data.values)).tolist() == [1, 3, 5]
     assert (data.states[:, 0] == np.where([1, 0, 1, 0, 0, 1, 0], states, -1)).all()

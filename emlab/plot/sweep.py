@@ -1,0 +1,83 @@
+"""A covariate run through its range, while the others stay at typical values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emlab.compute.arrays import Array
+from emlab.data import Data
+from emlab.data.design import Design
+from emlab.data.formulas.covariates import Covariates
+
+_POINTS = 60
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`frame` has a row for each point of a curve, and a column for each covariate."""
+
+    covariate: str
+    frame: pd.DataFrame
+    observed: Array  # The covariate's values in the data.
+    is_discrete: bool  # Whether nothing lies between its values, which are then all in `frame`.
+
+    @classmethod
+    def of(
+        cls, design: Design, data: Data, needed: Array, covariate: str | None, at: Any = None
+    ) -> "Sweep":
+        """Over the rows that are `needed`. `at` overrides the typical value of other covariates."""
+        covariate = _chosen(design.variables, covariate, design.formula)
+        at = {} if at is None else at
+        others = [name for name in design.variables if name != covariate]
+        if not isinstance(at, Mapping) or at.keys() - set(others):
+            raise ValueError(
+                f"at is {at!r}; give a dict of values for the formula's other covariates, which "
+                f"are {others}"
+            )
+        rows = Covariates(data, np.flatnonzero(needed))
+        columns = {name: values_of(rows, name, design) for name in design.variables}
+        observed, levels = columns[covariate], design.categories.get(covariate)
+        if levels is None and len(distinct := np.unique(observed)) <= 2:
+            levels = tuple(distinct.tolist())
+        grid = np.linspace(observed.min(), observed.max(), _POINTS) if levels is None else levels
+        typical = {name: _typical(columns[name], name in design.categories) for name in others}
+        frame = pd.DataFrame({covariate: list(grid)} | typical | dict(at))
+        return cls(covariate, frame, observed, levels is not None)
+
+    @property
+    def held(self) -> str:
+        """The other covariates' values in words; empty if there are none."""
+        others = self.frame.drop(columns=self.covariate).iloc[:1].to_dict("list")
+        return ", ".join(f"{name} = {said(values[0])}" for name, values in others.items())
+
+
+def values_of(rows: Covariates, name: str, design: Design) -> Array:
+    """One covariate as the design reads it: as numbers, or as its levels."""
+    if name not in design.categories:
+        return rows.numbers(name)
+    levels = design.categories[name]
+    return np.array(levels, dtype=object)[rows.codes(name, levels)]
+
+
+def said(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _chosen(variables: Sequence[str], covariate: str | None, formula: str) -> str:
+    if not variables:
+        raise ValueError(f"the formula {formula!r} reads no covariate, so there is none to plot")
+    if covariate is None:
+        return variables[0]
+    if covariate not in variables:
+        raise ValueError(f"covariate is {covariate!r}; choose one of {', '.join(variables)}")
+    return covariate
+
+
+def _typical(values: Array, is_category: bool) -> Any:
+    """The commonest category, or the median. That is a value that occurs, so 0 or 1 stays so."""
+    if is_category:
+        return pd.Series(values).value_counts().index[0]
+    return float(np.quantile(values, 0.5, method="lower"))
