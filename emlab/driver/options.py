@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from emlab.compute.arrays import Array
 from emlab.data.scale import Scale
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model, Prepared
@@ -18,8 +19,13 @@ def problem_of(model: Model, data: Prepared, frozen: Any = (), prior: Any = None
     values = data.counted().values
     if not len(values) or (data.encoded.missing and np.isnan(values).all()):
         raise ValueError("x has no observations that are not missing or weightless; give some")
+    return ModelProblem(data, context_of(model, values, frozen, prior))
+
+
+def context_of(model: Model, values: Array, frozen: Any = (), prior: Any = None) -> Context:
+    """What an M-step must respect, for data with these values (N, D)."""
     priors = {} if prior is None else _priors(model, prior)
-    return ModelProblem(data, Context(Scale(values), _frozen_blocks(model, frozen), priors))
+    return Context(Scale(values), _frozen_blocks(model, frozen), priors)
 
 
 def pose(
