@@ -26,10 +26,14 @@ _CONDITIONAL = (
 )
 
 
-def check_options(level: float, method: str, n_boot: int) -> None:
-    """Those of any table of intervals."""
+def check_level(level: float) -> None:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise ValueError(f"level is {level!r}; give a share between 0 and 1, such as 0.95")
+
+
+def check_options(level: float, method: str, n_boot: int) -> None:
+    """Those of any table of intervals."""
+    check_level(level)
     if method not in ("information", "bootstrap"):
         raise ValueError(f"method is {method!r}; choose 'information' or 'bootstrap'")
     whole("n_boot", n_boot, 2, 100_000)
@@ -81,7 +85,7 @@ class Uncertainty(ABC):
             bounds = self.entry_bounds(_z(level), flags == "", notes)
         else:
             draws = self._draws(None, n_boot, seed, notes)
-            errors, bounds = _percentiles(np.where(flags == "", draws, np.nan), level)
+            errors, bounds = percentiles(np.where(flags == "", draws, np.nan), level)
         return estimates(self._index(), self.values, errors, bounds, flags, notes)
 
     def cov(self, method: str, n_boot: int, seed: Seed) -> pd.DataFrame:
@@ -127,7 +131,7 @@ class Uncertainty(ABC):
                 draws = self._draws(quantity, n_boot, seed, notes)
                 # A function that is not smooth, such as a threshold, has no slope and still varies.
                 flags[(flags == "fixed") & differs(draws, quantity.values).any(axis=0)] = ""
-                errors, bounds = _percentiles(draws, level)
+                errors, bounds = percentiles(draws, level)
             elif limits is not None:
                 ends = (within_limits(quantity.values, s * errors, *limits) for s in (-z, z))
                 bounds = np.array(list(ends))
@@ -218,7 +222,7 @@ def _have_intervals(flags: Array) -> Array:
     return (flags == "") | (flags == "conditional")
 
 
-def _percentiles(draws: Floats, level: float) -> tuple[Floats, Floats]:
+def percentiles(draws: Floats, level: float) -> tuple[Floats, Floats]:
     """The standard deviation of each column, and the ends of the interval that it gives."""
     shares = [0.5 - level / 2, 0.5 + level / 2]
     ends = np.quantile(draws, shares, axis=0)

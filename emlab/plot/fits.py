@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
@@ -13,6 +14,7 @@ from emlab.diagnostics.criteria import elbo
 from emlab.diagnostics.own import audit as own
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import Run
+from emlab.dynamics import Logit
 from emlab.fitting.fit import Fit
 from emlab.fitting.selection import Selection
 from emlab.models import HMM
@@ -24,20 +26,27 @@ _BOUNDS = 50  # The most updates whose ELBO is drawn; by then it lies on the tra
 _WORK = 16 * 10**6  # Rows times states times updates that the ELBO may cost.
 
 
-def transitions(model: HMM, ax: Axes | None = None) -> Axes:
-    """The transition matrix, with a row for each origin."""
+def transitions(model: HMM, ax: Axes | None = None, at: Any = None) -> Axes:
+    """The transition matrix, with a row for each origin, `at` a dict of any covariates' values."""
     if not isinstance(model, HMM):
         raise ValueError("model must be an HMM, such as fit.model; a mixture has no transitions")
-    ax, size = canvas.axes(ax, 4.4, 4.0), model.n_states
+    if isinstance(model.transition, Logit) and at is None:
+        raise ValueError(
+            "this model's transitions depend on covariates; give their values as a dict in `at`, "
+            "or use transition_curves"
+        )
+    if len(matrices := model.transition_at(pd.DataFrame(index=[0]) if at is None else at)) != 1:
+        raise ValueError("at must hold one value for each covariate")
+    ax, size, matrix = canvas.axes(ax, 4.4, 4.0), model.n_states, matrices[0]
     shades = LinearSegmentedColormap.from_list("probability", ["white", canvas.colour(0)])
     if size > _WRITTEN:
-        image = ax.imshow(model.transition, shades, vmin=0)
+        image = ax.imshow(matrix, shades, vmin=0)
         ax.figure.colorbar(image, ax=ax, label="probability", shrink=0.8)
     else:
         edges = np.arange(size + 1) - 0.5
-        ax.pcolormesh(edges, edges, model.transition, cmap=shades, vmin=0, vmax=1, ec=canvas.PALE)
+        ax.pcolormesh(edges, edges, matrix, cmap=shades, vmin=0, vmax=1, ec=canvas.PALE)
         ax.set(aspect="equal", ylim=(size - 0.5, -0.5))
-        for (i, j), p in np.ndenumerate(model.transition):
+        for (i, j), p in np.ndenumerate(matrix):
             look: Any = {"color": "white" if p > 0.7 else INK, "size": 10 if size < 6 else 6.5}
             ax.text(j, i, _probability(p), ha="center", va="center", **look)
     for axis in ax.xaxis, ax.yaxis:
@@ -61,12 +70,17 @@ def trace(fit: Fit[Any], ax: Axes | None = None) -> Axes:
     ax, size = canvas.axes(ax), len(fit.history)
     shown = np.union1d(np.arange(min(size, canvas.BINS)), canvas.evenly(size, canvas.BINS))
     look: Any = {"color": canvas.colour(0), "marker": "o" if size <= 60 else "", "markersize": 3}
-    ax.plot(shown, fit.history[shown], label="log-likelihood", **look)
-    if (fit.objective != fit.history).any():
-        ax.plot(shown, fit.objective[shown], ":", color=canvas.colour(2), label="with log-prior")
-    if bounds := _bounds(fit):
-        look = {"color": canvas.colour(1), "markerfacecolor": "none", "markersize": 5}
-        ax.plot(range(1, len(bounds) + 1), bounds, "s", label="ELBO", **look)
+    if hasattr(fit, "elbo"):  # Variational Bayes climbs only this.
+        ax.plot(shown, fit.objective[shown], label="ELBO", **look)
+    else:
+        ax.plot(shown, fit.history[shown], label="log-likelihood", **look)
+        if (fit.objective != fit.history).any():
+            ax.plot(
+                shown, fit.objective[shown], ":", color=canvas.colour(2), label="with log-prior"
+            )
+        if bounds := _bounds(fit):
+            look = {"color": canvas.colour(1), "markerfacecolor": "none", "markersize": 5}
+            ax.plot(range(1, len(bounds) + 1), bounds, "s", label="ELBO", **look)
     if size > 200:
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
         ax.set_xlim(left=-0.3)

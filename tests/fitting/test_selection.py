@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -129,3 +130,21 @@ def test_bad_arguments_are_named(bad):
 def test_a_criterion_that_was_not_computed_is_refused():
     with pytest.raises(ValueError, match=r"choose one of aic, bic, icl$"):
         em.select_states(np.arange(10.0), 1, folds=0).best("held_out")
+
+
+def test_covariance_types_are_compared_too():
+    truth = em.Mixture([0.5, 0.5], em.Gaussian([[0, 0], [5, 0]], [[1, 0.8], [0.8, 1]], "tied"))
+    x, _ = truth.sample(300, seed=0)
+    kinds = ["diag", "tied", "full"]
+    found = em.select_states(x, 2, model="mixture", covariance_type=kinds, folds=3, n_starts=4)
+    assert found.table.index.names == ["n_states", "covariance_type"]
+    assert found.table.n_parameters.tolist() == [4, 5, 5, 9, 8, 11]
+    assert found.choices["bic"] == found.choices["icl"] == (2, "tied")
+    assert found.table.held_out[2, "tied"] > found.table.held_out[2, "diag"] + 50
+    assert found.best().model.emission.covariance_type == "tied"
+    assert "2 (tied) by bic" in repr(found)
+    assert [
+        line.get_label() for line in em.plot.selection(found, Figure().subplots()).lines
+    ] == kinds
+    with pytest.raises(ValueError, match="list one or more of full"):
+        em.select_states(x, 2, covariance_type=["full", "round"])

@@ -27,7 +27,7 @@ def exact_fit(model, x, lengths=None, **options):
     return em.run_em(model, x, lengths, tol=1e-11, accelerate=True, **options)
 
 
-def errors_by_differences(function, at, step=1e-3):
+def information_by_differences(function, at, step):
     """From second differences of a log-likelihood."""
     moves = np.eye(len(at)) * step
 
@@ -35,8 +35,11 @@ def errors_by_differences(function, at, step=1e-3):
         corners = [s * t * function(at + s * a + t * b) for s in (1, -1) for t in (1, -1)]
         return sum(corners) / (4 * step**2)
 
-    hessian = np.array([[second(a, b) for b in moves] for a in moves])
-    return np.sqrt(np.linalg.inv(-hessian).diagonal())
+    return -np.array([[second(a, b) for b in moves] for a in moves])
+
+
+def errors_by_differences(function, at, step=1e-3):
+    return np.sqrt(np.linalg.inv(information_by_differences(function, at, step)).diagonal())
 
 
 def test_the_fetal_lamb(published):
