@@ -1,6 +1,6 @@
 """The cross-validated likelihood."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,6 +29,7 @@ def held_out(
     folds: int,
     seed: Seed,
     threaded: bool,
+    map_jobs: Callable[..., Iterable[Floats]] = map,
 ) -> Floats:
     """For each key, the sum over folds of log P(held-out part | training part).
 
@@ -38,8 +39,8 @@ def held_out(
     scale = Scale(data.values)
     log_ranges = np.log(scale.extent + scale.coarsest_step)
 
-    totals = np.zeros(len(keys))
-    for train, test, overlapping in _folds(data, folds, np.random.default_rng(seed)):
+    def scores_in(fold: tuple[Data, Data, bool]) -> Floats:
+        train, test, overlapping = fold
         order = -1 if threaded else 1  # With the slowest first, the threads end together.
         fitted = run_jobs(partial(refit, train), keys[::order], threaded)[::order]
         # A row that no candidate can emit, such as a symbol seen once, cannot tell them apart.
@@ -47,10 +48,12 @@ def held_out(
         densities = (m.prepare(test).log_density(m.emission) for m, _ in fitted)
         unseen = np.all([np.isneginf(density).all(axis=1) for density in densities], axis=0)
         test = test.hiding(steps.data.with_leading(unseen, False)) if unseen.any() else test
-        totals += [_score(candidate, test, log_ranges) for candidate in fitted]
+        scores = np.array([_score(candidate, test, log_ranges) for candidate in fitted])
         if overlapping:
-            totals -= [_score(candidate, train, log_ranges) for candidate in fitted]
-    return totals
+            scores -= [_score(candidate, train, log_ranges) for candidate in fitted]
+        return scores
+
+    return np.sum([*map_jobs(scores_in, _folds(data, folds, np.random.default_rng(seed)))], axis=0)
 
 
 def _score(candidate: Candidate, x: Data, log_ranges: Floats) -> float:

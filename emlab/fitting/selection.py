@@ -1,6 +1,6 @@
 """Choosing the number of states, and the type of covariance."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -91,6 +91,7 @@ def select_states(
     model: str = "hmm",
     folds: int = 5,
     progress: bool = False,
+    map_jobs: Callable[..., Iterable[Any]] = map,
     **options: Any,
 ) -> Selection:
     """A default fit for each number of states, compared by AIC, BIC, ICL and held-out likelihood.
@@ -98,7 +99,7 @@ def select_states(
     A single number n stands for 1 to n. `model` is "hmm" or "mixture". The held-out likelihood is
     cross-validated, at the cost of `folds` more fits for each number; folds=0 leaves it out.
     `options` go to `fit_hmm` or `fit_mixture`. If `covariance_type` is a list, each of its types
-    is tried with each number.
+    is tried with each number. `map_jobs` works like `map`, and may share the fits among processes.
     """
     counts = _counts(n_states)
     if whole("folds", folds, 0, 100) == 1:
@@ -119,10 +120,15 @@ def select_states(
         title = counted(n, "state") + ("" if key == n else f", {key[1]}") + stage
         return show_progress(title, then) if progress else nullcontext(then)
 
-    fits: dict[Any, Fit[Any]] = {}
-    for key, (n, given) in candidates.items():
+    def fitted(key: Any) -> Fit[Any]:
+        n, given = candidates[key]
         with following(key) as callback:
-            fits[key] = default_fit(data, n, emission, seed=seed, callback=callback, **given)
+            return default_fit(data, n, emission, seed=seed, callback=callback, **given)
+
+    # Processes end together if the slowest fits come first.
+    keys = list(candidates) if map_jobs is map else list(reversed(candidates))
+    found = dict(zip(keys, map_jobs(fitted, keys), strict=True))
+    fits = {key: found[key] for key in candidates}
     index = pd.Index(list(fits))
     columns = ["log_likelihood", "n_parameters", "aic", "bic", "icl", "converged", "discount"]
     table = pd.DataFrame(
@@ -149,7 +155,7 @@ def select_states(
     if folds:
         prepared = fits[likeliest].data
         threaded = is_worth_threads(prepared) and then is None and not progress
-        scores = held_out(prepared, list(fits), refit, folds, seed, threaded)
+        scores = held_out(prepared, list(fits), refit, folds, seed, threaded, map_jobs)
         table.insert(5, "held_out", scores)
     return Selection(table, fits)
 
