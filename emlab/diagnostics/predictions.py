@@ -35,14 +35,13 @@ def fast_prediction(model: Model, data: Prepared, leave_out: bool) -> tuple[Floa
     # Leaving row t out gives predicted_t(i) β_t(i), and β_t(i) ∝ Σ_j a_ij revision_(t+1)(j), where
     # the revision is γ / predicted. Dividing γ by row t's density would lose the states that an
     # outlier rules out, which are just those that say how far out it is.
-    transition, ones = model.dynamics.as_markov()[1], np.ones(model.n_states)
+    chain, ones = model.chain(data), np.ones(model.n_states)
     inverse = 1 / np.maximum(predicted, FLOOR)
     revision = model.smooth(data) * inverse
     last_rows = data.offsets[1:][np.diff(data.offsets) > 0] - 1
 
     def times_beta(of_next_row: Floats) -> Floats:
-        beta = np.empty_like(predicted)
-        np.matmul(of_next_row[1:], transition.T, out=beta[:-1])
+        beta = chain.step_back(of_next_row)
         beta[last_rows] = 1.0
         return np.multiply(beta, predicted, out=beta)
 

@@ -127,9 +127,9 @@ class Independent(Nested):
     def _own_data(self, columns: Floats, data: Encoded) -> list[tuple[Floats, Encoded]]:
         """Each part's share of the arguments of `features`."""
         shares = []
-        for _, span in self.spans():
-            missing = data.missing and bool(np.isnan(columns[span]).any())
-            shares.append((columns[span], Encoded(data.values[:, span], missing, data.largest)))
+        for own, encoded in zip(self.inner_columns(columns), self.inner_data(data), strict=True):
+            missing = data.missing and bool(np.isnan(own).any())
+            shares.append((own, encoded._replace(missing=missing)))
         return shares
 
     def features(self, columns: Floats, data: Encoded) -> list[Any]:

@@ -64,6 +64,11 @@ class MixtureEmission(Nested):
                 f"components is a {type(self.components).__name__}; give a family other than a "
                 "mixture, with its parameters, such as Gaussian(means, covariances)"
             )
+        if self.components.n_inputs:
+            raise ValueError(
+                "components cannot be regressions; for a mixture of regressions, use Mixture or "
+                "fit_mixture with the family itself"
+            )
         if self.components.n_states != k * m:
             raise ValueError(
                 f"components has {self.components.n_states} states but mixing has shape "
@@ -72,6 +77,9 @@ class MixtureEmission(Nested):
 
     def own_spaces(self) -> dict[str, Space]:
         return {"mixing": SIMPLEX}
+
+    def own_labels(self) -> dict[str, dict[int, tuple[Any, ...]]]:
+        return {"mixing": {1: tuple(f"component {m}" for m in range(self.n_components))}}
 
     def factors(self) -> list[tuple[str, Any]]:
         return [("components.", self.components)]

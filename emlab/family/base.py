@@ -9,10 +9,14 @@ import numpy as np
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.compute.densities import exponentiate
 from emlab.data.dataset import Data
+from emlab.data.design import Design
 from emlab.data.scale import Scale
 from emlab.data.values import Encoded, Raw, encode_numbers
 from emlab.display import Described, Description, counted
+from emlab.family.inputs import is_missing
+from emlab.family.naming import emission_names
 from emlab.family.spacing import spaced_points
+from emlab.glm import Regressors
 from emlab.parameters.context import Context
 from emlab.parameters.factor import Factor
 
@@ -37,6 +41,7 @@ class Emission(Factor, Described, ABC):
     fixed_features: ClassVar[int | None] = None  # D, if the family allows only one.
     independent_columns: ClassVar[bool] = False  # If so, the density is the `marginal`s' product.
     shows_moments: ClassVar[bool] = False  # For one whose mean cannot be read from its blocks.
+    regression_of: ClassVar[str | None] = None  # The family whose mean this one lets vary by row.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -71,9 +76,14 @@ class Emission(Factor, Described, ABC):
         return 0
 
     @property
-    def designs(self) -> tuple[Any, ...]:
+    def designs(self) -> tuple[Design, ...]:
         """The `Design` of each formula whose covariates a density reads."""
         return ()
+
+    @property
+    def n_inputs(self) -> int:
+        """P, the numbers that a density reads in each row beside the observations."""
+        return 0
 
     def shared(self) -> tuple[str, ...]:
         """The blocks that have no axis of states."""
@@ -200,6 +210,10 @@ class Emission(Factor, Described, ABC):
         scale = Scale(values)
         return (values - scale.centre) / scale.spread
 
+    def coordinates_given(self, data: Encoded) -> Floats:
+        """`coordinates`, in which rows are near if they relate to their inputs in the same way."""
+        return self.coordinates(data.values)
+
     @property
     def priors(self) -> tuple[str, ...]:
         """The blocks that can have a prior."""
@@ -269,8 +283,27 @@ class Emission(Factor, Described, ABC):
         return np.stack(columns, axis=1)
 
     def sample_given(self, states: Ints, rng: np.random.Generator, data: Data) -> Array:
-        """`sample`, for rows that have the sequences and the covariates of `data`."""
-        return self.sample(states, rng)
+        """`sample`, for rows that have the sequences and the covariates of `data`.
+
+        If `data` has observations, the draw imitates them: a row that is missing there needs no
+        covariates, and one that serves only as a lag is kept.
+        """
+        if not self.n_inputs:
+            return self.sample(states, rng)
+        values = np.zeros((len(states), self.n_features))
+        if not (missing := is_missing(data.values)).all():
+            values[missing] = np.nan
+        inputs = self.with_inputs(data, Encoded(values, True, 0.0)).inputs
+        return self.at(states, inputs).sample(np.arange(len(states)), rng)
+
+    def at(self, states: Ints, inputs: Regressors | None) -> "Emission":
+        """The emission with no inputs whose state i is this one's states[i] at row i of these."""
+        return self.take(states)
+
+    def at_each(self, inputs: Regressors) -> "Emission":
+        """`at` for every state at every row: its state t K + k is state k at row t."""
+        rows, states = np.divmod(np.arange(len(inputs.rows) * self.n_states), self.n_states)
+        return self.at(states, inputs.take(rows))
 
     def mean(self) -> Floats:
         """The mean in each state, (K, D)."""
@@ -299,6 +332,10 @@ class Emission(Factor, Described, ABC):
         """The symbols of a column, in the order of their codes; None if it holds numbers."""
         return None
 
+    def inputs_of(self, column: int, inputs: Regressors | None) -> Regressors | None:
+        """Of this emission's inputs, those of the innermost one that describes the column."""
+        return inputs
+
     # As text.
 
     def implied(self) -> dict[str, Floats]:
@@ -310,16 +347,12 @@ class Emission(Factor, Described, ABC):
     def describe(self) -> Description:
         """The family, its size and options, and its blocks."""
         sizes = [counted(self.n_states, "state"), counted(self.n_features, "column")]
-        options = [f"{k}={v!r}" for k, v in self.options.items() if isinstance(v, str | int)]
-        labels = {
-            prefix + name: columns
-            for prefix, inner in self.factors()
-            for name, columns in inner.describe().labels.items()
-        }
-        if symbols := getattr(self, "labels", None):
-            labels["probabilities"] = symbols
+        shown = {k: v for k, v in self.options.items() if isinstance(v, str | int) or k == "shared"}
+        options = [f"{name}={value!r}" for name, value in shown.items()]
+        names = emission_names(self)
+        labels = {name: own.axes[-1].names for name, own in names.items() if own.axes[-1].names}
         title = f"{type(self).__name__} ({', '.join(sizes + options)})"
-        return Description(title, self.parameters() | self.implied(), labels=labels)
+        return Description(title, self.parameters() | self.implied(), labels=labels, names=names)
 
     def to_dict(self) -> dict[str, Any]:
         """The family's name under "emission", and its arguments, ready for JSON or TOML."""
@@ -330,7 +363,7 @@ class Emission(Factor, Described, ABC):
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Emission):
+    if isinstance(value, Emission | Design):
         return value.to_dict()
     if isinstance(value, tuple):
         return [_plain(item) for item in value]

@@ -63,3 +63,20 @@ def mixture_quantile(
         is_in_step = (cdf(np.nextafter(at, -np.inf)) < q) & (q <= cdf(at))
         low, high = np.where(is_in_step, atom, low), np.where(is_in_step, atom, high)
     return continuous_quantile(cdf, pdf, low, high, q)
+
+
+def blended_quantile(weights: Floats, marginal: Any, q: float) -> Floats:
+    """(n,): for mixtures with `weights` (n, M), whose marginal has M components or M for each."""
+    bounds = marginal.ppf(q)
+    is_by_row = bounds.size > weights.shape[1]
+
+    def mixed(of_components: Function) -> Function:
+        def function(x: Floats) -> Floats:
+            values = of_components(x.repeat(weights.shape[1]) if is_by_row else x[:, None])
+            return np.einsum("nm,nm->n", weights, values.reshape(weights.shape))
+
+        return function
+
+    bounds = np.broadcast_to(bounds.reshape(-1, weights.shape[1]), weights.shape)
+    pdf = None if hasattr(marginal, "pmf") else mixed(marginal.pdf)
+    return mixture_quantile(mixed(marginal.cdf), pdf, bounds, q, getattr(marginal, "atoms", ()))

@@ -214,10 +214,10 @@ class Model(Factor, Inference, Described):
 
         A model with formulas needs `covariates`, with a row for each of those steps.
         """
-        from emlab.models.forecast import Forecast
+        from emlab.models.forecast import forecast
 
         future = rows_to_come(np.array([0, whole("steps", steps, 1, 10**7)]), covariates)
-        return Forecast(self.states_to_come(self.prepare(x, lengths), future), self.emission)
+        return forecast(self, self.prepare(x, lengths), future)
 
     def states_to_come(self, prepared: Prepared, future: Data) -> Floats:
         """The states' probabilities (steps, K) in rows that follow the last sequence."""

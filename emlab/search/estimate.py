@@ -20,7 +20,7 @@ def first_estimate(template: Emission, data: Prepared, gamma: Array, context: Co
     if data.weights is not None:
         shares = shares * data.by_row(data.weights)[:, None]
     whole_data = Segment.of(0, 0, len(data), len(data))
-    columns = whole_data.pack(data.values, aligned(data.values.shape[1], whole_data.width))
+    columns = data.pack(whole_data, aligned(data.n_columns, whole_data.width))
     weights = whole_data.pack(shares, aligned(template.n_states, whole_data.width))
     weights[:, whole_data.rows(np.arange(whole_data.width)) >= len(data)] = 0.0
     return template.first_guess(columns, data.encoded, weights, context)

@@ -180,9 +180,13 @@ class Caps:
             np.float64, order="C"
         )
         values[:, count:] = np.nan
-        encoded = data.encoded._replace(values=values, missing=bool(np.isnan(values).any()))
+        inputs = self.model.emission.inputs_of(first, data.encoded.inputs)
+        missing = bool(np.isnan(values).any())
+        encoded = data.encoded._replace(values=values, missing=missing, inputs=inputs)
+        if inputs is not None:
+            values = np.hstack([values, inputs.rows])
         segment = Segment.of(0, 0, len(values), len(values))
-        columns = segment.pack(values, aligned(emission.n_features, segment.width))
+        columns = segment.pack(values, aligned(values.shape[1], segment.width))
         packed = aligned(emission.n_states, segment.width)
         emission.log_density(emission.features(columns, encoded), packed)
         out = np.empty((len(values), emission.n_states))
@@ -208,11 +212,12 @@ def _least_widths(emission: Emission, deviations: Floats, collapsed: Array, rows
     """(K, D): an ordinary deviation where a state has too few `rows` for its own, else zero.
 
     A column's width rests on a centre, a spread and, under a covariance matrix, a slope on each
-    other column. A state needs more than two rows for each of these parameters. The ordinary
-    deviation is that of the median row's state, among those that have not collapsed.
+    other column. In a regression the centre takes a coefficient for each term. A state needs more
+    than two rows for each of these parameters. The ordinary deviation is that of the median row's
+    state, among those that have not collapsed.
     """
     has_matrix = any(space is COVARIANCE for space in emission.spaces().values())
-    n_parameters = 2 + (emission.n_features - 1 if has_matrix else 0)
+    n_parameters = max(emission.n_inputs, 1) + 1 + (emission.n_features - 1 if has_matrix else 0)
     few = rows < 2 * n_parameters + 1
     if not few.any():
         return np.zeros(deviations.shape)

@@ -35,7 +35,7 @@ class Starter:
         self, blank: Model, data: Prepared, rng: np.random.Generator, scale: Scale
     ) -> None:
         self.blank, self.data, self.rng, self.context = blank, data, rng, Context(scale)
-        self.views = Views(blank.emission.coordinates(data.values), blank.n_states)
+        self.views = Views(blank.emission.coordinates_given(data.encoded), blank.n_states)
 
     def forked(self) -> "Starter":
         """A starter with the same views and random numbers of its own, for another thread."""

@@ -10,7 +10,6 @@ from emlab.compute.arrays import Numbers, aligned, scratch
 from emlab.compute.cached import cached
 from emlab.compute.lanes import LANES
 from emlab.data.values import numbers
-from emlab.display import Description
 from emlab.emissions.inflated import kernels
 from emlab.family import (
     SIMPLEX,
@@ -38,8 +37,9 @@ _FEWEST_ROWS = 5  # More than two for each of a centre and a spread.
 class _Features(NamedTuple):
     inner: Any  # The base's features.
     codes: Array  # (n,): the column of `shares` that each value falls under; one more for a gap.
-    first_zero: int | None  # Where a count is first zero; None if none is, or it is no count.
+    zeros: Array  # Where a count is zero. The first stands for all, unless the base has inputs.
     from_base: Floats | None = None  # (K, LANES): P(the base drew it | state, code), once known.
+    zeros_from_base: Floats | None = None  # (K, zeros): the same, if it differs between zeros.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +71,21 @@ class Inflated(Nested):
                 "base must be an emission of one column, such as Gamma(shapes, rates); for "
                 "several columns use Independent, with an Inflated part for each"
             )
-        _check_masses(self.base.unmixed().name, self.zero_mass, self.one_mass)
+        plain = self.base.unmixed()
+        _check_masses(plain.regression_of or plain.name, self.zero_mass, self.one_mass)
+        if self.base.lags:
+            raise ValueError(
+                "lags do not go with a point mass, since a row's mean is then not linear in the "
+                "rows before it; add the earlier value as a covariate, and name it in regression"
+            )
         why = ", with a column for each point mass and a last one for the base"
         self.check_block("shares", self.base.n_states, len(self.points) + 1, why=why)
 
     def own_spaces(self) -> dict[str, Space]:
         return {"shares": SIMPLEX}
+
+    def own_labels(self) -> dict[str, dict[int, tuple[Any, ...]]]:
+        return {"shares": {1: (*map(int, self.points), "base")}}
 
     def factors(self) -> list[tuple[str, Any]]:
         return [("base.", self.base)]
@@ -149,16 +158,17 @@ class Inflated(Nested):
 
     def _for_base(self, columns: Floats, data: Encoded) -> tuple[Floats, Encoded]:
         """The arguments of `features` as the base sees them."""
+        data = self.inner_data(data)[0]
         if self._of_counts:
             return columns, data
         own = aligned(*columns.shape)
-        own[:] = self.without_masses(columns)
+        own[0], own[1:] = self.without_masses(columns[0]), columns[1:]
         return own, data._replace(missing=True)
 
     def features(self, columns: Floats, data: Encoded) -> _Features:
         codes = self._codes(columns[0])
-        first_zero = int(codes.argmin()) if self._of_counts and codes.min() == 0 else None
-        return _Features(self.base.features(*self._for_base(columns, data)), codes, first_zero)
+        zeros = np.flatnonzero(codes == 0) if self._of_counts else codes[:0]
+        return _Features(self.base.features(*self._for_base(columns, data)), codes, zeros)
 
     def log_density(self, features: _Features, out: Floats) -> None:
         self.evaluate(features, out)
@@ -167,12 +177,16 @@ class Inflated(Nested):
         inner, n_points = self.base.evaluate(features.inner, out), len(self.points)
         log_shares, from_base = self._log_shares(), np.zeros((self.n_states, LANES))
         from_base[:, n_points] = 1.0
-        if features.first_zero is not None:
-            drawn = log_shares[:, n_points] + out[:, features.first_zero]
-            log_shares[:, 0] = np.logaddexp(log_shares[:, 0], drawn)
-            from_base[:, 0] = np.exp(drawn - np.maximum(log_shares[:, 0], -1e300))
+        features, zeros = features._replace(inner=inner, from_base=from_base), features.zeros
+        if len(zeros) and self.base.n_inputs:
+            of_zeros, drawn = _either_way(log_shares, out[:, zeros])
+            kernels.add_shares(log_shares, features.codes[None], n_points, out)
+            out[:, zeros] = of_zeros
+            return features._replace(zeros_from_base=drawn)
+        if len(zeros):
+            log_shares[:, :1], from_base[:, :1] = _either_way(log_shares, out[:, zeros[:1]])
         kernels.add_shares(log_shares, features.codes[None], n_points, out)
-        return features._replace(inner=inner, from_base=from_base)
+        return features
 
     def _log_shares(self) -> Floats:
         """A new table (K, LANES), with a column for each code."""
@@ -202,6 +216,11 @@ class Inflated(Nested):
         if features.from_base is None:
             features = self.evaluate(features, weights)
         kernels.share_out(gamma, features.from_base, features.codes[None], weights, counts)
+        if features.zeros_from_base is not None:
+            at_zeros = gamma[:, features.zeros]
+            weights[:, features.zeros] = drawn = at_zeros * features.zeros_from_base
+            counts[:, 0] = (at_zeros - drawn).sum(axis=1)
+            counts[:, -1] += drawn.sum(axis=1)
         return Bundle((counts, self.base.statistics(features.inner, weights)))
 
     def inner_statistics(self, statistics: Bundle) -> Sequence[Any]:
@@ -308,10 +327,12 @@ class Inflated(Nested):
             return inner
         return np.hstack([inner, np.where(values == values, 2.0 * (values == self.points), np.nan)])
 
-    def describe(self) -> Description:
-        description = super().describe()
-        description.labels["shares"] = [*map(int, self.points), "base"]
-        return description
+
+def _either_way(log_shares: Floats, of_base: Floats) -> tuple[Floats, Floats]:
+    """For zero counts, given their log-densities (K, n) in the base: the whole, and its share."""
+    drawn = log_shares[:, 1:2] + of_base
+    whole = np.logaddexp(log_shares[:, :1], drawn)
+    return whole, np.exp(drawn - np.maximum(whole, -1e300))
 
 
 def _check_masses(base: str, zero_mass: Any, one_mass: Any) -> None:

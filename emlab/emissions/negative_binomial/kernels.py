@@ -19,11 +19,28 @@ POISSON = 1e-140  # Stands in for a dispersion of zero.
 
 
 @inline
-def _stretch(x: Vector, mean: float, alpha: float) -> tuple[Vector, Vector, Vector]:
+def _stretch(x: Vector, mean: Vector, alpha: float) -> tuple[Vector, Vector, Vector]:
     """t, x − μ t, and t − 1 − log t."""
     shrink = 1 / (1 + alpha * mean)
     t, excess = (1.0 + alpha * x) * shrink, (x - mean) * shrink
     return t, excess, deviance(splat(1.0), t, excess * -alpha)
+
+
+@inline
+def log_probability(x: Vector, mean: Vector, alpha: float, at_zero: Vector) -> Vector:
+    """log b(x), given at_zero = S(r). The mean may be one number, or differ between the lanes."""
+    r = 1 / alpha
+    t, excess, gap = _stretch(x, mean, alpha)
+    spread = (stirling(x + r) - at_zero) - 0.5 * log1p(alpha * x) - r * gap
+    return spread - (deviance(x, mean * t, excess) + factorial_rest(x))
+
+
+@inline
+def pulls(x: Vector, mean: Vector, alpha: float, at_zero: Vector) -> tuple[Vector, Vector]:
+    """Two terms, of which the first less the second is α² ∂ log b(x) / ∂α; at_zero is S'(r)."""
+    r = 1 / alpha
+    down = 0.5 * alpha * x / (x + r) + (stirling_slope(x + r) - at_zero)
+    return _stretch(x, mean, alpha)[2], down
 
 
 @kernel
@@ -36,13 +53,10 @@ def log_probabilities(
         for v in range(len(owners)):
             value, d = load(values, 0, LANES * v), owners[v]
             x, mean, alpha = maximum(value, 0.0), means[k, d], max(dispersions[k, d], POISSON)
-            r = 1 / alpha
             if not v or d != owners[v - 1]:
-                at_zero = stirling(splat(r))
-            t, excess, gap = _stretch(x, mean, alpha)
-            spread = (stirling(x + r) - at_zero) - 0.5 * log1p(alpha * x) - r * gap
-            poisson = deviance(x, mean * t, excess) + factorial_rest(x)
-            store(out, k, LANES * v, where(value == value, spread - poisson, 0.0))
+                at_zero = stirling(splat(1 / alpha))
+            term = log_probability(x, mean, alpha, at_zero)
+            store(out, k, LANES * v, where(value == value, term, 0.0))
 
 
 @inline
@@ -77,13 +91,13 @@ def _pulls(
     values: Floats, weights: Floats, k: int, own: Ints, mean: float, alpha: float
 ) -> tuple[float, float]:
     """Two positive sums, of which the first less the second is α² ∂Q/∂α."""
-    r = 1 / alpha
     up = down = splat(0.0)
-    at_zero = stirling_slope(splat(r))
+    at_zero = stirling_slope(splat(1 / alpha))
     for i in range(len(own)):
         x, weight = _entry(values, weights, k, own[i])
-        up += weight * _stretch(x, mean, alpha)[2]
-        down += weight * (0.5 * alpha * x / (x + r) + (stirling_slope(x + r) - at_zero))
+        own_up, own_down = pulls(x, mean, alpha, at_zero)
+        up += weight * own_up
+        down += weight * own_down
     return max(total(up), 1e-300), max(total(down), 1e-300)
 
 

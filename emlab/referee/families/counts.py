@@ -13,10 +13,27 @@ _LEAST_EXCESS = 1e-8  # A variance that exceeds the mean by a smaller share is a
 _MOST_DISPERSION = 1e10
 
 
-def _poisson(counts: np.ndarray, mean: np.ndarray | float) -> np.ndarray:
+def poisson(counts: np.ndarray, mean: np.ndarray | float) -> np.ndarray:
     if np.max(mean, initial=0.0) < LARGE:
         return stats.poisson.logpmf(counts, mean)
     return log_poisson(counts, mean)
+
+
+def negative_binomial(
+    counts: np.ndarray, mean: np.ndarray | float, dispersion: float
+) -> np.ndarray:
+    """The log-probabilities, with one mean for all the counts or one for each."""
+    if dispersion < 1e-100:
+        return poisson(counts, mean)
+    size = 1 / dispersion
+    if size < LARGE and np.all((mean > 1 / LARGE) & (mean < LARGE)):
+        return stats.nbinom.logpmf(counts, size, size / (size + mean))
+    # The last trial is a success, and the binomial before it is two Poissons given their sum.
+    trials = counts + size
+    failures = trials * mean / (size + mean)
+    successes = np.where(mean < size, trials - failures, trials * size / (size + mean))
+    binomial = log_poisson(counts, failures) + log_poisson(size, successes)
+    return np.log(size / trials) + binomial - log_poisson(trials, trials)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +44,7 @@ class Poisson(Columnwise):
     is_discrete = True
 
     def log_b(self, values: np.ndarray, rate: float) -> np.ndarray:
-        return _poisson(values, rate)
+        return poisson(values, rate)
 
     def estimate(self, values: np.ndarray, weights: np.ndarray) -> tuple[float]:
         return (float(weights @ values),)
@@ -44,17 +61,7 @@ class NegativeBinomial(Columnwise):
     is_discrete = True
 
     def log_b(self, values: np.ndarray, mean: float, dispersion: float) -> np.ndarray:
-        if dispersion < 1e-100:
-            return _poisson(values, mean)
-        size = 1 / dispersion
-        if size < LARGE and 1 / LARGE < mean < LARGE:
-            return stats.nbinom.logpmf(values, size, size / (size + mean))
-        # The last trial is a success, and the binomial before it is two Poissons given their sum.
-        trials = values + size
-        failures = trials * mean / (size + mean)
-        successes = trials - failures if mean < size else trials * size / (size + mean)
-        binomial = log_poisson(values, failures) + log_poisson(size, successes)
-        return np.log(size / trials) + binomial - log_poisson(trials, trials)
+        return negative_binomial(values, mean, dispersion)
 
     def estimate(self, values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
         """The mean is the data's. The size solves E[ψ(x + r) − ψ(r)] = log(1 + mean / r)."""
@@ -105,8 +112,8 @@ class Multinomial(Family):
         out = np.empty((len(x), len(self.probabilities)))
         for k, p in enumerate(self.probabilities):
             shares = np.column_stack([np.where(gaps, 0.0, p), gaps @ p])
-            out[:, k] = _poisson(counts, trials[:, None] * shares).sum(axis=1)
-        return out - _poisson(trials, trials)[:, None]
+            out[:, k] = poisson(counts, trials[:, None] * shares).sum(axis=1)
+        return out - poisson(trials, trials)[:, None]
 
     def maximize(self, x: np.ndarray, gamma: np.ndarray) -> Self:
         hidden, gaps = self._trials(x)[1], np.isnan(x)

@@ -9,6 +9,13 @@ from emlab.referee.families.base import Columnwise, NoMaximum, rests_on_one_valu
 from emlab.referee.families.large import LARGE, log_minus_digamma, log_poisson
 
 
+def gamma_density(values: np.ndarray, shape: float, rate: np.ndarray | float) -> np.ndarray:
+    """The log-densities, with one rate for all the values or one for each."""
+    if shape < LARGE:
+        return stats.gamma.logpdf(values, shape, scale=1 / rate)
+    return log_poisson(shape, rate * values) + np.log(shape) - np.log(values)
+
+
 @dataclass(frozen=True, eq=False)
 class Exponential(Columnwise):
     rates: np.ndarray
@@ -32,9 +39,7 @@ class Gamma(Columnwise):
     name = "gamma"
 
     def log_b(self, values: np.ndarray, shape: float, rate: float) -> np.ndarray:
-        if shape < LARGE:
-            return stats.gamma.logpdf(values, shape, scale=1 / rate)
-        return log_poisson(shape, rate * values) + np.log(shape) - np.log(values)
+        return gamma_density(values, shape, rate)
 
     def estimate(self, values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
         """The shape a solves log a − ψ(a) = log E x − E log x, and the rate is a / E x."""

@@ -70,7 +70,7 @@ class Gaussian(Family):
             self.covariances,
         )
         fitted = replace(self, means=means, covariances=covariances)
-        if any(_is_singular(fitted.matrix(k)) for k in range(len(means))):
+        if any(is_singular(fitted.matrix(k)) for k in range(len(means))):
             raise NoMaximum("A Gaussian state has collapsed onto a point or a plane.")
         return fitted
 
@@ -91,7 +91,7 @@ class Gaussian(Family):
         size, total = self.n_features, weights.sum()
         if total <= NO_WEIGHT:
             return self.means[k], np.zeros((size, size)), np.zeros((1, 1))
-        filled, scatter = _fill_gaps(x, weights, self.means[k], self.matrix(k))
+        filled, scatter = fill_gaps(x, weights, self.means[k], self.matrix(k))
         mean = _weighted_mean(filled, weights)
         scatter += (weights * (filled - mean).T) @ (filled - mean)
         for d, column in enumerate(filled.T):
@@ -107,7 +107,7 @@ def _patterns(gaps: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     return zip(rows, patterns, strict=True)
 
 
-def _fill_gaps(
+def fill_gaps(
     x: np.ndarray, weights: np.ndarray, mean: np.ndarray, matrix: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """x with each gap's conditional mean, and the weighted sum of the conditional covariances."""
@@ -132,7 +132,7 @@ def _weighted_mean(values: np.ndarray, weights: np.ndarray) -> Any:
     return typical + weights @ (values - typical) / weights.sum()
 
 
-def _is_singular(matrix: np.ndarray) -> bool:
+def is_singular(matrix: np.ndarray) -> bool:
     deviations = np.sqrt(matrix.diagonal())
     if not deviations.all():
         return True

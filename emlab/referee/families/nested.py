@@ -86,8 +86,27 @@ class Independent(Family):
         return all(part.has_unique_update for part in self.parts)
 
     def _with_columns(self, x: np.ndarray) -> Iterator[tuple[Family, np.ndarray]]:
-        ends = np.cumsum([part.n_features for part in self.parts])
-        return zip(self.parts, np.split(x, ends[:-1], axis=1), strict=True)
+        """Each part with its observations, and its inputs if x has them."""
+        widths = [part.n_features for part in self.parts] + [part.n_inputs for part in self.parts]
+        pieces = np.split(x, np.cumsum(widths)[:-1], axis=1)
+        for i, part in enumerate(self.parts):
+            yield part, np.hstack(pieces[i :: len(self.parts)])
+
+    @property
+    def lags(self) -> int:
+        return max(part.lags for part in self.parts)
+
+    @property
+    def n_inputs(self) -> int:
+        return sum(part.n_inputs for part in self.parts)
+
+    def with_inputs(self, x: np.ndarray, bounds: np.ndarray, covariates: Any) -> np.ndarray:
+        values, inputs = [], []
+        for part, own in self._with_columns(x):
+            both = part.with_inputs(own, bounds, covariates)
+            values.append(both[:, : part.n_features])
+            inputs.append(both[:, part.n_features :])
+        return np.hstack(values + inputs)
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         return np.sum([part.log_density(own) for part, own in self._with_columns(x)], axis=0)
@@ -123,20 +142,29 @@ class Inflated(Family):
     def has_unique_update(self) -> bool:
         return self.base.has_unique_update
 
+    @property
+    def n_inputs(self) -> int:
+        return self.base.n_inputs
+
+    def with_inputs(self, x: np.ndarray, bounds: np.ndarray, covariates: Any) -> np.ndarray:
+        return self.base.with_inputs(x, bounds, covariates)
+
     def _for_base(self, x: np.ndarray) -> np.ndarray:
         """x, with NaN for a value that the base cannot draw: a density never hits a given point."""
-        return x if self.base.is_discrete else np.where(np.isin(x, self.points), np.nan, x)
+        if self.base.is_discrete:
+            return x
+        return np.hstack([np.where(np.isin(x[:, :1], self.points), np.nan, x[:, :1]), x[:, 1:]])
 
     def _log_joint(self, x: np.ndarray) -> np.ndarray:
         """log P(o_t, where it came from | state k), (N, K, P + 1); -inf in a gap."""
         own = self._for_base(x)
         joint = np.empty((len(x), *self.shares.shape))
-        joint[:, :, :-1] = np.where(x == self.points, 0.0, -np.inf)[:, None]
-        joint[:, :, -1] = np.where(np.isnan(own), -np.inf, self.base.log_density(own))
+        joint[:, :, :-1] = np.where(x[:, :1] == self.points, 0.0, -np.inf)[:, None]
+        joint[:, :, -1] = np.where(np.isnan(own[:, :1]), -np.inf, self.base.log_density(own))
         return joint + log(self.shares)
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(x), 0.0, np.logaddexp.reduce(self._log_joint(x), axis=2))
+        return np.where(np.isnan(x[:, :1]), 0.0, np.logaddexp.reduce(self._log_joint(x), axis=2))
 
     def maximize(self, x: np.ndarray, gamma: np.ndarray) -> Self:
         """The textbook's update, which counts a zero's origin among the hidden variables."""

@@ -1,0 +1,279 @@
+"""Each family's log-density and its derivatives in the linear predictor η, on one segment.
+
+Observations are columns. A *group* g = k D + d is state k's regression for column d of the data,
+and has a row of its own in every array that depends on the parameters. A *law* holds the groups'
+other parameters, and its class chooses the formulas when a kernel is compiled.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emlab.compute.arrays import Floats, Ints, scratch
+from emlab.compute.elementary import exp
+from emlab.compute.jit import by_type, inline, kernel
+from emlab.compute.lanes import LANES, Vector, load, maximum, minimum, splat, store, total, where
+from emlab.compute.products import CHUNK, inner, lower_bands
+from emlab.compute.special import deviance, factorial_rest, log1p, scalar, stirling, stirling_slope
+from emlab.emissions.negative_binomial import kernels as negative_binomial
+
+# A row that a state cannot have emitted still has a posterior of up to 1e-150 there. Times the
+# exponential of no more than this, it stays out of the sums.
+MAX_EXPONENT = 250.0
+_MIN_EXPONENT = -700.0
+
+# ∂ log b / ∂η and minus its derivative, each up to a factor for the group; and two more terms whose
+# weighted sums the update of the law needs.
+Slopes = tuple[Vector, Vector, Vector, Vector]
+
+
+class Normal(NamedTuple):
+    peaks: Floats  # The log-densities at the means.
+    curvatures: Floats  # −1 / (2 σ²)
+
+
+class Student(NamedTuple):
+    peaks: Floats
+    inverse_units: Floats  # 1 / (scale √ν)
+    powers: Floats  # (ν + 1) / 2
+
+
+class Poisson(NamedTuple):
+    unused: float = 0.0
+
+
+class NegativeBinomial(NamedTuple):
+    dispersions: Floats
+    stirlings: Floats  # Stirling's remainder at 1 / dispersion,
+    stirling_slopes: Floats  # and its derivative.
+
+
+class Gamma(NamedTuple):
+    """Its observations come as logarithms."""
+
+    peaks: Floats  # The log-densities of log y at η.
+    shapes: Floats
+
+
+class Bernoulli(NamedTuple):
+    unused: float = 0.0
+
+
+@inline
+def _exp(x: Vector) -> Vector:
+    return exp(minimum(maximum(x, _MIN_EXPONENT), MAX_EXPONENT))
+
+
+def _normal(law: Normal, g: int, y: Vector, eta: Vector) -> Vector:
+    r = y - eta
+    return law.peaks[g] + r * r * law.curvatures[g]
+
+
+def _normal_slopes(law: Normal, g: int, y: Vector, eta: Vector) -> Slopes:
+    r = y - eta
+    return r, splat(1.0), r * r, splat(0.0)
+
+
+@inline
+def _student_square(law: Student, g: int, r: Vector) -> Vector:
+    z = r * law.inverse_units[g]
+    return minimum(z * z, 1e300)
+
+
+def _student(law: Student, g: int, y: Vector, eta: Vector) -> Vector:
+    return law.peaks[g] - law.powers[g] * log1p(_student_square(law, g, y - eta))
+
+
+def _student_slopes(law: Student, g: int, y: Vector, eta: Vector) -> Slopes:
+    """Those of the tangent bound that the plain family maximises, with its gap."""
+    r = y - eta
+    square = _student_square(law, g, r)
+    weight = 1.0 / (1.0 + square)
+    return weight * r, weight, weight * r * r, log1p(square) - weight * square
+
+
+def _poisson(law: Poisson, g: int, y: Vector, eta: Vector) -> Vector:
+    mean = _exp(eta)
+    return y * minimum(eta - _MIN_EXPONENT, 0.0) - deviance(y, mean, y - mean)
+
+
+def _poisson_slopes(law: Poisson, g: int, y: Vector, eta: Vector) -> Slopes:
+    mean = _exp(eta)
+    return y - mean, mean, splat(0.0), splat(0.0)
+
+
+def _negative_binomial(law: NegativeBinomial, g: int, y: Vector, eta: Vector) -> Vector:
+    value = negative_binomial.log_probability(y, _exp(eta), law.dispersions[g], law.stirlings[g])
+    return y * minimum(eta - _MIN_EXPONENT, 0.0) + value
+
+
+def _negative_binomial_slopes(law: NegativeBinomial, g: int, y: Vector, eta: Vector) -> Slopes:
+    """With ∂ log b / ∂α for the dispersion α."""
+    mean, alpha = _exp(eta), law.dispersions[g]
+    shrink = 1.0 / (1.0 + alpha * mean)
+    up, down = negative_binomial.pulls(y, mean, alpha, law.stirling_slopes[g])
+    curvature = (1.0 + alpha * y) * shrink * (mean * shrink)
+    return (y - mean) * shrink, curvature, (up - down) / (alpha * alpha), splat(0.0)
+
+
+@inline
+def _beyond_tangent(u: Vector, ratio: Vector) -> Vector:
+    """e^u − 1 − u, given ratio = e^u. Near zero it comes from the series, where nothing cancels."""
+    rest = 1 / 24 + u * (1 / 120 + u * (1 / 720 + u * (1 / 5040)))
+    return where(u * u < 1e-4, u * u * (1 / 2 + u * (1 / 6 + u * rest)), ratio - 1.0 - u)
+
+
+def _gamma(law: Gamma, g: int, log_y: Vector, eta: Vector) -> Vector:
+    u = minimum(log_y - eta, MAX_EXPONENT)
+    return law.peaks[g] - log_y - law.shapes[g] * _beyond_tangent(u, _exp(u))
+
+
+def _gamma_slopes(law: Gamma, g: int, log_y: Vector, eta: Vector) -> Slopes:
+    """With the gap from which the shape follows."""
+    u = minimum(log_y - eta, MAX_EXPONENT)
+    ratio = _exp(u)
+    gap = _beyond_tangent(u, ratio)
+    return u + gap, ratio, gap, splat(0.0)
+
+
+def _bernoulli(law: Bernoulli, g: int, y: Vector, eta: Vector) -> Vector:
+    towards = where(y > 0.5, eta, 0.0 - eta)  # The log-odds of what was observed.
+    return minimum(towards, 0.0) - log1p(_exp(minimum(eta, 0.0 - eta)))
+
+
+def _bernoulli_slopes(law: Bernoulli, g: int, y: Vector, eta: Vector) -> Slopes:
+    odds = _exp(minimum(eta, 0.0 - eta))
+    likelier = 1.0 / (1.0 + odds)
+    rarer, sign = odds * likelier, 2.0 * y - 1.0
+    return sign * where(sign * eta > 0.0, rarer, likelier), rarer * likelier, splat(0.0), splat(0.0)
+
+
+_log_b = by_type(
+    {
+        Normal: _normal,
+        Student: _student,
+        Poisson: _poisson,
+        NegativeBinomial: _negative_binomial,
+        Gamma: _gamma,
+        Bernoulli: _bernoulli,
+    }
+)
+_slopes = by_type(
+    {
+        Normal: _normal_slopes,
+        Student: _student_slopes,
+        Poisson: _poisson_slopes,
+        NegativeBinomial: _negative_binomial_slopes,
+        Gamma: _gamma_slopes,
+        Bernoulli: _bernoulli_slopes,
+    }
+)
+
+
+@kernel
+def log_density(law: Any, y: Floats, predictors: Floats, out: Floats) -> None:
+    """Fill out (K, n) with the sum over the observed columns. Poisson's lacks `factorial_rests`."""
+    size = len(y)
+    for k in range(len(out)):
+        for d in range(size):
+            g = k * size + d
+            for c in range(0, y.shape[1], LANES):
+                value = load(y, d, c)
+                seen = value == value
+                term = _log_b(law, g, where(seen, value, 1.0), load(predictors, g, c))
+                store(out, k, c, (load(out, k, c) if d else splat(0.0)) + where(seen, term, 0.0))
+
+
+@kernel
+def weighted_slopes(
+    law: Any, y: Floats, gamma: Floats, predictors: Floats, curvatures: Floats, sums: Floats
+) -> None:
+    """Each row's `Slopes` times its weight, which is zero where it is missing.
+
+    The first replaces `predictors` and the second fills `curvatures`. `sums` (3, G) gets the sums
+    of the weights and of the other two.
+    """
+    size = len(y)
+    for g in range(len(predictors)):
+        k, d = g // size, g % size
+        weights = firsts = seconds = splat(0.0)
+        for c in range(0, y.shape[1], LANES):
+            value = load(y, d, c)
+            seen = value == value
+            weight = where(seen, load(gamma, k, c), 0.0)
+            slope, curvature, first, second = _slopes(
+                law, g, where(seen, value, 1.0), load(predictors, g, c)
+            )
+            store(predictors, g, c, weight * slope)
+            store(curvatures, g, c, weight * curvature)
+            weights += weight
+            firsts += weight * first
+            seconds += weight * second
+        sums[0, g], sums[1, g], sums[2, g] = total(weights), total(firsts), total(seconds)
+
+
+def weighted_squares(weights: Floats, z: Floats) -> Floats:
+    """Σ w z zᵀ over the columns of z (P, n), for each row w of the weights: (G, P, P)."""
+    out = np.zeros((len(weights), len(z), len(z)))
+    _weighted_squares(weights, z, lower_bands(len(z)), scratch("weighted", len(z), CHUNK), out)
+    return out
+
+
+@kernel
+def _weighted_squares(weights: Floats, z: Floats, bands: Ints, work: Floats, out: Floats) -> None:
+    for begin in range(0, z.shape[1], CHUNK):
+        count = min(CHUNK, z.shape[1] - begin)
+        for g in range(len(weights)):
+            for p in range(len(z)):
+                for c in range(0, count, LANES):
+                    store(work, p, c, load(weights, g, begin + c) * load(z, p, begin + c))
+            inner(z, work, count, begin, bands, out[g])
+    for g in range(len(weights)):
+        for p in range(len(z)):
+            for q in range(p):
+                out[g, q, p] = out[g, p, q]
+
+
+@kernel
+def factorial_rests(y: Floats, out: Floats) -> None:
+    """out (1, n) = Σ_d [log y! − (y log y − y)] over the observed counts."""
+    for c in range(0, y.shape[1], LANES):
+        sums = splat(0.0)
+        for d in range(len(y)):
+            sums += factorial_rest(maximum(load(y, d, c), 0.0))
+        store(out, 0, c, sums)
+
+
+def stirling_terms(a: Floats) -> Floats:
+    """(2, G): Stirling's remainder at each of a (G,), and its derivative."""
+    out = np.empty((2, len(a)))
+    _stirling_terms(a, out)
+    return out
+
+
+@kernel
+def _stirling_terms(a: Floats, out: Floats) -> None:
+    for g in range(len(a)):
+        out[0, g] = scalar(stirling(splat(a[g])))
+        out[1, g] = scalar(stirling_slope(splat(a[g])))
+
+
+@kernel
+def autoregress(
+    feedback: Floats, states: Ints, drawn: Any, offsets: Ints, before: Floats, x: Floats
+) -> None:
+    """Add to each `drawn` row of x (N, D), in order, what the rows before it contribute.
+
+    `feedback` is (K, D, lags, D). `before` (lags, D) stands in for rows before a sequence's first.
+    """
+    size, lags = x.shape[1], feedback.shape[2]
+    for sequence in range(len(offsets) - 1):
+        first = offsets[sequence]
+        for t in range(first, offsets[sequence + 1]):
+            if not drawn[t]:
+                continue
+            for lag in range(lags):
+                row = x[t - 1 - lag] if t - 1 - lag >= first else before[lag]
+                for i in range(size):
+                    for j in range(size):
+                        x[t, i] += feedback[states[t], i, lag, j] * row[j]
