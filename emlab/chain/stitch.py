@@ -20,10 +20,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emlab.chain.segments import Segment
-from emlab.compute.arrays import Floats, scratch
+from emlab.compute.arrays import Floats, free_large_scratch, reused, scratch
 from emlab.compute.jit import brief_kernel, inline
 from emlab.compute.lanes import Mask, Vector, maximum, where
-from emlab.compute.threads import each, in_runs
+from emlab.compute.threads import each, in_runs, sums_of_runs
 
 SETTLED = 1e-12  # Relative difference, in every entry, at which two vectors are the same.
 LOW, HIGH = 0, 1  # The rows of a message: at a segment's low edge, and at its high one.
@@ -56,9 +56,11 @@ def stitch(
     are more segments than `limit`, the results of each run of neighbours are added up as they come.
     """
     if len(segments) == 1:
-        unread = scratch("messages", 2, n_states)  # There is no neighbour to read them.
-        alone = Ends(0, segments[0].high_edge, unread, unread, False, False, False, False)
-        return [solve(0, alone)]
+        found = solve(0, _unread_ends(n_states))
+        free_large_scratch()
+        return [found]
+    if all(segment.begin == segment.low for segment in segments):  # No cut is in a sequence.
+        return sums_of_runs(lambda i: solve(i, _unread_ends(n_states)), len(segments), limit)
     cuts = _Cuts(segments, n_states, solve, same, backward)
     runs = in_runs(len(segments), limit)
 
@@ -71,6 +73,7 @@ def stitch(
         return results
     if len(runs) == len(segments):
         cuts.settle(wrong, results.__setitem__)
+        free_large_scratch()
         return results
     # One segment's part cannot be taken out of a sum, so its whole run is added up again.
     changed: set[int] = set()
@@ -79,6 +82,13 @@ def stitch(
     for r, result in zip(stale, each(lambda r: solve_run(runs[r]), stale), strict=True):
         results[r] = result
     return results
+
+
+@reused
+def _unread_ends(n_states: int) -> Ends:
+    """For a segment that has no neighbour to read its messages."""
+    unread = scratch("messages", 2, n_states)
+    return Ends(0, 0, unread, unread, False, False, False, False)
 
 
 class _Cuts:

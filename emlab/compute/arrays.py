@@ -18,12 +18,14 @@ T = TypeVar("T")
 
 _LINE = 64
 _MAX_VIEWS = 4096
+_KEPT_BYTES = 2**26  # Of scratch memory, by a thread that has nothing to do.
 
 
 class _Buffers(threading.local):
     def __init__(self) -> None:
         self.memory: dict[str, Array] = {}
         self.views: dict[tuple[Any, ...], Any] = {}
+        self.is_large = False
 
 
 _buffers = _Buffers()
@@ -60,11 +62,18 @@ def scratch(name: str, rows: int, columns: int, dtype: Any = np.float64) -> Arra
     memory = _buffers.memory.get(name)
     if memory is None or memory.size < 8 * rows * columns:
         memory = _buffers.memory[name] = _aligned_bytes(9 * rows * columns)
+        _buffers.is_large = sum(own.size for own in _buffers.memory.values()) > _KEPT_BYTES
         views.clear()
     if len(views) > _MAX_VIEWS:
         views.clear()
     view = views[key] = np.ndarray((rows, columns), dtype, memory)
     return view
+
+
+def free_large_scratch() -> None:
+    """Forget this thread's buffers if they are large. A pass that needs such takes long anyway."""
+    if _buffers.is_large:
+        _buffers.memory, _buffers.views, _buffers.is_large = {}, {}, False
 
 
 def reused(build: Callable[..., T]) -> Callable[..., T]:

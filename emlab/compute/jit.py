@@ -9,6 +9,7 @@ from numba.core import codegen, compiler, event
 from numba.extending import overload
 
 from emlab.compile_cache import cached_kernel
+from emlab.compute.turns import take_turns
 
 # Without the runtime (_nrt) a kernel cannot allocate, and never counts references to arrays that
 # other threads are reading. There are no fast-math flags, since -inf and NaN are ordinary values.
@@ -19,9 +20,24 @@ MAX_FIXED_SIZE = 8  # Up to here, a kernel that is compiled for its size is much
 MIN_FIXED_ROWS = 2000  # On less data than this, it would not repay its compilation.
 
 
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """The code of a `kernel`, which takes turns at the GIL as turns.py describes."""
+
+    def add_ir_module(self, ir_module: Any) -> None:
+        take_turns(ir_module)
+        super().add_ir_module(ir_module)
+
+
+class _KernelCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any, **named: Any) -> None:
+        library = _KernelLibrary(target.codegen(), "kernel")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest, **named)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, release the GIL, and keep the machine code on disk if possible."""
-    return cached_kernel(function, **_OPTIONS)
+    return cached_kernel(function, pipeline_class=_KernelCompiler, **_OPTIONS)
 
 
 def brief_kernel(function: Callable[..., Any]) -> Any:

@@ -11,10 +11,17 @@ from numbers import Integral
 from operator import add
 from typing import Any, TypeVar
 
+import numpy as np
+
+from emlab.compute.arrays import Ints, free_large_scratch
+from emlab.compute.jit import kernel
+from emlab.compute.turns import in_python, watch
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 256
+_NANOSECONDS_AWAKE = 400_000  # Long enough for the M-step between two passes.
 
 _chosen: int | None = None
 
@@ -61,6 +68,33 @@ def _core_limit(n_allowed: int) -> int:
     return min(joblib.cpu_count(), n_allowed)
 
 
+@kernel
+def _watch(pending: Ints) -> None:
+    watch(pending, _NANOSECONDS_AWAKE)
+
+
+class _Signal:
+    """One thread's word to another, which stays awake for it briefly before it goes to sleep."""
+
+    def __init__(self) -> None:
+        self._pending, self._lock = np.empty(1, np.int64), threading.Lock()
+        self._pending[0] = 1
+        self._lock.acquire()
+
+    def send(self) -> None:
+        self._pending[0] = 0
+        self._lock.release()
+
+    def wait(self) -> None:
+        if self._pending[0]:
+            _watch(self._pending)
+        if not self._lock.acquire(blocking=False):
+            in_python.value = 0
+            self._lock.acquire()
+            in_python.value = 1
+        self._pending[0] = 1
+
+
 class _Helper:
     """A thread that runs one task at a time.
 
@@ -69,26 +103,26 @@ class _Helper:
 
     def __init__(self, idle: list[_Helper]) -> None:
         self._idle = idle
-        self._task: Any = None  # What to do next, and the lock to release afterwards.
-        self._asleep = threading.Lock()
-        self._asleep.acquire()
+        self._task: Any = None  # What to do next, and the signal to send afterwards.
+        self._begin = _Signal()
+        _watch(np.zeros(1, np.int64))  # Compiled here, or a fork could catch the helper at it.
         threading.Thread(target=self._serve, name="emlab", daemon=True).start()
 
     def _serve(self) -> None:
-        while self._asleep.acquire():
-            (task, busy), self._task = self._task, None
+        while True:
+            self._begin.wait()
+            (task, done), self._task = self._task, None
             task()
             del task  # It holds on to the caller's data.
             self._idle.append(self)
-            busy.release()
+            done.send()
 
-    def start(self, task: Callable[[], None]) -> threading.Lock:
-        """Begin the task, which must raise nothing. The lock returned is held until it ends."""
-        busy = threading.Lock()
-        busy.acquire()
-        self._task = task, busy
-        self._asleep.release()
-        return busy
+    def start(self, task: Callable[[], None]) -> _Signal:
+        """Begin the task, which must raise nothing. The signal returned comes when it ends."""
+        done = _Signal()
+        self._task = task, done
+        self._begin.send()
+        return done
 
 
 class _Pool:
@@ -119,7 +153,9 @@ def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
     `np.errstate` holds. Ctrl-C does not wait for the items that helpers have begun.
     """
     if len(items) < 2 or (threads := get_threads()) < 2:
-        return [function(item) for item in items]
+        found = list(map(function, items))
+        free_large_scratch()
+        return found
     results: dict[int, Result] = {}
     errors: dict[int, BaseException] = {}
     waiting = iter(range(len(items)))
@@ -133,12 +169,13 @@ def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
         finally:
             for _ in waiting:  # After an error or Ctrl-C, leave the others nothing to start.
                 pass
+            free_large_scratch()
 
     helpers = _pool(os.getpid()).borrow(len(items) - 1, threads - 1)
     busy = [helper.start(partial(copy_context().run, work, BaseException)) for helper in helpers]
     work(Exception)
-    for lock in busy:
-        lock.acquire()
+    for done in busy:
+        done.wait()
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in range(len(items))]
@@ -157,4 +194,6 @@ def in_runs(count: int, limit: int) -> list[range]:
 
 def sums_of_runs(function: Callable[[int], Any], count: int, limit: int) -> list[Any]:
     """function(i) for each i below `count`, added up within each of `in_runs` as they come."""
+    if count <= limit:
+        return each(function, range(count))
     return each(lambda run: reduce(add, map(function, run)), in_runs(count, limit))

@@ -1,4 +1,5 @@
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -59,3 +60,22 @@ def test_an_update_does_not_keep_the_counts_of_every_segment():
     model = em.HMM(shares, np.tile(shares, (n_states, 1)), em.Categorical(table))
     x = rng.integers(n_symbols, size=1_000_000)
     assert peak_bytes(lambda: em.run_em(model, x, max_iter=1)) < 15 * table.nbytes
+
+
+@pytest.mark.parametrize("length", [700, 20_000])
+def test_large_scratch_memory_is_given_back_after_a_pass(length, monkeypatch):
+    monkeypatch.setattr("emlab.compute.arrays._KEPT_BYTES", 2**16)
+    model = random_model(0, "diag", k=16, d=1, structure="sticky")
+    x, _ = model.sample(length, seed=0)
+    expected = model.posterior(x)
+
+    def held_by_a_new_thread():
+        tracemalloc.start()
+        try:
+            assert np.array_equal(model.posterior(x), expected)
+            return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(held_by_a_new_thread).result() < expected.nbytes / 2

@@ -1,12 +1,15 @@
 """`each` behaves as the plain loop would, whichever thread takes an item."""
 
 import threading
+import time
 
 import numpy as np
 import pytest
 
 import emlab as em
+from emlab.chain.independent import weighted_total
 from emlab.compute.threads import each
+from emlab.compute.turns import in_python
 
 
 @pytest.fixture(autouse=True)
@@ -40,3 +43,31 @@ def test_helpers_share_the_callers_handling_of_floating_point_errors():
 
     with np.errstate(divide="ignore"):
         assert each(handling, range(2)) == ["ignore", "ignore"]
+
+
+@pytest.mark.parametrize("pause", [0.0, 0.0003, 0.003])
+def test_no_task_is_lost_whether_a_helper_is_watching_or_asleep(pause):
+    def slow(item):
+        time.sleep(pause * (item % 2))
+        return -item
+
+    for _ in range(30):
+        assert each(slow, range(3)) == [0, -1, -2]
+        time.sleep(pause)
+
+
+def test_a_kernel_does_not_wait_for_ever_for_its_turn():
+    """Another thread claims the turn again and again, and never gives it up."""
+    values, stop = np.ones((1, 2**20)), threading.Event()
+
+    def claim():
+        while not stop.wait(1e-5):
+            in_python.value = 1
+
+    other = threading.Thread(target=claim)
+    other.start()
+    try:
+        assert [weighted_total(values, values) for _ in range(20)] == [2**20] * 20
+    finally:
+        stop.set()
+        other.join()
