@@ -65,7 +65,7 @@ def sweep_forward(
                 for k in range(n_states):
                     store(pushed, k, 0, where(first, start_of(operator, k, c), load(pushed, k, 0)))
                 normaliser, added = where(first, 1.0, normaliser), where(first, 0.0, floor)
-            mass, lowest = splat(0.0), splat(1.0)
+            mass, lowest = splat(-0.0), splat(1.0)  # The compiler can leave out adding -0.0.
             for k in range(n_states):
                 prediction = load(pushed, k, 0) * normaliser + added
                 lowest = minimum(prediction, lowest)
@@ -98,20 +98,24 @@ def _reproduces(joint: Floats, alpha: Floats, c: int) -> bool:
 @inline
 def log_likelihood_in(tables: Tables, weight: Floats) -> tuple[float, Vector]:
     """The log-likelihood, and the largest normaliser, over the columns that count."""
-    sums, largest = splat(0.0), splat(1.0)
-    # A log is dear, so normalisers of weight one are multiplied together and share one. The
-    # product's exponent is kept apart, or it would overflow.
-    product, exponents = splat(1.0), splat(0.0)
+    sums, largest, is_weighted = splat(0.0), splat(1.0), False
     for c in range(0, weight.shape[1], LANES):
         w = load(weight, 0, c)
-        normaliser = where(w > 0.0, load(tables.normaliser, 0, c), 1.0)
-        largest = maximum(normaliser, largest)
         sums += where(w > 0.0, w * load(tables.shift, 0, c), 0.0)
-        if anywhere(where(w == 1.0, 0.0, w) > 0.0):  # Some weight is neither 0 nor 1.
-            sums -= w * log(normaliser)
-        else:
-            product, exponent = split_exponent(product * normaliser)
-            exponents += exponent - (2.0**52 + 1023)
+        largest = maximum(where(w > 0.0, load(tables.normaliser, 0, c), 0.0), largest)
+        is_weighted |= anywhere(where(w == 1.0, 0.0, w) > 0.0)
+    if is_weighted:  # Some weight is neither 0 nor 1.
+        for c in range(0, weight.shape[1], LANES):
+            w = load(weight, 0, c)
+            sums -= where(w > 0.0, w * log(load(tables.normaliser, 0, c)), 0.0)
+        return total(sums), largest
+    # A log is dear, so the normalisers are multiplied together and share one. The product's
+    # exponent is kept apart, or it would overflow.
+    product, exponents = splat(1.0), splat(0.0)
+    for c in range(0, weight.shape[1], LANES):
+        normaliser = where(load(weight, 0, c) > 0.0, load(tables.normaliser, 0, c), 1.0)
+        product, exponent = split_exponent(product * normaliser)
+        exponents += exponent - (2.0**52 + 1023)
     return total(sums - (exponents * math.log(2) + log(product))), largest
 
 

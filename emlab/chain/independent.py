@@ -19,6 +19,17 @@ def weighted_total(values: Floats, weight: Floats) -> float:
 
 
 @kernel
+def row_totals(values: Floats, out: Floats) -> None:
+    """Fill out (K,) with the sums of the rows of (K, n)."""
+    for k in range(0, len(out), 2):  # Two at a time, so that neither waits for its own last sum.
+        other, first, second = min(k + 1, len(out) - 1), splat(0.0), splat(0.0)
+        for c in range(0, values.shape[1], LANES):
+            first += load(values, k, c)
+            second += load(values, other, c)
+        out[k], out[other] = total(first), total(second)
+
+
+@kernel
 def most_probable(log_weights: Floats, b: Floats, states: Floats, scores: Floats) -> None:
     """Fill (1, n) each with the first k that maximises log_weights[k] + b[k], and that maximum."""
     for c in range(0, b.shape[1], LANES):

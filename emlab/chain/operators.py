@@ -1,8 +1,8 @@
 """Operators: the moves of a chain, in the form in which the recursions apply them.
 
 An operator takes a vector over the states one step on. The recursions use it only through
-`start_of`, `push`, `best` and `pairs`, whose versions are chosen by its class when a kernel is
-compiled. So each recursion is written once, for all of these:
+`start_of`, `push`, `best`, `origins` and `pairs`, whose versions are chosen by its class when a
+kernel is compiled. So each recursion is written once, for all of these:
 
     Dense     a matrix, less the zeros outside a band
     Edges     a list of the moves that are allowed
@@ -18,14 +18,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emlab.chain.segments import Segment
-from emlab.compute.arrays import Array, Floats, Ints, aligned, log_or_never
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never
 from emlab.compute.cached import cached
-from emlab.compute.jit import by_type, inline
-from emlab.compute.lanes import LANES, Vector, load, maximum, splat, store, total, where
+from emlab.compute.jit import by_type
+from emlab.compute.lanes import (
+    LANES,
+    Vector,
+    gather,
+    lanes_in,
+    load,
+    maximum,
+    splat,
+    store,
+    total,
+    where,
+)
 from emlab.compute.products import GROUP, NARROW, band_of, bands_of, full_bands, inner, multiply
 
 EDGES_FROM = 16  # States. With fewer, a kernel for `Edges` does not repay its compilation.
+_FEW_TO_CHOOSE = 5  # States. Among so few, to choose an entry is faster than to look it up.
 _EDGE_COST = 2.5  # The time for one move in a list, over that for one entry of a matrix.
 
 
@@ -108,26 +119,6 @@ def _edges(start: Floats, matrix: Floats) -> Edges:
     return Edges(start, matrix[targets, origins], origins.copy(), bounds)
 
 
-def varying_moves(segment: Segment, start: Floats, transitions: Floats) -> Moves:
-    """The operators for one segment, from a start (n, K) and a matrix (n, K, K) for each row.
-
-    The n rows are those from `segment.begin` to `segment.end`, and a row's matrix governs the
-    move into that row.
-    """
-    n_rows, size = start.shape
-    own = segment._replace(begin=0, end=n_rows)
-
-    def packed(rows: Floats) -> Floats:
-        flat = np.ascontiguousarray(rows).reshape(n_rows, -1)
-        return own.pack(flat, aligned(flat.shape[1], segment.width))
-
-    forward = Varying(packed(start), packed(transitions.swapaxes(1, 2)))
-    # Going backward, a row is reached by the move into the row after it.
-    following = np.roll(transitions, -1, axis=0)
-    backward = Varying(np.ones((size, segment.width)), packed(following))
-    return Moves(forward, backward)
-
-
 # start_of(operator, k, c): the probability that a sequence at column c starts in state k.
 
 
@@ -170,63 +161,105 @@ def _push_varying(operator: Varying, c: int, before: Floats, after: Floats) -> N
 push = by_type({Dense: _push_dense, Edges: _push_edges, Varying: _push_varying})
 
 
-# best(operator, c, before, after, floor, psi): after[j] = max_i (log a_ij + before[i]), and
-# psi[j, c] is the first such i. If nothing beats `floor`, they are `floor` and K.
+# best(operator, c, before, after, floor): after[j] = max_i (log a_ij + before[i]), or `floor` if
+# that is more.
 
 
-@inline
-def _better(score: Vector, origin: Vector, top: Vector, top_origin: Vector) -> tuple[Vector, ...]:
-    return maximum(score, top), where(score > top, origin, top_origin)
-
-
-def _best_dense(
-    operator: Dense, c: int, before: Floats, after: Floats, floor: float, psi: Array
-) -> None:
-    size = len(after)
-    for j0 in range(0, size, 2):  # Two states at a time, so that neither waits for the other.
-        j1 = min(j0 + 1, size - 1)
-        low, high = band_of(operator.bands, j0 // GROUP, size)
-        top0 = top1 = splat(floor)
-        from0 = from1 = splat(size)
-        origin = splat(low)
+def _best_dense(operator: Dense, c: int, before: Floats, after: Floats, floor: float) -> None:
+    size, weights = len(after), operator.weights
+    for group in range((size + GROUP - 1) // GROUP):  # Four states share each load of `before`.
+        j0, last = GROUP * group, size - 1
+        j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
+        low, high = band_of(operator.bands, group, size)
+        top0 = top1 = top2 = top3 = splat(floor)
         for i in range(np.uint64(low), np.uint64(high)):
             delta = load(before, i, 0)
-            top0, from0 = _better(delta + operator.weights[j0, i], origin, top0, from0)
-            top1, from1 = _better(delta + operator.weights[j1, i], origin, top1, from1)
-            origin += 1.0
+            top0 = maximum(delta + weights[j0, i], top0)
+            top1 = maximum(delta + weights[j1, i], top1)
+            top2 = maximum(delta + weights[j2, i], top2)
+            top3 = maximum(delta + weights[j3, i], top3)
         store(after, j0, 0, top0)
         store(after, j1, 0, top1)
-        store(psi, j0, c, from0)
-        store(psi, j1, c, from1)
+        store(after, j2, 0, top2)
+        store(after, j3, 0, top3)
 
 
-def _best_edges(
-    operator: Edges, c: int, before: Floats, after: Floats, floor: float, psi: Array
-) -> None:
+def _best_edges(operator: Edges, c: int, before: Floats, after: Floats, floor: float) -> None:
     for j in range(len(after)):
-        top, top_origin = splat(floor), splat(len(after))
+        top = splat(floor)
         for e in range(np.uint64(operator.bounds[j]), np.uint64(operator.bounds[j + 1])):
-            i = operator.origins[e]
-            score = load(before, i, 0) + operator.weights[e]
-            top, top_origin = _better(score, splat(i), top, top_origin)
+            top = maximum(load(before, operator.origins[e], 0) + operator.weights[e], top)
         store(after, j, 0, top)
-        store(psi, j, c, top_origin)
 
 
-def _best_varying(
-    operator: Varying, c: int, before: Floats, after: Floats, floor: float, psi: Array
-) -> None:
+def _best_varying(operator: Varying, c: int, before: Floats, after: Floats, floor: float) -> None:
     size = len(after)
     for j in range(size):
-        top, top_origin = splat(floor), splat(size)
+        top = splat(floor)
         for i in range(size):
-            score = load(before, i, 0) + load(operator.weights, size * j + i, c)
-            top, top_origin = _better(score, splat(i), top, top_origin)
+            top = maximum(load(before, i, 0) + load(operator.weights, size * j + i, c), top)
         store(after, j, 0, top)
-        store(psi, j, c, top_origin)
 
 
 best = by_type({Dense: _best_dense, Edges: _best_edges, Varying: _best_varying})
+
+
+# origins(operator, c, targets, delta, at, size, floor): in each lane, the first i at which `best`
+# found its maximum for the state j in `targets`, or K = size if nothing beat `floor`. What `best`
+# had as `before` is at column `at` of `delta`.
+
+
+class Targets(NamedTuple):
+    """A state in each lane, in two forms."""
+
+    vector: Vector
+    indices: Array  # (8,)
+
+
+def _origins_dense(
+    operator: Dense, c: int, targets: Targets, delta: Floats, at: int, size: int, floor: float
+) -> Vector:
+    top, found = splat(floor), splat(size)
+    for i in range(size):
+        if size > _FEW_TO_CHOOSE:
+            weight = gather(operator.weights.T, i, targets.indices, 0)
+        else:
+            weight = splat(operator.weights[0, i])
+            for j in range(1, size):
+                weight = where(targets.vector == j, operator.weights[j, i], weight)
+        score = load(delta, i, at) + weight
+        top, found = maximum(score, top), where(score > top, i, found)
+    return found
+
+
+def _origins_edges(
+    operator: Edges, c: int, targets: Targets, delta: Floats, at: int, size: int, floor: float
+) -> Vector:
+    found = splat(size)
+    for lane in range(LANES):
+        top, origin, j = floor, size, targets.indices[lane]
+        for e in range(operator.bounds[j], operator.bounds[j + 1]):
+            score = delta[operator.origins[e], at + lane] + operator.weights[e]
+            if score > top:
+                top, origin = score, operator.origins[e]
+        found = where(lanes_in(1 << lane), origin, found)
+    return found
+
+
+def _origins_varying(
+    operator: Varying, c: int, targets: Targets, delta: Floats, at: int, size: int, floor: float
+) -> Vector:
+    top, found = splat(floor), splat(size)
+    for i in range(size):
+        weight = load(operator.weights, i, c)
+        for j in range(1, size):
+            weight = where(targets.vector == j, load(operator.weights, size * j + i, c), weight)
+        score = load(delta, i, at) + weight
+        top, found = maximum(score, top), where(score > top, i, found)
+    return found
+
+
+origins = by_type({Dense: _origins_dense, Edges: _origins_edges, Varying: _origins_varying})
 
 
 # pairs(operator, alpha, at, arrival, count, out), for a backward operator: for each move from i to

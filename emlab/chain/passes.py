@@ -16,7 +16,7 @@ import numpy as np
 
 from emlab.chain import scaled, viterbi
 from emlab.chain.forward import normalise
-from emlab.chain.independent import most_probable, weighted_total
+from emlab.chain.independent import most_probable, row_totals, weighted_total
 from emlab.chain.operators import Moves
 from emlab.chain.segments import Loaded, Segment
 from emlab.chain.stitch import Ends, same_logs, same_probabilities, stitch
@@ -168,13 +168,10 @@ class ChainPasses(NamedTuple):
         def solve(floor: float, index: int, ends: Ends) -> float:
             segment, (loaded, _) = source.segments[index], source.logs(index)
             operator = self.moves(segment).in_logs
-            trellis, spare = viterbi.workspace(n_states, segment.width)
-            score = viterbi.solve(
-                type(operator), size, floor, operator, loaded, ends, trellis, spare
-            )
-            own = slice(segment.low - segment.begin, segment.high - segment.begin)
-            path[segment.low : segment.high] = trellis.path[own]
-            return score
+            trellis = viterbi.workspace(n_states, segment.width)
+            skip, own = segment.low - segment.begin, path[segment.low : segment.high]
+            key = type(operator)
+            return viterbi.solve(key, size, floor, operator, loaded, ends, trellis, skip, own)
 
         for floor in (viterbi.FLOOR, -math.inf):  # viterbi.py says why there are two tries.
             score = sum(stitch(source.segments, n_states, partial(solve, floor), same_logs), 0.0)
@@ -209,7 +206,9 @@ class IndependentPasses(NamedTuple):
             log_likelihood = weighted_total(log_total, weight)
             if log_likelihood == -math.inf:
                 lost = [segment.rows(np.flatnonzero((log_total == -np.inf) & (weight > 0)))]
-            visits = np.add.reduce(gamma, 1) if stage == COUNT else np.empty(size)
+            visits = np.empty(size)
+            if stage == COUNT:
+                row_totals(gamma, visits)
             posterior = Posterior(segment, gamma, visits, np.empty((0, size)), extra)
             return Smoothed(log_likelihood, use(posterior), lost)
 

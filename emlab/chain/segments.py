@@ -10,7 +10,6 @@ the padding that fills the last lane, have weight zero.
 """
 
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ FIRST, LAST = 0, 1
 CACHED_NUMBERS = 2**19  # About how many a segment's tables hold,
 MIN_ROWS = 8192  # unless that leaves room for fewer rows than this.
 MIN_HALO, MAX_HALO = 192, 1024  # In rows.
+_SPARED = 32  # About the steps that a lane goes through again, to forget its guess.
 WORTH_A_THREAD = 250_000  # Nanoseconds of work, roughly, that repay waking one.
 
 
@@ -51,10 +51,13 @@ class Segment(NamedTuple):
 
     @classmethod
     @lru_cache(4096)
-    def of(cls, begin: int, low: int, high: int, end: int) -> "Segment":
-        """The segment with these bounds."""
+    def of(cls, begin: int, low: int, high: int, end: int, length: int = 0) -> "Segment":
+        """The segment with these bounds. `length` is that of its sequences, if all have one."""
         # Rows an odd number of cache lines apart do not evict each other.
         steps = -(-(end - begin) // LANES) | 1
+        # A lane that starts with a sequence has no guess to forget, which is worth some padding.
+        if length and (whole := length * -(-(end - begin) // (LANES * length))) <= steps + _SPARED:
+            steps = whole
         edges = _column(max(low - 1 - begin, 0), steps), _column(high - 1 - begin, steps)
         return cls(begin, low, high, end, LANES * steps, *edges)
 
@@ -75,8 +78,7 @@ class Segment(NamedTuple):
 
     def mark(self, offsets: Ints, weights: Floats, marks: Array, weight: Floats) -> None:
         """Fill marks (2, steps) and weight (1, width), given each sequence's weight or none."""
-        sequence = int(offsets.searchsorted(self.begin, "right")) - 1 if self.begin else 0
-        _mark(*self[:4], sequence, offsets, weights, marks, weight)
+        _mark(self.begin, self.low, self.high, self.end, offsets, weights, marks, weight)
 
 
 class Loaded(NamedTuple):
@@ -92,41 +94,46 @@ def cut(offsets: Ints, n_states: int, n_features: int, n_sums: int, halos: bool)
 
     `n_sums` is about the size of one segment's statistics, which should not exceed that of its γ.
     """
-    n_rows = int(offsets[-1])
+    n_rows = offsets.item(-1)
     rows = max(CACHED_NUMBERS // (3 * n_states + n_features), MIN_ROWS, n_sums // n_states)
     nanoseconds = n_rows * (4 + n_states * (2.5 + 0.15 * n_states + 0.4 * n_features))
     if n_rows <= rows and (nanoseconds < WORTH_A_THREAD or n_rows < 4 * MIN_HALO):
         return [Segment.of(0, 0, n_rows, n_rows)] if n_rows else []
     count = 2 * -(-n_rows // (2 * rows))  # An even number, for two threads to share equally.
-    cuts = [part * n_rows // count for part in range(count + 1)]
     halo = min(max(n_rows // count // 16, MIN_HALO), MAX_HALO) if halos else 0
-    edges = [
-        _edge(row, halo, offsets, s)
-        for row, s in zip(cuts, offsets.searchsorted(cuts).tolist(), strict=True)
-    ]
-    return [
-        Segment.of(begin, low, high, end) for (begin, low, _), (_, high, end) in pairwise(edges)
-    ]
-
-
-def _edge(row: int, halo: int, offsets: Ints, following: int) -> tuple[int, int, int]:
-    """(Where the halo before a cut begins, the cut, where the halo after it ends).
-
-    `following` is the first sequence that does not begin before the row. If it begins soon, the
-    cut moves there and needs no halos.
-    """
-    if (bound := offsets.item(following)) - row < max(halo, 1):
-        return bound, bound, bound
-    return max(offsets.item(following - 1), row - halo), row, min(bound, row + halo)
+    bounds = np.empty((count, 5), np.int64)
+    _find_bounds(offsets, halo, bounds)
+    return [Segment.of(*own) for own in bounds.tolist()]
 
 
 @brief_kernel
+def _find_bounds(offsets: Ints, halo: int, bounds: Ints) -> None:
+    """Fill each row with the arguments of `Segment.of`, for parts of about the same size."""
+    begin = low = sequence = 0
+    for part in range(len(bounds)):
+        row = (part + 1) * offsets[-1] // len(bounds)
+        length = offsets[sequence + 1] - low if offsets[sequence] == low else 0
+        while offsets[sequence] < row:
+            sequence += 1
+            if offsets[sequence] - offsets[sequence - 1] != length:
+                length = 0
+        following = offsets[sequence]
+        if following - row < max(halo, 1):  # The cut moves there, and needs no halos.
+            next_begin = high = end = following
+        else:
+            next_begin, high = max(offsets[sequence - 1], row - halo), row
+            end, length = min(following, row + halo), 0
+        for i, value in enumerate((begin, low, high, end, length if halo else 0)):
+            bounds[part, i] = value
+        begin, low = next_begin, high
+
+
+@kernel
 def _mark(
     begin: int,
     low: int,
     high: int,
     end: int,
-    sequence: int,
     offsets: Ints,
     weights: Floats,
     marks: Array,
@@ -134,8 +141,9 @@ def _mark(
 ) -> None:
     steps, width = marks.shape[1], weight.shape[1]
     for step in range(steps):
-        marks[FIRST, step] = marks[LAST, step] = 0
         store(weight, 0, LANES * step, 1.0)
+    for i in range(marks.size):
+        marks.flat[i] = 0
     for row in range(begin, low):
         weight[0, _column_of(row - begin, steps)] = 0.0
     for row in range(high, begin + width):
@@ -144,6 +152,7 @@ def _mark(
         _set_mark(marks, FIRST, row - begin)
     for row in range(end - 1, begin + width):
         _set_mark(marks, LAST, row - begin)
+    sequence = _sequence_at(offsets, begin)
     while offsets[sequence] < end:
         first, stop = offsets[sequence], offsets[sequence + 1]
         if begin <= first < stop:
@@ -154,6 +163,16 @@ def _mark(
             for row in range(max(first, low), min(stop, high)):
                 weight[0, _column_of(row - begin, steps)] = weights[sequence]
         sequence += 1
+
+
+@inline
+def _sequence_at(offsets: Ints, row: int) -> int:
+    """By bisection. Numba's `searchsorted` takes a second to compile."""
+    low, high = 0, len(offsets)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if offsets[middle] <= row else (low, middle)
+    return low
 
 
 @inline

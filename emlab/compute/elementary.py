@@ -6,6 +6,7 @@ from emlab.compute.jit import inline
 from emlab.compute.lanes import Vector, scale_by_exponent, split_exponent, where
 
 _ROUND = 1.5 * 2.0**52  # Adding this rounds to a whole number.
+_LOG2_E = 1 / math.log(2)
 _LN2_HEAD = 0.6931471803691238  # So few bits that its product with an exponent is exact.
 _LN2_TAIL = 1.9082149292705877e-10
 
@@ -27,15 +28,13 @@ _E = (
 @inline
 def exp(x: Vector) -> Vector:
     """e**x for -708 <= x <= 709, as 2**n * 2**r. Its relative error is about that of x itself."""
-    power = x * (1 / math.log(2))
-    rounded = power + _ROUND
-    r = power - (rounded - _ROUND)
+    rounded = x * _LOG2_E + _ROUND
+    r = x * _LOG2_E - (rounded - _ROUND)
     r2 = r * r
-    r4 = r2 * r2
-    # Estrin's scheme: short chains of dependent operations instead of one long one.
-    low = (_E[0] + r * _E[1]) + r2 * (_E[2] + r * _E[3])
-    middle = (_E[4] + r * _E[5]) + r2 * (_E[6] + r * _E[7])
-    return scale_by_exponent(1.0 + r * (low + r4 * (middle + r4 * (_E[8] + r * _E[9]))), rounded)
+    # The even and the odd powers apart: two short chains of dependent operations, not one long one.
+    even = 1.0 + r2 * (_E[1] + r2 * (_E[3] + r2 * (_E[5] + r2 * (_E[7] + r2 * _E[9]))))
+    odd = _E[0] + r2 * (_E[2] + r2 * (_E[4] + r2 * (_E[6] + r2 * _E[8])))
+    return scale_by_exponent(even + r * odd, rounded)
 
 
 @inline

@@ -46,20 +46,25 @@ def _is_rows(array: Any) -> bool:
 def _to_doubles(builder: Any, lanes: Any, dtype: Any) -> Any:
     if dtype == types.float64:
         return lanes
-    if dtype == types.int32:
-        return builder.sitofp(lanes, DOUBLES)
-    if not dtype.signed:
-        return builder.uitofp(lanes, DOUBLES)
-    # Before AVX-512, LLVM converts signed numbers one at a time, and unsigned ones all at once.
-    negative = builder.icmp_signed("<", lanes, lanes.type(None))
-    size = builder.uitofp(builder.select(negative, builder.neg(lanes), lanes), DOUBLES)
-    return builder.select(negative, builder.fneg(size), size)
+    if dtype.bitwidth < 64 or not dtype.signed:
+        return (builder.sitofp if dtype.signed else builder.uitofp)(lanes, DOUBLES)
+    # Before AVX-512, LLVM converts these one at a time. So each half of the bits is made the
+    # fraction of a double, 2**84 + 2**63 + high and 2**52 + low, and the constants are taken off.
+    high = builder.lshr(lanes, LONGS([32] * LANES))
+    high = builder.xor(high, LONGS([(1023 + 84) << 52 | 1 << 31] * LANES))
+    low = builder.and_(lanes, LONGS([2**32 - 1] * LANES))
+    low = builder.or_(low, LONGS([(1023 + 52) << 52] * LANES))
+    constants = DOUBLES([2.0**84 + 2.0**63 + 2.0**52] * LANES)
+    upper = builder.fsub(builder.bitcast(high, DOUBLES), constants)
+    return builder.fadd(upper, builder.bitcast(low, DOUBLES))
 
 
 def _from_doubles(builder: Any, lanes: Any, dtype: Any) -> Any:
     if dtype == types.float64:
         return lanes
     whole = builder.fptosi(lanes, ir.VectorType(I32, LANES))
+    if dtype.bitwidth == I32.width:
+        return whole
     resize = builder.sext if dtype.bitwidth > I32.width else builder.trunc
     return resize(whole, ir.VectorType(ir.IntType(dtype.bitwidth), LANES))
 

@@ -144,6 +144,10 @@ class Categorical(Emission):
         table[:, : self.n_symbols] = log_or_never(self.probabilities)
         return table
 
+    @cached
+    def _scaled_tables(self) -> dict[float, tuple[Floats, Floats]]:
+        return {}
+
     def log_density(self, features: Array, out: Floats) -> None:
         _look_up(self._log_table, features, out)
 
@@ -152,9 +156,12 @@ class Categorical(Emission):
         width = self._log_table.shape[1]
         if width > len(features) // 2:
             return super().evaluate_scaled(features, floor, out, shift)
-        table, shifts = np.empty((len(out), width)), np.empty((1, width))
-        self.evaluate(np.arange(width, dtype=np.int32), table)
-        exponentiate(table, floor, shifts)
+        if floor not in self._scaled_tables:
+            table, shifts = np.empty((len(out), width)), np.empty((1, width))
+            self.evaluate(np.arange(width, dtype=np.int32), table)
+            exponentiate(table, floor, shifts)
+            self._scaled_tables[floor] = table, shifts
+        table, shifts = self._scaled_tables[floor]
         _look_up(table, features, out)
         _look_up(shifts, features, shift)
         return features

@@ -130,6 +130,8 @@ class Multinomial(LinearFamily):
     def encode(self, raw: Raw) -> Encoded:
         data = encode_counts(raw)
         values = data.values
+        if not data.missing and (self.totals_vary or _all_add_up(values, self.n_trials)):
+            return data
         gaps = np.einsum("td->t", values != values, dtype=np.int64) if data.missing else 0
         totals = np.einsum("td->t", np.fmax(values, 0.0) if data.missing else values)
         if self.totals_vary:
@@ -221,6 +223,18 @@ class Multinomial(LinearFamily):
             totals = values.sum(axis=1, keepdims=True)
             values = values * (self.n_trials / np.where(totals > 0, totals, np.nan))
         return 2 * np.sqrt(values + 0.375)
+
+
+@kernel
+def _all_add_up(values: Array, n_trials: int) -> bool:
+    """Whether each row of (N, D) has this total."""
+    all_do = True
+    for t in range(len(values)):
+        row_total = values[t, 0]
+        for d in range(1, values.shape[1]):
+            row_total += values[t, d]
+        all_do &= row_total == n_trials
+    return all_do
 
 
 @kernel

@@ -85,6 +85,24 @@ def test_odd_sizes(k, d, structure):
     assert_exact(model, model.sample(lengths, seed=0)[0], lengths)
 
 
+@pytest.mark.parametrize("structure", ["slow", "periodic", "banded"])
+@pytest.mark.parametrize(("count", "length"), [(16, 64), (30, 35), (1000, 2)])
+def test_lanes_that_begin_with_their_sequences(structure, count, length):
+    model, lengths = random_model(0, "diag", 40, 1, structure), [length] * count
+    x, _ = model.sample(lengths, seed=0)
+    segments = model.prepare(x, lengths).segments
+    assert len(segments) == 2 and all(segment.width % (8 * length) == 0 for segment in segments)
+    assert_exact(model, x, lengths, route=either)
+
+
+def test_whole_numbers_of_any_size_are_packed_as_numpy_converts_them():
+    edges = [0, -1, 2**31, 2**32, -(2**32), 2**53 + 1, 2**63 - 1, -(2**63)]
+    drawn = np.random.default_rng(0).integers(-(2**63), 2**63, 192) >> np.arange(192) % 64
+    rows, segment = np.append(edges, drawn)[:, None], Segment.of(0, 0, 200, 200)
+    columns = segment.pack(rows, np.empty((1, 200)))
+    assert_array_equal(columns.T, rows[segment.rows(np.arange(200))].astype(float))
+
+
 def test_every_short_length():
     model = random_model(0, structure="slow")
     x, _ = model.sample(73, seed=0)
