@@ -1,0 +1,105 @@
+"""Going on with a sequence whose earlier rows came in another batch."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from emlab.compute.arrays import Floats
+from emlab.data import Data, as_data
+from emlab.data.arrays import Wanted, offsets_of
+from emlab.data.clock import runs_backwards
+from emlab.dynamics import Markov
+from emlab.models.covariates import with_covariates_apart
+from emlab.models.prepared import Prepared
+
+AnyModel = Any  # A `Model`. That class imports this file for its `stream`, so it cannot be named.
+
+_CLOCK_ROWS = 64  # Enough times to tell the step of their grid.
+
+
+def read_batch(model: AnyModel, x: Any, lengths: Any = None) -> Data:
+    """A batch as a `Data` with the model's columns."""
+    if model.columns and model.designs and hasattr(x, "loc"):
+        x, lengths = with_covariates_apart(x, lengths, model.columns)
+    wanted = Wanted(model.emission.n_features, model.is_chain, model.columns)
+    return as_data(x, lengths, wanted=wanted)
+
+
+def last_rows(data: Data, lags: int) -> Data:
+    """As much of the last sequence as the next batch needs: a step, its lags, and some times."""
+    is_timed = data.times is not None or data.index is not None
+    count = max(lags + 1, _CLOCK_ROWS if is_timed else 0)
+    first = data.offsets[data.offsets < len(data)][-1]
+    rows = data.take(np.arange(max(first, len(data) - count), len(data)))
+    if data.index is not None and data.index.dtype.kind in "iu" and data.clock() is None:
+        rows.step = "row"  # They are row numbers, which must not pass for years later on.
+    return rows.evolve(weights=None, states=None)
+
+
+def stacked(parts: Sequence[Data]) -> Data:
+    """The parts' sequences end to end, with their covariates and times if all have those."""
+    changes: dict[str, Any] = dict.fromkeys(["positions", "origin", "weights", "states"])
+    for name in ("values", "covariates", "roles", "times", "index"):
+        pieces = [getattr(part, name) for part in parts]
+        changes[name] = None if any(piece is None for piece in pieces) else _stacked(name, pieces)
+    offsets = offsets_of(np.concatenate([part.lengths for part in parts]))
+    return parts[-1].evolve(**changes, offsets=offsets)
+
+
+def _stacked(name: str, pieces: list[Any]) -> Any:
+    if all(isinstance(piece, np.ndarray) for piece in pieces):
+        return np.concatenate(pieces)
+    if name == "index":
+        return pieces[0].append(pieces[1:])
+    import pandas as pd
+
+    if name == "values":  # They are in the model's order, whatever they are called.
+        pieces = [pd.DataFrame(piece).set_axis(range(piece.shape[1]), axis=1) for piece in pieces]
+    return pd.concat(pieces)
+
+
+def prepared_after(model: AnyModel, before: Data | None, batch: Data) -> tuple[Data, Prepared, int]:
+    """One sequence's batch joined to its `last_rows`: as data, prepared, and its first new step."""
+    if before is None:
+        return batch, model.prepare(batch), 0
+    batch.read_by(model.emission.encode)  # So that an error counts the rows as they were given.
+    both = stacked([before, batch])
+    both.offsets, both.weights = np.array([0, len(both)]), batch.weights
+    both.step = before.step if batch.step is None else batch.step
+    if both.times is None and both.index is None and batch.step is None:
+        both.step = None
+    if both.times is not None and len(runs_backwards(both.times, np.array([len(before)]))):
+        raise ValueError("time runs backwards from the rows before to this batch's first")
+    if batch.states is not None:
+        both.states = np.vstack([np.full((len(before), 1), -1.0), batch.states])
+    try:
+        prepared = model.prepare(both)
+    except ValueError as error:
+        error.add_note(f"Steps are counted from {len(before)} row(s) before this batch.")
+        raise
+    given = prepared.data.at_given_rows(np.arange(len(prepared)))
+    return both, prepared, int(given[-len(batch) - 1]) + 1 if len(given) > len(batch) else 0
+
+
+def starting_from(model: AnyModel, probabilities: Floats) -> AnyModel:
+    """The same chain, with this distribution for the first state."""
+    dynamics = model.dynamics.untied().evolve(start=probabilities)
+    if not dynamics.designs:
+        dynamics = Markov(dynamics.start, dynamics.transition)
+    return model.evolve(dynamics=dynamics)
+
+
+def with_any_start(model: AnyModel) -> AnyModel:
+    """For rows from inside a sequence, which need not have the covariates that its start reads."""
+    if not model.is_chain:
+        return model
+    return starting_from(model, np.full(model.n_states, 1 / model.n_states))
+
+
+def with_first_row_hidden(prepared: Prepared) -> Prepared:
+    """For a row that has been counted already, and is there only for the move out of it."""
+    values = prepared.values.astype(np.float64)
+    values[0] = np.nan
+    return replace(prepared, encoded=prepared.encoded._replace(values=values, missing=True))
