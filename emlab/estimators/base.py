@@ -4,6 +4,7 @@ import logging
 import math
 import zlib
 from collections.abc import Iterable
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,11 +17,18 @@ from emlab.driver.options import problem_of
 from emlab.driver.problem import ModelProblem
 from emlab.estimators.completing import at_saddle, completed, numbered_like
 from emlab.estimators.monitor import ConvergenceMonitor
-from emlab.estimators.training import plain_em, pseudocounts, sorted_sequences, with_priors
+from emlab.estimators.training import (
+    last_e_step,
+    opened,
+    pseudocounts,
+    sorted_sequences,
+    with_priors,
+)
 from emlab.estimators.usable import Letters, UsableHMM, decoder_of, seed_of
 from emlab.fitting.default import fit_hmm
 from emlab.models import Model
 from emlab.models.building import blank_model, data_for
+from emlab.online import OnlineEM
 from emlab.search.spikes import Caps
 
 _log = logging.getLogger("emlab.estimators")
@@ -46,6 +54,9 @@ class BaseHMM(UsableHMM):
     implementation: str
     maximum_: Model  # What EM ended with in the last fit, before the start was spread.
     _fitted: list[int] | None = None  # The `_checksum` at the end of the last fit.
+    # What `partial_fit` goes on from, while the attributes' checksums are still those beside it:
+    # its own learner, or the statistics that `fit` ended with.
+    _learnt: tuple[list[int], Any] | None = None
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` untouched, as scikit-learn's `clone` requires."""
@@ -92,11 +103,47 @@ class BaseHMM(UsableHMM):
             ]:
                 self.monitor_.report(float(log_likelihood))
             model, self.maximum_ = fit.model, fit.maximum
+            statistics = fit.solution.expect(fit.data)
         else:
-            model, self.maximum_ = self._fit_from_assigned(x, lengths, shape, given)
+            model, self.maximum_, statistics = self._fit_from_assigned(x, lengths, shape, given)
         self._write(model)
         self._fitted = self._checksum(*rows)
+        self._learnt = self._fitted[2:], statistics
         return self
+
+    def partial_fit(
+        self, X: Any, y: Any = None, lengths: Any = None, continues: bool = False
+    ) -> Self:
+        """Learn from one more batch, as `emlab.OnlineEM` does. After an error nothing has changed.
+
+        It goes on from the attributes. If any is not set, the batch gives a start, as in `fit`.
+        """
+        lengths = y if lengths is None else lengths
+        learner = self._learner(X, lengths)
+        learner.update(*self._input(X, lengths), continues=continues)
+        self._write(learner.model)
+        self._learnt = self._attribute_checksums(), learner
+        return self
+
+    def _learner(self, X: Any, lengths: Any) -> OnlineEM:
+        learnt = None
+        if self.__sklearn_is_fitted__():
+            if self._learnt is not None and self._learnt[0] == self._attribute_checksums():
+                learnt = self._learnt[1]
+            if isinstance(learnt, OnlineEM):
+                return copy(learnt)  # A shallow copy of this estimator has the same one.
+            start = self._constrained(self._check())
+            estimated = set(self.init_params) if learnt is not None else set()
+        else:
+            rows = self._sequences(X, lengths)
+            shape, given = self._given(*rows)
+            x, lengths = self._steps(X, rows, shape)
+            start = self._start(x, lengths, self._problem(x, lengths, shape), shape, given)[0]
+            estimated = {letter for letter, (_, b) in self._letters.items() if b not in given}
+        start = opened(start, self._blocks(estimated & set(self.params) & set(self._letters)))
+        frozen = self._blocks(set(self._letters) - set(self.params))
+        learner = OnlineEM(start, frozen=frozen, prior=self._priors(start))
+        return learner if learnt is None else learner.inheriting(learnt)
 
     def _steps(self, X: Any, rows: tuple[np.ndarray, Any], shape: Model) -> tuple[np.ndarray, Any]:
         """The `_sequences` of X, with a row of NaN for each step that is absent from its times."""
@@ -134,23 +181,28 @@ class BaseHMM(UsableHMM):
 
     def _checksum(self, x: np.ndarray, lengths: Any) -> list[int]:
         """Of the data and the attributes, to know them again without keeping a copy."""
-        attributes = [vars(self)[attribute] for attribute, _ in self._letters.values()]
-        arrays = [x, [len(x)] if lengths is None else lengths, *attributes]
-        return [zlib.crc32(np.ascontiguousarray(array, np.float64).data) for array in arrays]
+        of_data = map(_crc, [x, [len(x)] if lengths is None else lengths])
+        return [*of_data, *self._attribute_checksums()]
+
+    def _attribute_checksums(self) -> list[int]:
+        return [_crc(vars(self)[attribute]) for attribute, _ in self._letters.values()]
 
     def _fit_from_assigned(
         self, x: np.ndarray, lengths: Any, shape: Model, given: list[str]
-    ) -> tuple[Model, Model]:
-        """The model to use, and the one that plain EM ended with."""
+    ) -> tuple[Model, Model, Any]:
+        """The model to use, the one that plain EM ended with, and the statistics behind that."""
         problem = self._problem(x, lengths, shape)
         start, searched = self._start(x, lengths, problem, shape, given)
         # hmmlearn takes a concentration below 1 off the counts. That is of use only to a user who
         # knows which state is which: after a search it would forbid moves at random.
         sparse = {} if searched else pseudocounts(self._concentrations(), shape, -1.0)
-        maximum = plain_em(with_priors(problem, sparse), start, self.n_iter, self.monitor_)
-        if self.n_iter and (searched or "start" not in given):
-            return problem.for_new_data(problem.e_step(maximum), start), maximum
-        return maximum, maximum
+        training = with_priors(problem, sparse)
+        if (point := last_e_step(training, start, self.n_iter, self.monitor_)) is None:
+            return start, start, None
+        maximum, statistics = training.m_step(point), point.statistics
+        if searched or "start" not in given:
+            return problem.for_new_data(problem.e_step(maximum), start), maximum, statistics
+        return maximum, maximum, statistics
 
     def _init(self, X: Any, lengths: Any = None) -> None:
         """Set the parameters from which `fit` would run plain EM."""
@@ -228,6 +280,10 @@ class BaseHMM(UsableHMM):
             blocks = {name: shape.parameters()[name] for name in given}
             found = completed(problem, found, blocks, seed_of(self.random_state))
         return self._constrained(found), True
+
+
+def _crc(array: Any) -> int:
+    return zlib.crc32(np.ascontiguousarray(array, np.float64).data)
 
 
 def pair(total: Any, weight: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, Any] | None:

@@ -128,6 +128,16 @@ class MultinomialHMM(BaseHMM):
         self._trials = int(totals[0]) if (totals == totals[0]).all() else None
         return self
 
+    def partial_fit(
+        self, X: Any, y: Any = None, lengths: Any = None, continues: bool = False
+    ) -> Self:
+        is_first = not self.__sklearn_is_fitted__()
+        super().partial_fit(X, y, lengths, continues)
+        if len(totals := self._sequences(X, None)[0].sum(axis=1)):
+            common = totals[0] if is_first else self._trials
+            self._trials = int(totals[0]) if (totals == common).all() else None
+        return self
+
     def sample(
         self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,26 +1,39 @@
 """What `fit` adds to the engine's: hmmlearn's loop, its priors, and its order of sequences."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from emlab.data.arrays import offsets_of
-from emlab.driver.problem import ModelProblem
+from emlab.driver.problem import ModelProblem, Point
 from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.parameters.priors import hyperparameter
 
 
 def plain_em(problem: ModelProblem, start: Model, n_iter: int, monitor: Any) -> Model:
-    """Plain EM. As in hmmlearn, the monitor sees the score from before each update."""
+    """The model that plain EM ends with."""
+    point = last_e_step(problem, start, n_iter, monitor)
+    return start if point is None else problem.m_step(point)
+
+
+def last_e_step(problem: ModelProblem, start: Model, n_iter: int, monitor: Any) -> Point | None:
+    """Plain EM but for its last M-step. As in hmmlearn, the monitor sees each E-step's score."""
     run = Run(problem, start)
     for remaining in range(n_iter - 1, -1, -1):
         monitor.report(run.point.log_likelihood)
         if monitor.converged or not remaining:
-            return problem.m_step(run.point)
+            return run.point
         run.advance(1, None)
-    return start
+    return None
+
+
+def opened(model: Model, blocks: Iterable[str]) -> Model:
+    """With no zeros in these blocks, where they only say what the data so far did not show."""
+    spaces, given = model.spaces(), model.parameters()
+    return model.with_parameters({name: spaces[name].widened(given[name]) for name in blocks})
 
 
 def pseudocounts(

@@ -1,0 +1,104 @@
+"""A fixed number of short stretches of the rows, spread evenly over all that have been seen.
+
+They give the floors their scale, judge between estimates, and show if the learner is stuck.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from emlab.compute.arrays import Array, Floats
+from emlab.data import Data
+from emlab.data.scale import Scale
+from emlab.driver.problem import ModelProblem
+from emlab.driver.run import Point, Run
+from emlab.models import Model, Prepared
+from emlab.models.continuing import stacked, starting_from, with_any_start
+from emlab.parameters.context import Context
+
+_COUNT, _ROWS = 64, 96
+_GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo one, spread evenly.
+_DOUBT = 2.0  # Standard errors by which an estimate must lead another.
+_UPDATES, _TOL = 60, 0.02  # For a fit to the witnesses.
+
+
+class _Stretch(NamedTuple):
+    rows: Data  # As they were given.
+    values: Array  # Encoded.
+
+
+@dataclass(frozen=True, eq=False)
+class Witnesses:
+    """Stretch i begins at row i × _ROWS. Those with the least i × _GOLDEN modulo one are kept."""
+
+    stretches: dict[int, _Stretch] = field(default_factory=dict)
+    n_offered: int = 0
+
+    def with_rows(self, batch: Data, model: Model) -> Self:
+        """With any of the stretches that begin in this batch."""
+        before, after = self.n_offered, self.n_offered + len(batch)
+        new = np.arange(-(-before // _ROWS), -(-after // _ROWS))
+        numbers = np.append(np.fromiter(self.stretches, np.int64), new)
+        kept = np.sort(numbers[np.argsort((numbers + 1) * _GOLDEN % 1)[:_COUNT]]).tolist()
+        if kept == list(self.stretches):
+            return replace(self, n_offered=after)
+
+        def cut(number: int) -> _Stretch:
+            first = number * _ROWS - before
+            rows = batch.take(np.arange(first, min(first + _ROWS, len(batch))))
+            rows = rows.evolve(index=None, times=None, step=None, weights=None, states=None)
+            return _Stretch(rows, model.emission.encode(rows.values).values)
+
+        stretches = {number: self.stretches.get(number) or cut(number) for number in kept}
+        return replace(self, stretches=stretches, n_offered=after)
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(np.vstack([stretch.values for stretch in self.stretches.values()]))
+
+
+class Jury:
+    """The witnesses, prepared for models of one shape."""
+
+    def __init__(self, witnesses: Witnesses, shape: Model, context: Context) -> None:
+        rows = stacked([stretch.rows for stretch in witnesses.stretches.values()])
+        self.data: Prepared = with_any_start(shape).prepare(rows, keep=True)
+        frozen = context.frozen | {"start"}
+        self.problem = ModelProblem(self.data, replace(context, frozen=frozen))
+
+    def _started(self, model: Model) -> Model:
+        """Stretches begin anywhere in a sequence, so the model gets a start that suits them."""
+        if not model.is_chain:
+            return model
+        starts = with_any_start(model).expect(self.data).dynamics.starts
+        return starting_from(model, starts / starts.sum())
+
+    def best_of(self, models: list[Model]) -> int:
+        """The number of the model that is clearly better than the first; else 0."""
+        return int(np.argmax(self._sure_gains([self._started(model) for model in models])))
+
+    def _sure_gains(self, models: list[Model]) -> Floats:
+        """How far each model's log-likelihood surely exceeds the first's."""
+        # Neighbouring rows are alike, even for a mixture, so the error comes from whole stretches.
+        groups = self.data.offsets[:-1] // _ROWS
+        scores = np.array([np.bincount(groups, m.sequence_scores(self.data)) for m in models])
+        gains = scores - scores[0]
+        return gains.sum(axis=1) - _DOUBT * gains.std(axis=1) * math.sqrt(gains.shape[1])
+
+    def better_than(self, estimate: Model, initial: Model) -> Point | None:
+        """Batch EM from both models. The better end, if it gains more than overfitting would."""
+        starts = [self._started(model) for model in (estimate, initial)]
+        size = sum(block.size for block in estimate.parameters().values())
+        best, lead = None, self.problem.e_step(starts[0]).objective + 0.75 * size + 3
+        for start in starts:
+            point = Run(self.problem, start, accelerate=True).advance(_UPDATES, _TOL).point
+            floored = point.model.emission.floored(point.statistics.emission, self.problem.context)
+            if (
+                point.objective > lead
+                and not floored.any()
+                and self._sure_gains([starts[0], point.model])[1] > 0
+            ):
+                best, lead = point, point.objective + 1
+        return best
