@@ -21,7 +21,7 @@ from emlab.emissions.student_t import StudentT
 from emlab.family import Emission
 
 _REMEMBERED_NUMBERS = 2**17  # For each part: a megabyte of rows and their densities.
-_SCALARS = (float, int, str, np.number, np.bool_)
+_SCALARS = (float, int, str, np.number, np.bool_, type(None))
 
 Row = tuple[Any, ...]
 
@@ -35,7 +35,7 @@ def single_row(x: Any, n_features: int) -> Row | None:
         return (x.item() if isinstance(x, np.generic) else x,) if n_features == 1 else None
     if type(x) is list or type(x) is tuple:
         cells = x[0] if len(x) == 1 and type(x[0]) in (list, tuple) else x
-        if len(cells) == n_features and all(c is None or isinstance(c, _SCALARS) for c in cells):
+        if len(cells) == n_features and all(isinstance(c, _SCALARS) for c in cells):
             return tuple([c.item() if isinstance(c, np.generic) else c for c in cells])
     return None
 

@@ -67,7 +67,8 @@ class Steps(NamedTuple):
     def lagged(self, lag: int) -> Floats:
         """For each step t, P(state at t − lag | the rows up to t); NaN if there is no such step."""
         out = np.full(self.log_filtered.shape, np.nan)
-        per_step = out.shape[1] if self.log_moves.ndim == 2 else out.shape[1] ** 2
+        n_states = self.log_filtered.shape[-1]
+        per_step = n_states if self.log_moves.ndim == 2 else n_states**2
         at_once = max(_WINDOW_NUMBERS // ((lag + 1) * per_step), 1)
         for begin in range(0, len(out) - lag, at_once):
             firsts = np.arange(begin, min(begin + at_once, len(out) - lag))
