@@ -1,8 +1,9 @@
-"""hmmlearn's five EM classes on emlab's engine: `from emlab import estimators as hmm`."""
+"""hmmlearn's seven classes on emlab's engine: `from emlab import estimators as hmm`."""
 
 from emlab.estimators.discrete import CategoricalHMM, MultinomialHMM, PoissonHMM
 from emlab.estimators.gaussian import GMMHMM, GaussianHMM
 from emlab.estimators.monitor import ConvergenceMonitor
+from emlab.estimators.variational import VariationalCategoricalHMM, VariationalGaussianHMM
 
 __all__ = [
     "GMMHMM",
@@ -11,4 +12,6 @@ __all__ = [
     "GaussianHMM",
     "MultinomialHMM",
     "PoissonHMM",
+    "VariationalCategoricalHMM",
+    "VariationalGaussianHMM",
 ]

@@ -73,11 +73,8 @@ class BaseHMM(UsableHMM):
         """The model with any constraint that its family does not know."""
         return model
 
-    def fit(self, X: Any, y: Any = None, lengths: Any = None) -> Self:
-        """Search for the best fit or, from the parameters that were assigned, run plain EM.
-
-        `y` stands for `lengths` unless those are given by name, as a Pipeline gives them.
-        """
+    def _begin(self) -> None:
+        """Check the settings of a fit, and clear the monitor."""
         decoder_of(self.algorithm)
         if self.implementation not in ("log", "scaling"):
             raise ValueError(
@@ -89,6 +86,13 @@ class BaseHMM(UsableHMM):
         else:
             self.monitor_.history.clear()
             self.monitor_.iter = 0
+
+    def fit(self, X: Any, y: Any = None, lengths: Any = None) -> Self:
+        """Search for the best fit or, from the parameters that were assigned, run plain EM.
+
+        `y` stands for `lengths` unless those are given by name, as a Pipeline gives them.
+        """
+        self._begin()
         rows = self._sequences(X, y if lengths is None else lengths)
         shape, given = self._given(*rows)
         x, lengths = self._steps(X, rows, shape)

@@ -5,12 +5,14 @@ import re
 
 import numpy as np
 import pytest
-from hmmlearn import hmm
+from hmmlearn import hmm, vhmm
 
 from emlab import estimators
 
 for name in hmm.__all__:
     setattr(hmm, name, getattr(estimators, name))
+for name in ("VariationalCategoricalHMM", "VariationalGaussianHMM"):
+    setattr(vhmm, name, getattr(estimators, name))
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ DELIBERATE = ("test_underflow_from_scaling[scaling]", "test_chunked")
 
 def test_hmmlearns_public_tests_pass(tmp_path):
     folder = Path(hmmlearn.__file__).parent / "tests"
-    patterns = ("categorical_hmm", "gaussian_hmm", "gmm_hmm*", "multinomial_hmm", "poisson_hmm")
+    patterns = ("*_hmm*", "variational_*")
     files = [
         str(file) for pattern in patterns for file in sorted(folder.glob(f"test_{pattern}.py"))
     ]
@@ -30,6 +30,6 @@ def test_hmmlearns_public_tests_pass(tmp_path):
         timeout=900,
     ).stdout
     # XPASS is a pass that hmmlearn marks as an expected failure; it passes ten of those itself.
-    assert len(re.findall(r"^(PASSED|XPASS) ", output, re.MULTILINE)) >= 146, output
+    assert len(re.findall(r"^(PASSED|XPASS) ", output, re.MULTILINE)) >= 182, output
     failed = re.findall(r"^(?:FAILED|ERROR) (.*)", output, re.MULTILINE)
     assert not [line for line in failed if not any(name in line for name in DELIBERATE)]

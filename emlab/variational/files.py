@@ -1,0 +1,33 @@
+"""Reading a posterior back from the model file that it saved."""
+
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from emlab.arguments import as_numbers
+from emlab.models import load_model
+from emlab.models.files import read_model_file
+from emlab.variational.posterior import CONJUGATES, Posterior, factors_of
+from emlab.variational.priors import check_offered
+
+
+def load_posterior(path: str | PathLike[str]) -> Posterior:
+    """The posterior that `fit.posterior.save` wrote there."""
+    model, saved = load_model(path), read_model_file(Path(path)).get("posterior")
+    if not isinstance(saved, dict):
+        raise ValueError(f"{path} holds a model but no posterior; save `fit.posterior` to have one")
+    try:
+        check_offered(model)
+        parts = []
+        for prefix, factor in factors_of(model):
+            weights = {}
+            for name, block in factor.parameters().items():
+                own = weights[name] = as_numbers(prefix + name, saved.get(prefix + name, np.nan))
+                fits = own.ndim == block.ndim and np.isfinite(own).all()
+                if not (fits and (np.broadcast_to(own, block.shape) > 0).all()):
+                    raise ValueError(f"{prefix}{name} needs weights above zero, in its own shape")
+            parts.append(CONJUGATES[type(factor)](factor, weights))
+    except ValueError as error:
+        raise ValueError(f"{path} holds no valid posterior: {error}") from None
+    return Posterior(model, tuple(parts))
