@@ -4,10 +4,13 @@ A year's slope and the intercept are almost the same direction, and differences 
 not tell them apart. Along the orthonormal columns of the design matrix they are unrelated.
 """
 
+from typing import Any
+
 import numpy as np
 
 from emlab.compute.arrays import Array, Floats
 from emlab.diagnostics.entries import Entries
+from emlab.family import Emission, Nested
 from emlab.family.naming import has_terms
 from emlab.models import Prepared
 
@@ -34,7 +37,18 @@ def directions_of(entries: Entries, held: Array, free: Array, data: Prepared) ->
 
 def _predictor_scales(entries: Entries, name: str, data: Prepared) -> tuple[Floats, Floats | float]:
     """The triangle of a block's `Basis`, and a notable change in each row's linear predictor."""
+    prefix = name.removesuffix("coefficients")
     if name in entries.model.dynamics.spaces():
-        return data.inputs[name.removesuffix(".coefficients")].basis.triangle, 1.0
-    triangle = data.encoded.inputs.basis.triangle
+        return data.inputs[prefix.removesuffix(".")].basis.triangle, 1.0
+    triangle = _inputs_by_prefix(entries.model.emission, data.encoded.inputs)[prefix].basis.triangle
     return triangle, entries.split(entries.scales)[name][..., :1] * abs(triangle[0, 0])
+
+
+def _inputs_by_prefix(emission: Emission, inputs: Any, prefix: str = "") -> dict[str, Any]:
+    """Each innermost emission's share of the inputs, under the prefix of its blocks."""
+    if not isinstance(emission, Nested):
+        return {prefix: inputs}
+    found: dict[str, Any] = {}
+    for (own, inner), share in zip(emission.factors(), emission.inner_inputs(inputs), strict=True):
+        found |= _inputs_by_prefix(inner, share, prefix + own)
+    return found

@@ -69,10 +69,19 @@ def _axis(
     states: Sequence[str] | None,
 ) -> Axis:
     if labelled := _labelled_axes(emission, name, block).get(axis):
-        return labelled
+        is_terms = labelled.role == "term"
+        return _with_lagged_columns(labelled, emission.lags, columns) if is_terms else labelled
     if axis == 0 and name not in emission.shared():
         return Axis("state", states)
     is_simplex = emission.own_spaces().get(name) is SIMPLEX
     if block.shape[axis] == emission.n_features and not (is_simplex and emission.factors()):
         return Axis("column", columns)
     return Axis("label", getattr(emission, "labels", None))
+
+
+def _with_lagged_columns(terms: Axis, lags: int, columns: Sequence[str] | None) -> Axis:
+    """'lag1[gdp]' for 'lag1[0]'. The lags are the last terms, the nearest row's first."""
+    if not lags or columns is None or len(columns) == 1 or terms.names is None:
+        return terms
+    lagged = [f"lag{lag}[{column}]" for lag in range(1, lags + 1) for column in columns]
+    return Axis("term", (*terms.names[: -len(lagged)], *lagged))

@@ -4,12 +4,14 @@ from emlab.plot.covariates import long_run_curves, membership_curves, transition
 from emlab.plot.diagnostics import residuals
 from emlab.plot.fits import selection, trace, transitions
 from emlab.plot.observations import densities, posterior, states
+from emlab.plot.regressions import regression_curves
 
 __all__ = [
     "densities",
     "long_run_curves",
     "membership_curves",
     "posterior",
+    "regression_curves",
     "residuals",
     "selection",
     "states",

@@ -14,7 +14,7 @@ from emlab.fitting.fit import Fit
 from emlab.models import Model
 from emlab.palette import GREY
 from emlab.plot import canvas
-from emlab.plot.sweep import Sweep, said
+from emlab.plot.sweep import Sweep, covariates_of, said
 
 _DASHES = ("-", "--", ":", "-.")
 _RUG = 300  # The most ticks that show where the data lie.
@@ -97,7 +97,8 @@ def _sweep(fit: Any, blocks: tuple[str, ...], covariate: Any, at: Any) -> tuple[
     for name in blocks:
         if isinstance(logit := getattr(fit.model, name, None), Logit):
             needed = np.ones(len(data), bool) if name == "weights" else governed_rows(name, data)
-            return logit, Sweep.of(logit.design, data, needed, covariate, at)
+            columns = covariates_of(logit.design, data, needed)
+            return logit, Sweep.of(columns, logit.design.categories, covariate, at)
     if "transition" in blocks and not fit.model.is_chain:
         raise ValueError("a mixture has no transitions; use membership_curves")
     option = blocks[-1] if fit.model.is_chain else "membership"
@@ -128,13 +129,18 @@ def _probabilities(
     name: str,
 ) -> Axes:
     ax = curves(fit, sweep, function, lines, level, (0, 1), ax)
+    rug(ax, sweep)
+    top = min(ax.get_ylim()[1], 1.02)
+    ax.set_ylim(-0.03 * top, top)
+    return canvas.label(ax, sweep.covariate, name)
+
+
+def rug(ax: Axes, sweep: Sweep) -> None:
+    """Ticks along the bottom that show where the data lie."""
     if not sweep.is_discrete:
         ticks = np.sort(sweep.observed)[canvas.evenly(len(sweep.observed), _RUG)]
         look: Any = {"color": GREY, "alpha": 0.4, "markersize": 5}
         ax.plot(ticks, np.zeros(len(ticks)), "|", transform=ax.get_xaxis_transform(), **look)
-    top = min(ax.get_ylim()[1], 1.02)
-    ax.set_ylim(-0.03 * top, top)
-    return canvas.label(ax, sweep.covariate, name)
 
 
 def curves(

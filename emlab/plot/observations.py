@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from emlab.arguments import whole
 from emlab.compute.arrays import Array, Floats
+from emlab.diagnostics.simulation import all_rows
 from emlab.family import Emission
 from emlab.family.blend import atoms_of
 from emlab.models import Model, Prepared
@@ -18,6 +19,7 @@ from emlab.plot import canvas
 
 _STRIP = 0.14  # The share of the height that the posteriors take under the data.
 _BARS = 60
+_MIXED = 2000  # The most rows whose own densities make up a state's, in a regression.
 _NAMED = 30  # The most symbols that get a tick each.
 
 
@@ -38,10 +40,10 @@ def states(
     index; one that does not increase gives way to row numbers.
     """
     steps, data = _observed(model, x, lengths)
-    position, name = _column(x, data, column)
+    position, name = column_of(x, data, column)
     values, (when, clock) = data.values[:, position].astype(float), _time(data, time)
     if path is None:
-        path = steps.data.at_given_rows(model.scored_path(steps)[1])
+        path = _at_drawn_rows(steps, model.scored_path(steps)[1])
     else:
         path = _by_row("path", path, data)
     ax, size = canvas.axes(ax, 9.0, 3.4), len(data)
@@ -61,7 +63,9 @@ def states(
         low, high = ax.get_ylim()
         ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
         ax.set_ylim(low - (high - low) * _STRIP / (1 - _STRIP), high)
-        _stack(ax, when, _gamma(model, steps, probabilities) * _STRIP, ax.get_xaxis_transform())
+        _stack(
+            ax, when, _gamma(model, steps, data, probabilities) * _STRIP, ax.get_xaxis_transform()
+        )
         place: Any = {"xycoords": "axes fraction", "va": "center", "fontsize": "small"}
         ax.annotate(" posterior", (1, _STRIP / 2), color=GREY, **place)
     canvas.legend(ax, markerscale=1.5 if size <= 300 else 2.7)
@@ -78,7 +82,7 @@ def posterior(
 ) -> Axes:
     """The states' posterior probabilities, stacked. Long data are averaged over runs of rows."""
     steps, data = _observed(model, x, lengths)
-    (when, clock), gamma = _time(data, time), _gamma(model, steps, probabilities)
+    (when, clock), gamma = _time(data, time), _gamma(model, steps, data, probabilities)
     ax = canvas.axes(ax, 9.0, 2.2)
     for k, band in enumerate(_stack(ax, when, gamma, ax.transData)):
         band.set_label(f"state {k}")
@@ -97,13 +101,16 @@ def densities(
     probabilities: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A histogram of one column under each state's density, weighted by its share of the rows."""
+    """A histogram of one column under each state's density, weighted by its share of the rows.
+
+    In a regression, a state's density is the mean of those of its rows, each given its inputs.
+    """
     steps, data = _observed(model, x, lengths)
-    position, name = _column(x, data, column)
-    values = data.values[:, position]
+    position, name = column_of(x, data, column)
+    values = _at_drawn_rows(steps, steps.values[:, position], np.nan)
     if not (seen := values == values).any():
         raise ValueError(f"column {column!r} has no values; choose another")
-    values, gamma = values[seen], _gamma(model, steps, probabilities)[seen] / seen.sum()
+    values, gamma = values[seen], _gamma(model, steps, data, probabilities)[seen] / seen.sum()
     marginal, ax = model.emission.marginal(position), canvas.axes(ax)
     edges = _edges(values, discrete := hasattr(marginal, "pmf"))
     on_atom = np.isin(values, atoms := atoms_of(marginal))  # A point mass has no height to draw.
@@ -112,16 +119,30 @@ def densities(
     ax.stairs(heights, edges, fill=True, color=canvas.PALE, label="data")
     if discrete:
         grid = (edges[1:] + edges[:-1]) / 2
-        below = sum(
-            emission.marginal(position).cdf(edges[:, None]) * gamma[rows].sum(axis=0)
-            for rows, emission in model.emission.given(data.values[seen])
-        )
-        curves = np.diff(below, axis=0) / np.diff(edges)[:, None]
     else:  # Each state's own quantiles join the grid, or a narrow one would fall through it.
         own = marginal.ppf(np.array([[0.001], [0.02], [0.16], [0.5], [0.84], [0.98], [0.999]]))
         grid = np.union1d(np.linspace(edges[0], edges[-1], 300), own.clip(edges[0], edges[-1]))
         grid = np.setdiff1d(grid, atoms)
-        curves = marginal.pdf(grid[:, None]) * gamma.sum(axis=0)
+
+    def heights_of(emission: Emission) -> Floats:
+        """(grid, states)."""
+        if not discrete:
+            return emission.marginal(position).pdf(grid[:, None])
+        below = emission.marginal(position).cdf(edges[:, None])
+        return np.diff(below, axis=0) / np.diff(edges)[:, None]
+
+    if model.emission.inputs_of(position, steps.encoded.inputs) is None:
+        groups = model.emission.given(data.values[seen])
+        curves: Any = sum(
+            heights_of(emission) * gamma[rows].sum(axis=0) for rows, emission in groups
+        )
+    else:
+        inputs = steps.encoded.inputs.take(_at_drawn_rows(steps, np.arange(len(steps)))[seen])
+        curves = np.zeros((len(grid), model.n_states))
+        for k, weights in enumerate(gamma.T):
+            rows, shares = _representative(weights)
+            at_rows = model.emission.at(np.full(len(rows), k), inputs.take(rows))
+            curves[:, k] = heights_of(at_rows) @ shares
     for k, curve in enumerate(curves.T):
         look: Any = (
             {"marker": canvas.marker(k), "markersize": 3, "linewidth": 1} if discrete else {}
@@ -137,6 +158,16 @@ def densities(
     _name_symbols(ax.xaxis, model.emission, position)
     canvas.legend(ax)
     return canvas.label(ax, name, "probability" if discrete else "density")
+
+
+def _representative(weights: Floats) -> tuple[Array, Floats]:
+    """At most `_MIXED` rows, with weights that stand for those of all."""
+    if len(weights) <= _MIXED:
+        return np.arange(len(weights)), weights
+    shuffled = np.random.default_rng(0).permutation(len(weights))  # Inputs may be periodic.
+    sums = weights[shuffled].cumsum()
+    rows = shuffled[sums.searchsorted((np.arange(_MIXED) + 0.5) / _MIXED * sums[-1])]
+    return rows, np.full(_MIXED, sums[-1] / _MIXED)
 
 
 def _edges(values: Array, discrete: bool) -> Floats:
@@ -158,7 +189,9 @@ def _observed(model: Model, x: Any, lengths: Any) -> tuple[Prepared, Prepared]:
         raise ValueError("model must be an HMM or a Mixture, such as fit.model")
     if not len(data := model.prepare(x, lengths)):
         raise ValueError("x has no observations; give at least one to plot")
-    return data, data.without_absent()
+    # Lags leave the first rows out of inference, and hide those after a gap. All are drawn.
+    given = all_rows(data).without_absent()
+    return data, Prepared.of(given, model.emission, data.has_neighbours)
 
 
 def _by_row(name: str, value: Any, data: Prepared, *widths: int) -> Array:
@@ -168,13 +201,18 @@ def _by_row(name: str, value: Any, data: Prepared, *widths: int) -> Array:
     return data.data.in_sequence_order(array)
 
 
-def _gamma(model: Model, steps: Prepared, given: Any) -> Floats:
+def _at_drawn_rows(steps: Prepared, result: Array, fill: Any = None) -> Array:
+    """A result with a row for each step, as one for each row that was given. See `with_leading`."""
+    return all_rows(steps).at_given_rows(steps.data.with_leading(result, fill))
+
+
+def _gamma(model: Model, steps: Prepared, data: Prepared, given: Any) -> Floats:
     if given is None:
-        return steps.data.at_given_rows(model.smooth(steps))
-    return _by_row("probabilities", given, steps.without_absent(), model.n_states)
+        return _at_drawn_rows(steps, model.smooth(steps))
+    return _by_row("probabilities", given, data, model.n_states)
 
 
-def _column(x: Any, data: Prepared, column: Any) -> tuple[int, Any]:
+def column_of(x: Any, data: Prepared, column: Any) -> tuple[int, Any]:
     """The position and the name of a column that is given by either."""
     first, size = x[0] if isinstance(x, list | tuple) else x, data.values.shape[1]
     names: list[Any] = ["value"] if size == 1 else [f"column {d}" for d in range(size)]

@@ -11,6 +11,7 @@ from emlab.compute.arrays import Array
 from emlab.data import Data
 from emlab.data.design import Design
 from emlab.data.formulas.covariates import Covariates
+from emlab.models.covariates import rows_to_come
 
 _POINTS = 60
 
@@ -26,26 +27,32 @@ class Sweep:
 
     @classmethod
     def of(
-        cls, design: Design, data: Data, needed: Array, covariate: str | None, at: Any = None
+        cls, columns: dict[str, Array], categories: dict[str, Any], covariate: str | None, at: Any
     ) -> "Sweep":
-        """Over the rows that are `needed`. `at` overrides the typical value of other covariates."""
-        covariate = _chosen(design.variables, covariate, design.formula)
+        """From each covariate's values in the data, and the levels of those that are categories.
+
+        `at` overrides the typical values of the other covariates.
+        """
+        covariate = _chosen(list(columns), covariate)
         at = {} if at is None else at
-        others = [name for name in design.variables if name != covariate]
-        if not isinstance(at, Mapping) or at.keys() - set(others):
+        others = [name for name in columns if name != covariate]
+        if not isinstance(at, Mapping) or at.keys() - set(others) or any(map(np.ndim, at.values())):
             raise ValueError(
-                f"at is {at!r}; give a dict of values for the formula's other covariates, which "
+                f"at is {at!r}; give a dict with one value for any of the other covariates, which "
                 f"are {others}"
             )
-        rows = Covariates(data, np.flatnonzero(needed))
-        columns = {name: values_of(rows, name, design) for name in design.variables}
-        observed, levels = columns[covariate], design.categories.get(covariate)
+        observed, levels = columns[covariate], categories.get(covariate)
         if levels is None and len(distinct := np.unique(observed)) <= 2:
             levels = tuple(distinct.tolist())
         grid = np.linspace(observed.min(), observed.max(), _POINTS) if levels is None else levels
-        typical = {name: _typical(columns[name], name in design.categories) for name in others}
+        typical = {name: _typical(columns[name], name in categories) for name in others}
         frame = pd.DataFrame({covariate: list(grid)} | typical | dict(at))
         return cls(covariate, frame, observed, levels is not None)
+
+    @property
+    def rows(self) -> Data:
+        """The points as data with covariates, and nothing observed."""
+        return rows_to_come(np.array([0, len(self.frame)]), self.frame)
 
     @property
     def held(self) -> str:
@@ -54,21 +61,24 @@ class Sweep:
         return ", ".join(f"{name} = {said(values[0])}" for name, values in others.items())
 
 
-def values_of(rows: Covariates, name: str, design: Design) -> Array:
-    """One covariate as the design reads it: as numbers, or as its levels."""
-    if name not in design.categories:
-        return rows.numbers(name)
-    levels = design.categories[name]
-    return np.array(levels, dtype=object)[rows.codes(name, levels)]
+def covariates_of(design: Design, data: Data, needed: Array) -> dict[str, Array]:
+    """Each covariate in the needed rows, as the design reads it: as numbers, or as its levels."""
+    rows, columns = Covariates(data, np.flatnonzero(needed)), {}
+    for name in design.variables:
+        if (levels := design.categories.get(name)) is None:
+            columns[name] = rows.numbers(name)
+        else:
+            columns[name] = np.array(levels, dtype=object)[rows.codes(name, levels)]
+    return columns
 
 
 def said(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _chosen(variables: Sequence[str], covariate: str | None, formula: str) -> str:
+def _chosen(variables: Sequence[str], covariate: str | None) -> str:
     if not variables:
-        raise ValueError(f"the formula {formula!r} reads no covariate, so there is none to plot")
+        raise ValueError("the formula reads no covariate, so there is none to plot against")
     if covariate is None:
         return variables[0]
     if covariate not in variables:
