@@ -113,12 +113,13 @@ def _move_derived(entries: Entries, directions: Floats, live: Array) -> None:
 
 
 def _evident_flags(
-    problem: ModelProblem, entries: Entries, expected: Expectations, fixed: Array
+    problem: ModelProblem, entries: Entries, expected: Expectations, fixed: Array, separated: Array
 ) -> Array:
     """The flags that need no differences, and so save their cost."""
     visits, emission = expected.dynamics.visits, entries.model.emission
     flags, total = np.full(len(fixed), "", object), visits.sum()
-    flags[entries.join(emission.at_limits(expected.emission, problem.context))] = "floored"
+    at_limits = entries.join(emission.at_limits(expected.emission, problem.context))
+    flags[at_limits & ~separated] = "floored"
     flags[entries.room * max(total, 1.0) < _UNSEEN] = "boundary"
     if not problem.context.prior:
         flags[entries.of_states(visits < _UNSEEN * min(total, 1.0))] = "unidentified"
@@ -129,7 +130,8 @@ def _evident_flags(
 def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = True) -> Precision:
     """Standard errors at `model`. Unless it is `fitted`, its slope is no sign of a boundary."""
     entries, expected = Entries(model), model.expect(problem.data)
-    flags = _evident_flags(problem, entries, expected, fixed)
+    separated = entries.separated(problem, expected)
+    flags = _evident_flags(problem, entries, expected, fixed, separated)
     live = flags == ""
     free = entries.free(~live)
     if free.sum() > MAX_PARAMETERS:
@@ -164,7 +166,7 @@ def precision(problem: ModelProblem, model: Model, fixed: Array, fitted: bool = 
     involved[live] = np.linalg.norm(flat.T @ relative, axis=0)
     # Separated entries stay among the directions, since sums of them may be finite and matter.
     if fitted:
-        flags[live & entries.separated(problem, expected)] = "separated"
+        flags[live & separated] = "separated"
     flags[(involved > INVOLVED) & (flags == "")] = "unidentified"
     n_flat, unseen = flat.shape[1], ~live & (flags == "unidentified")
     if _may_hide_a_ridge(entries, flags, errors, problem.data):

@@ -1,5 +1,6 @@
 """The transition matrix, the course of a fit, and the choice of its size."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -35,9 +36,10 @@ def transitions(model: HMM, ax: Axes | None = None, at: Any = None) -> Axes:
             "this model's transitions depend on covariates; give their values as a dict in `at`, "
             "or use transition_curves"
         )
-    if len(matrices := model.transition_at(pd.DataFrame(index=[0]) if at is None else at)) != 1:
-        raise ValueError("at must hold one value for each covariate")
-    ax, size, matrix = canvas.axes(ax, 4.4, 4.0), model.n_states, matrices[0]
+    if not isinstance(at := {} if at is None else at, Mapping) or any(map(np.ndim, at.values())):
+        raise ValueError("at must be a dict with one value for each covariate")
+    matrix = model.transition_at(pd.DataFrame(dict(at), [0]))[0]
+    ax, size = canvas.axes(ax, 4.4, 4.0), model.n_states
     shades = LinearSegmentedColormap.from_list("probability", ["white", canvas.colour(0)])
     if size > _WRITTEN:
         image = ax.imshow(matrix, shades, vmin=0)

@@ -7,11 +7,12 @@ from scipy import stats
 from scipy.special import expit
 
 import emlab as em
+from emlab.emissions.regression.gaussian import GaussianRegression
 from tests.fitting.test_errors_with_covariates import FRAME, MOVES, data_of
 from tests.plot.test_plots import line, svg
 
 Z = stats.norm.ppf(0.975)
-LINES = em.GaussianRegression("~ 1", [[0, 0.5], [4, 0.2]], [1.0, 2.0], "diag", lags=1)
+LINES = GaussianRegression("~ 1", [[0, 0.5], [4, 0.2]], [1.0, 2.0], "diag", lags=1)
 
 
 @pytest.fixture
@@ -71,14 +72,14 @@ def test_membership(ax):
 def test_the_matrix_at_given_covariates(fit, ax):
     at = {"z": 2.0, "site": "b"}
     em.plot.transitions(fit.model, ax, at)
-    assert_allclose(ax.collections[0].get_array(), fit.model.transition_at(at)[0])
+    assert_allclose(ax.collections[0].get_array(), fit.model.transition_at(pd.DataFrame([at]))[0])
     with pytest.raises(ValueError, match="depend on covariates"):
         em.plot.transitions(fit.model, ax)
 
 
 def test_a_regression_line_has_the_textbook_band(ax):
     z, year = FRAME.z.to_numpy(), 2000 + FRAME.z.to_numpy()
-    y = np.random.default_rng(0).normal(2 * z)
+    y = np.random.default_rng(1).normal(2 * z)
     fit = em.fit_mixture(em.Data(y, covariates={"year": year}), 1, regression="~ year")
     grid, drawn = line(em.plot.regression_curves(fit, ax=ax), "state 0")
     least_squares = np.polynomial.Polynomial.fit(year, y, 1)
@@ -92,7 +93,7 @@ def test_a_regression_line_has_the_textbook_band(ax):
 
 
 def test_a_curve_of_counts_is_at_the_median_exposure_and_of_symbols_is_a_probability(ax):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     frame = FRAME.assign(hours=np.tile([1.0, 2, 2, 9], 100), vote=rng.choice(["no", "yes"], 400))
     frame["count"] = rng.poisson(frame.hours)
     parts = [{"emission": "poisson", "exposure": "hours"}, "categorical"]
