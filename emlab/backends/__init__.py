@@ -10,12 +10,13 @@ from typing import Any
 
 from emlab.arguments import did_you_mean
 from emlab.backends.base import Backend, Unsupported
-from emlab.backends.values import Call, FitSettings, Fitted, Step
+from emlab.backends.values import Call, Covariates, FitSettings, Fitted, Step
 from emlab.importing import import_class
 
 __all__ = [
     "Backend",
     "Call",
+    "Covariates",
     "FitSettings",
     "Fitted",
     "Step",

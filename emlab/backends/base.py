@@ -2,6 +2,7 @@
 
 Everything crosses this boundary in emlab's terms: immutable models, and observations `x` that are
 concatenated, shaped as `model.sample` returns them, and split by the integer array `lengths`.
+A model that has `extensions` comes with the keyword `covariates`, and no other does.
 """
 
 from __future__ import annotations
@@ -14,11 +15,13 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from emlab.backends.values import Call, FitSettings, Fitted, Step
+from emlab.backends.extensions import EXTENSIONS, extensions_of, plain_name
+from emlab.backends.values import Call, Covariates, FitSettings, Fitted, Step
 
 if TYPE_CHECKING:
     from emlab.models import Model
@@ -56,6 +59,7 @@ class Backend:
     # "poisson", "gaussian", or more narrowly "gaussian/diag". None stands for every family.
     families: ClassVar[tuple[str, ...] | None] = None
     missing_values: ClassVar[bool] = False
+    extensions: ClassVar[tuple[str, ...]] = ()  # those of `EXTENSIONS` that it takes
     # False for an estimator that is not EM, which is not held to EM's guarantees.
     is_em: ClassVar[bool] = True
     # Whether it obeys `fit_settings.stationary`. A method that takes `stationary` says so itself.
@@ -67,6 +71,10 @@ class Backend:
         cls.name = vars(cls).get("name", cls.__name__)
         written = {operation for operation, method in METHODS.items() if hasattr(cls, method)}
         cls.operations = tuple(o for o in METHODS if o in written or o in cls.operations)
+        if unknown := [name for name in cls.extensions if name not in EXTENSIONS]:
+            raise ValueError(
+                f"{cls.name}'s extensions hold {unknown[0]!r}; list any of {tuple(EXTENSIONS)}"
+            )
         if "rng" in _parameters(cls, "em_step") and "is_em" not in vars(cls):
             cls.is_em = False  # EM draws no random numbers
 
@@ -114,6 +122,10 @@ class Backend:
             return importlib.metadata.version(self.package) if self.package else "unversioned"
         except importlib.metadata.PackageNotFoundError:
             return "unversioned"
+
+    def described(self) -> Backend:
+        """Itself, with the attributes that say what it supports filled in."""
+        return self
 
     def load(self) -> None:
         """Import the library, so that the time this takes can be reported apart."""
@@ -164,6 +176,8 @@ class Backend:
             return None if name in self.models else f"{self.name} has no {name} among its `models`"
         if model.kind not in self.models:
             return f"{self.name} has no {'HMMs' if model.is_chain else 'mixture models'}"
+        if reason := _unknown_extension(self, operation, model):
+            return reason
         family = family_of(model.emission)
         if self.families is not None and not any(
             f"{family}/".startswith(f"{offered}/") for offered in self.families
@@ -181,13 +195,14 @@ class Backend:
         lengths: np.ndarray,
         n_iter: int = 1,
         seed: int = 0,
+        covariates: Covariates | None = None,
     ) -> Call:
         """An operation that is ready to run, any number of times. See `METHODS` for the answers.
 
         "em" is exactly `n_iter` matched updates from `model`, and answers with the last model.
         "fit" takes only its shape from `model`, unless the start is shared. "sample" ignores `x`.
         """
-        method = getattr(self, METHODS[operation])
+        method = partial(getattr(self, METHODS[operation]), **as_keyword(covariates))
         if operation == "em":
             wanted = self._wanted("em_step")
 
@@ -226,27 +241,73 @@ class Backend:
             name: offered[name] for name in _parameters(self, method)[usual:] if name in offered
         }
 
-    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+    def steps(
+        self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
+    ) -> Iterator[Step]:
         """Matched updates from `model`, without end: the caller applies the stopping rule.
 
         Raises ValueError if the library arrives at parameters that are no model, such as NaN.
         """
         scores = "log_likelihood" in self.operations
         # A plain `em_step` is called directly, so that its random stream runs on between updates.
-        wanted = self._wanted("em_step")
+        wanted, more = self._wanted("em_step"), as_keyword(covariates)
         plain = type(self).prepare is Backend.prepare or "rng" in wanted
         while True:
-            score = self.prepare("log_likelihood", model, x, lengths).answer() if scores else None
+            score = None
+            if scores:
+                score = self.prepare("log_likelihood", model, x, lengths, **more).answer()
             if plain:
-                step = _as_step(getattr(self, METHODS["em"])(model, x, lengths, **wanted))
+                step = _as_step(getattr(self, METHODS["em"])(model, x, lengths, **wanted, **more))
             else:
-                step = Step(self.prepare("em", model, x, lengths).answer())
+                step = Step(self.prepare("em", model, x, lengths, **more).answer())
             model = step.model
             yield step if score is None else replace(step, reported=score)
 
-    def trace(self, model: Model, x: np.ndarray, lengths: np.ndarray, n_iter: int) -> list[Step]:
+    def trace(
+        self,
+        model: Model,
+        x: np.ndarray,
+        lengths: np.ndarray,
+        n_iter: int,
+        covariates: Covariates | None = None,
+    ) -> list[Step]:
         """The first `n_iter` of `steps`."""
-        return list(itertools.islice(self.steps(model, x, lengths), n_iter))
+        return list(
+            itertools.islice(self.steps(model, x, lengths, **as_keyword(covariates)), n_iter)
+        )
+
+
+def refusal(
+    backend: Backend, operation: str, model: Model, x: np.ndarray, lengths: np.ndarray
+) -> str | None:
+    """`backend.declines`, which is asked only about the kinds of model that the backend knows.
+
+    A subclass's own version need not call the one here, and may take a `Logit` for an array.
+    """
+    unknown = _unknown_extension(backend, operation, model)
+    return unknown or backend.declines(operation, model, x, lengths)
+
+
+def _unknown_extension(backend: Backend, operation: str, model: Model) -> str | None:
+    needed = extensions_of(model)
+    for name in needed:
+        if name not in backend.described().extensions:
+            return f"{backend.name} does not take {EXTENSIONS[name]}"
+    if not needed or operation not in backend.operations:
+        return None
+    # A subclass inherits `extensions`, and may have replaced a method by one that knows none.
+    methods = ["prepare", *["steps"] * (operation == "em")]
+    if type(backend).prepare is Backend.prepare:
+        methods.append(METHODS[operation])
+    for method in methods:
+        if "covariates" not in _parameters(backend, method):
+            return f"{backend.name}'s method {method} has no parameter `covariates`"
+    return None
+
+
+def as_keyword(covariates: Covariates | None) -> dict[str, Any]:
+    """The keyword that passes on any covariates, or none for a method that may not have it."""
+    return {} if covariates is None else {"covariates": covariates}
 
 
 def _parameters(backend: Any, method: str) -> list[str]:
@@ -260,9 +321,13 @@ def _as_step(result: Any) -> Step:
 
 
 def family_of(emission: Any) -> str:
-    """A family as `Backend.families` names it: "poisson", "gaussian/tied", "mixture/poisson"."""
-    if emission.name == "mixture":
+    """A family as `Backend.families` names it: "poisson", "gaussian/tied", "mixture/poisson".
+
+    A regression goes by its plain family.
+    """
+    name = plain_name(emission.name)
+    if name == "mixture":
         return f"mixture/{family_of(emission.components)}"
-    if emission.name == "gaussian":
+    if name == "gaussian":
         return f"gaussian/{emission.covariance_type}"
-    return emission.name
+    return name

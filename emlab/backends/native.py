@@ -9,7 +9,8 @@ import numpy as np
 
 import emlab as em
 from emlab.backends.base import METHODS, Backend, Mode
-from emlab.backends.values import Call, Fitted, Step
+from emlab.backends.extensions import EXTENSIONS, logits_of, plain_name
+from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.driver.run import MAX_ITER, TOL
 from emlab.models import Model
 from emlab.search.multistart import MAX_STARTS
@@ -21,7 +22,8 @@ _FLOORS = (
 )
 _GENERALISED = (
     "For Student t, mixture emissions, and partly missing rows of a multinomial or of a full or "
-    "tied Gaussian, an update raises Q without reaching its maximum."
+    "tied Gaussian, an update raises Q without reaching its maximum. So does the one Newton step "
+    "that updates a logit, or a regression other than the Gaussian."
 )
 _ACCELERATED = (
     "Accelerated: every second iteration extrapolates and can take several E-steps. It is not an "
@@ -47,6 +49,7 @@ class Native(Backend):
     package = "emlab"
     operations = tuple(METHODS)
     missing_values = True
+    extensions = tuple(EXTENSIONS)
     stationary_chains = True
 
     def adjustments(self, mode: Mode = "matched") -> list[str]:
@@ -90,8 +93,13 @@ class Native(Backend):
         lengths: np.ndarray,
         n_iter: int = 1,
         seed: int = 0,
+        covariates: Covariates | None = None,
     ) -> Call:
         stationary = self.fit_settings.stationary
+        if operation == "sample":
+            columns = covariates.columns if covariates and covariates.columns else None
+            return Call(lambda: model.sample(lengths, seed, columns), lambda drawn: drawn[0])
+        x, lengths = as_arguments(x, lengths, covariates and covariates.columns)
 
         def traced(fit: Any) -> Fitted:
             again = default_fit(model, x, lengths, seed, stationary, keep_models=True)
@@ -104,11 +112,13 @@ class Native(Backend):
             "posterior": Call(lambda: model.posterior(x, lengths)),
             "viterbi": Call(lambda: model.decode(x, lengths)),
             "em": Call(lambda: self._run(model, x, lengths, n_iter), lambda fit: fit.model),
-            "sample": Call(lambda: model.sample(lengths, seed), lambda drawn: drawn[0]),
             "fit": Call(lambda: default_fit(model, x, lengths, seed, stationary), traced),
         }[operation]
 
-    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+    def steps(
+        self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
+    ) -> Iterator[Step]:
+        x, lengths = as_arguments(x, lengths, covariates and covariates.columns)
         # Acceleration carries state between iterations, so a longer trace is a longer run from
         # the same start. Doubling keeps the repeated work in proportion.
         done = 0
@@ -128,6 +138,33 @@ class Native(Backend):
         return em.run_em(model, x, max_iter=n_iter, tol=None, **more)
 
 
+def as_arguments(x: Any, lengths: Any, covariates: Any) -> tuple[Any, Any]:
+    """(x, lengths) as emlab's functions take them: with named covariates, in one `Data`."""
+    if covariates is None or not len(covariates.keys()):
+        return x, lengths
+    return em.Data(x, lengths, covariates=covariates), None
+
+
+def keywords_of(model: Model) -> dict[str, Any]:
+    """What `fit_hmm` or `fit_mixture` needs, beside the family, to fit a model of this shape.
+
+    Each formula comes as the model's `Design`, so that the coefficients keep their meaning.
+    """
+    designs = {design.formula: design for design in model.emission.designs}
+
+    def with_designs(options: dict[str, Any]) -> dict[str, Any]:
+        changes: dict[str, Any] = {
+            "emission": plain_name,
+            "base": plain_name,
+            "regression": designs.__getitem__,
+            "parts": lambda parts: list(map(with_designs, parts)),
+        }
+        return options | {key: changes[key](options[key]) for key in changes if key in options}
+
+    chain = {name: logit.design for name, logit in logits_of(model).items()}
+    return with_designs(model.emission.options) | chain
+
+
 def default_fit(
     shape: Any, x: np.ndarray, lengths: np.ndarray, seed: int, stationary: bool = False, **more: Any
 ) -> Any:
@@ -139,7 +176,15 @@ def default_fit(
         accelerate = hasattr(shape, "parameters") and hasattr(shape, "with_parameters")
         start = shape.initial(x, np.random.default_rng(seed))
         return em.run_em(start, x, accelerate=accelerate, **more)
-    settings = {"emission": shape.emission.name, "seed": seed, **shape.emission.options, **more}
+    settings = {
+        "emission": plain_name(shape.emission.name),
+        "seed": seed,
+        **keywords_of(shape),
+        **more,
+    }
     if shape.is_chain:
         return em.fit_hmm(x, shape.n_states, lengths=lengths, stationary=stationary, **settings)
-    return em.fit_mixture(x, shape.n_states, **settings)
+    # A mixture's sequences matter only to its lags.
+    return em.fit_mixture(
+        x, shape.n_states, lengths=lengths if shape.emission.lags else None, **settings
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from emlab.backends.base import METHODS, Backend, Call, Fitted, Mode
+from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode
 from emlab.backends.conversion import check_arguments, emission_named, listed
 from emlab.models import Mixture, Model
 
@@ -73,6 +73,7 @@ class ScikitLearn(Backend):
         lengths: np.ndarray,
         n_iter: int = 1,
         seed: int = 0,
+        covariates: Covariates | None = None,
     ) -> Call:
         seed %= 2**32
         if operation == "fit":

@@ -9,7 +9,24 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from emlab.models import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """What a model's formulas read, with a row for each of x.
+
+    `matrices` and `terms` go by the names of the blocks of coefficients, as `model.parameters()`
+    has them: "transition.coefficients", "coefficients" and so on. A matrix is (N, P), and its
+    product with a row of that block is a linear predictor. A formula's columns are zero in the rows
+    that it does not govern. Lags follow them, and are NaN where there is no such earlier value.
+    """
+
+    columns: Mapping[str, np.ndarray]  # the covariates themselves, as numbers or as text
+    matrices: Mapping[str, np.ndarray]
+    terms: Mapping[str, tuple[str, ...]]  # the names of each matrix's columns
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from emlab.backends.base import METHODS, Backend, Call, Fitted, Mode, Step
+from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode, Step
 from emlab.backends.conversion import check_arguments, listed
 from emlab.backends.cores import allow_cores, confined
 from emlab.backends.deeptime.objects import build, read, trajectories
@@ -151,6 +151,7 @@ class Deeptime(Backend):
         lengths: np.ndarray,
         n_iter: int = 1,
         seed: int = 0,
+        covariates: Covariates | None = None,
     ) -> Call:
         if operation == "sample":
             # Its sampler of symbols starts a thread for each core of the machine.
@@ -172,7 +173,9 @@ class Deeptime(Backend):
         method, convert = methods[operation]
         return Call(lambda: method(sequences), convert, scope=_quiet)
 
-    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+    def steps(
+        self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
+    ) -> Iterator[Step]:
         current, sequences = build(model), trajectories(model, x, lengths)
         while True:
             with _quiet():

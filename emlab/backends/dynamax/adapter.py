@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import Ge
 
-from emlab.backends.base import METHODS, Backend, Call, Fitted, Mode, Step, family_of
+from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode, Step, family_of
 from emlab.backends.cores import allow_cores, confined
 from emlab.backends.dynamax.objects import CLASSES, Compiled, compile_hmm, read_model, sizes_of
 from emlab.models import Model
@@ -127,6 +127,7 @@ class Dynamax(Backend):
         lengths: np.ndarray,
         n_iter: int = 1,
         seed: int = 0,
+        covariates: Covariates | None = None,
     ) -> Call:
         import jax
 
@@ -157,7 +158,9 @@ class Dynamax(Backend):
             lambda: jax.block_until_ready(function(params, *inputs)), read[operation], scope=scope
         )
 
-    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+    def steps(
+        self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
+    ) -> Iterator[Step]:
         while True:
             call = self.prepare("em", model, x, lengths)
             _, raw = call.timed()

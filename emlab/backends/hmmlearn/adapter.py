@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import Ge
 
-from emlab.backends.base import METHODS, Backend, Call, Fitted, Mode, Step, family_of
+from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode, Step, family_of
 from emlab.backends.conversion import check_arguments, listed
 from emlab.backends.hmmlearn.objects import (
     CLASSES,
@@ -113,6 +113,7 @@ class Hmmlearn(Backend):
         lengths: np.ndarray,
         n_iter: int = 1,
         seed: int = 0,
+        covariates: Covariates | None = None,
     ) -> Call:
         if operation == "sample":
             source, state = self._matched(model, x, 1), np.random.RandomState()
@@ -139,7 +140,9 @@ class Hmmlearn(Backend):
             quiet,
         )
 
-    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+    def steps(
+        self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
+    ) -> Iterator[Step]:
         target, data = self._matched(model, x, 1), _columns(model, x)
         while True:
             with quiet():

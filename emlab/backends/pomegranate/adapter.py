@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from emlab.backends.base import Backend, Call, Fitted, Mode, Step, family_of
+from emlab.backends.base import Backend, Call, Covariates, Fitted, Mode, Step, family_of
 from emlab.backends.conversion import (
     check_arguments,
     in_original_order,
@@ -165,6 +165,7 @@ class Pomegranate(Backend):
         lengths: np.ndarray,
         n_iter: int = 1,
         seed: int = 0,
+        covariates: Covariates | None = None,
     ) -> Call:
         dtype = self._torch_type("default" if operation == "fit" else "matched")
         scope = functools.partial(default_dtype, dtype)
@@ -196,7 +197,9 @@ class Pomegranate(Backend):
         }[operation]
         return Call(lambda: [getattr(target, method)(b) for b in batches], read, reset, scope)
 
-    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+    def steps(
+        self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
+    ) -> Iterator[Step]:
         with default_dtype(self._torch_type()):
             target = build(model, matched=True, sparse=self.sparse)
             batches = _batches(model, x, _positions(model, lengths))

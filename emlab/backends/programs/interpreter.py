@@ -14,10 +14,11 @@ from emlab.backends.base import Backend
 from emlab.backends.programs.messages import Description
 from emlab.backends.programs.program import Program
 from emlab.family import families
+from emlab.family.base import FAMILIES
 from emlab.importing import module_of
 
 _GUEST = Path(__file__).with_name("guest") / "launch.py"
-_SETTING = str | int | float | None
+_SETTING = str | int | float | tuple | None
 
 
 class OtherPython(Program):
@@ -93,7 +94,7 @@ def _folders_with(module: str, folder: Path) -> list[str]:
 def _signatures() -> dict[str, Any]:
     """What the guest needs to make a stand-in for each family: its class and its arguments."""
     signatures = {}
-    for name, cls in families().items():
+    for name, cls in (families() | FAMILIES).items():  # The first loads them, regressions too.
         arguments = inspect.signature(cls).parameters.values()
         defaults = {a.name: a.default for a in arguments if isinstance(a.default, _SETTING)}
         fields = [argument.name for argument in arguments]

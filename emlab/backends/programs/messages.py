@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from emlab.backends.base import METHODS, Fitted, Mode
+from emlab.backends.values import Covariates
 from emlab.models import Model, model_from_dict
 
 PROTOCOL = 1
@@ -21,6 +22,7 @@ class Description(BaseModel):
     models: list[str] = ["hmm", "mixture"]
     families: list[str] | None = None
     missing_values: bool = False
+    extensions: list[str] = []
     version: str = "unversioned"
     versions: dict[str, str] = {}
     sources: list[str] = []
@@ -96,12 +98,27 @@ def parse(request: str, reply: dict[str, Any]) -> Any:
         raise ValueError(f"{'.'.join(map(str, error['loc']))}: {error['msg']}") from None
 
 
-def data_request(x: np.ndarray, lengths: np.ndarray) -> dict[str, Any]:
-    columns = x.reshape(len(x), -1).T
-    if (missing := np.isnan(columns)).any():
-        columns = np.where(missing, None, columns)  # type: ignore[call-overload]
+def data_request(
+    x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
+) -> dict[str, Any]:
     form = {"shape": x.shape, "dtype": x.dtype.name}  # by which a Python program rebuilds x
-    return {"request": "data", "columns": columns.tolist(), "lengths": lengths.tolist(), **form}
+    columns = with_nulls(x.reshape(len(x), -1).T)
+    request = {"request": "data", "columns": columns, "lengths": lengths.tolist(), **form}
+    if covariates is None:
+        return request
+    designs = {
+        block: {"terms": covariates.terms[block], "columns": with_nulls(matrix.T)}
+        for block, matrix in covariates.matrices.items()
+    }
+    named = {name: with_nulls(column) for name, column in covariates.columns.items()}
+    return request | {"designs": designs, "covariates": named}
+
+
+def with_nulls(values: np.ndarray) -> list[Any]:
+    """An array as lists for JSON, with None for NaN."""
+    if (missing := values != values).any():
+        values = np.where(missing, None, values)  # type: ignore[call-overload]
+    return values.tolist()
 
 
 def read_answer(reply: Any, given: Model, x: np.ndarray) -> Any:
@@ -130,5 +147,29 @@ def _shapes(model: Model) -> dict[str, tuple[int, ...]]:
 
 def _read_model(entries: dict[str, Any], given: Model) -> Model:
     """A program may leave out what no fit changes, such as the family's name."""
-    blocks = given.parameters()
-    return model_from_dict({k: v for k, v in given.to_dict().items() if k not in blocks} | entries)
+    return model_from_dict(_completed(entries, given.to_dict(), set(given.parameters()), ""))
+
+
+def _completed(entries: Any, given: Any, blocks: set[str], prefix: str) -> Any:
+    """A part of a reply's model, with all from the given one that it lacks and is no parameter."""
+    if isinstance(entries, dict) and isinstance(given, dict):
+        return entries | {
+            name: _completed(entries.get(name, _like(own)), own, blocks, f"{prefix}{name}.")
+            for name, own in given.items()
+            if prefix + name not in blocks
+        }
+    if _are_tables(given) and _are_tables(entries) and len(entries) == len(given):
+        pairs = enumerate(zip(entries, given, strict=True))
+        return [_completed(part, own, blocks, f"{prefix[:-1]}[{i}].") for i, (part, own) in pairs]
+    return entries
+
+
+def _are_tables(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _like(given: Any) -> Any:
+    """What stands for an absent entry. Any parameters inside it are still missing."""
+    if _are_tables(given):
+        return [{} for _ in given]
+    return {} if isinstance(given, dict) else given

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from emlab.backends.programs import messages
 from emlab.backends.programs.connection import Connection
 from emlab.backends.programs.messages import Description
 from emlab.backends.programs.watch import ProgramFault, current_watch
+from emlab.backends.values import Covariates
 from emlab.models import Model
 
 # A reply may have this many bytes, and more for each number in a posterior or a sample.
@@ -31,6 +32,14 @@ class ProgramError(ValueError):
 
 class Unavailable(Exception):
     """The program says that its library is missing. The message says how to install it."""
+
+
+class _Held(NamedTuple):
+    """The data of a job."""
+
+    x: np.ndarray
+    lengths: np.ndarray
+    covariates: Covariates | None
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,7 @@ class Program(Backend):
         self._threads = 1
         self._described: Description | Exception | None = None
         self._connection: Connection | None = None
-        self._data: tuple[np.ndarray, np.ndarray] | None = None  # what the program holds
+        self._data: _Held | None = None  # what the program holds
         self._converged: bool | None = None  # what it said of its latest update
 
     def installed(self) -> bool:
@@ -101,6 +110,11 @@ class Program(Backend):
         if isinstance(described, Description):
             return described
         return Description(protocol=1, operations=[])
+
+    def described(self) -> Backend:
+        if not self.operations:  # Unless its class lists them, they come with its description.
+            self._describe()
+        return self
 
     def load(self) -> None:
         self._connected()
@@ -141,8 +155,7 @@ class Program(Backend):
     ) -> str | None:
         if not isinstance(model, Model):
             return f"{self.name} runs as a program, and a model of your own cannot be sent to one"
-        if not self.operations:  # Unless its class lists them, they come with its description.
-            self._describe()
+        self.described()
         return super().declines(operation, model, x, lengths)
 
     def prepare(
@@ -153,22 +166,25 @@ class Program(Backend):
         lengths: np.ndarray,
         n_iter: int = 1,
         seed: int = 0,
+        covariates: Covariates | None = None,
     ) -> Call:
         seed = self.fit_settings.seed if operation == "em" else seed
         request = self._request(operation, model, seed, n_iter=n_iter)
         return _SelfTimed(
-            lambda: self._work(request, model, x, lengths),
+            lambda: self._work(request, model, _Held(x, lengths, covariates)),
             lambda reply: messages.read_answer(reply, model, x),
         )
 
-    def steps(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Iterator[Step]:
+    def steps(
+        self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
+    ) -> Iterator[Step]:
         seed = self.fit_settings.seed
         for done in itertools.count():
             if self.description().own_steps:
                 request = self._request("step", model, seed, first=done == 0)
             else:
                 request = self._request("em", model, seed + done, n_iter=1)
-            reply = self._work(request, model, x, lengths)
+            reply = self._work(request, model, _Held(x, lengths, covariates))
             model, self._converged = messages.read_answer(reply, model, x), reply.converged
             yield Step(model, reply.reported, reply.extras)
 
@@ -180,8 +196,8 @@ class Program(Backend):
         if not (self.description().own_steps and self._data):
             return last
         request = self._request("estimate", last, self.fit_settings.seed)
-        x, lengths = self._data
-        return messages.read_answer(self._work(request, last, x, lengths), last, x)
+        data = self._data
+        return messages.read_answer(self._work(request, last, data), last, data.x)
 
     def fit_operation(self, mode: Mode) -> str:
         whole_fit = self.description().takes_start and "em" not in self.operations
@@ -216,6 +232,7 @@ class Program(Backend):
             models=tuple(description.models),
             families=None if families is None else tuple(families),
             missing_values=description.missing_values,
+            extensions=tuple(description.extensions),
             is_em=description.is_em,
         )
 
@@ -249,27 +266,26 @@ class Program(Backend):
                 self._connection, _ = self._start()
             return self._connection
 
-    def _work(
-        self, request: dict[str, Any], model: Model, x: np.ndarray, lengths: np.ndarray
-    ) -> Any:
+    def _work(self, request: dict[str, Any], model: Model, data: _Held) -> Any:
         """Ask for a job on these data, which are sent only if the program holds others."""
         watch = current_watch()
         if watch.fault and watch.fault.status == "timeout":
             raise watch.fault  # The time is spent, so a fresh program would fare no better.
         connection = self._connected()
         with _reported_to_watch():
-            if not self._holds(x, lengths):
+            if not self._holds(data):
                 self._data = None
-                _ask(connection, messages.data_request(x, lengths), watch.seconds_left())
-                self._data = x.copy(), lengths.copy()
-            numbers = len(x) * model.n_states + x.size
+                _ask(connection, messages.data_request(*data), watch.seconds_left())
+                self._data = _Held(data.x.copy(), data.lengths.copy(), data.covariates)
+            numbers = len(data.x) * model.n_states + data.x.size
             return _ask(connection, request, watch.seconds_left(), numbers)
 
-    def _holds(self, x: np.ndarray, lengths: np.ndarray) -> bool:
-        if self._data is None or self._data[0].dtype != x.dtype:
+    def _holds(self, data: _Held) -> bool:
+        held = self._data
+        if held is None or held.x.dtype != data.x.dtype or held.covariates is not data.covariates:
             return False
-        pairs = zip(self._data, (x, lengths), strict=True)
-        return all(np.array_equal(held, given, equal_nan=True) for held, given in pairs)
+        same_x = np.array_equal(held.x, data.x, equal_nan=True)
+        return same_x and np.array_equal(held.lengths, data.lengths)
 
 
 @contextmanager

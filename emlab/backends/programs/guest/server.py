@@ -48,6 +48,7 @@ class Server:
         self._limits = ExitStack()  # held for as long as the program runs
         self._data: dict[str, Any] = {}
         self._arrays: tuple[Any, Any] | None = None
+        self._covariates: dict[str, Any] = {}  # the keyword, if the data came with any
         self._prepared: tuple[dict[str, Any], Any] | None = None  # the last request and its Call
         self._steps: Iterator[Any] = iter(())
         self._path: list[Any] = []  # the start of those steps, then each one's model
@@ -100,6 +101,7 @@ class Server:
         return {
             "protocol": 1,
             **{attribute: getattr(backend, attribute) for attribute in same},
+            "extensions": getattr(backend, "extensions", ()),  # An older emlab there has none.
             "version": backend.version(),
             "versions": environment.versions(),
             "fingerprint": environment.fingerprint(),
@@ -124,6 +126,7 @@ class Server:
             columns = np.array(self._data["columns"], dtype=self._data["dtype"])
             x = np.ascontiguousarray(columns.T).reshape(self._data["shape"])
             self._arrays = x, np.array(self._data["lengths"])
+            self._covariates = _covariates_in(self._data)
         inputs = model_from_dict(request["model"]), *self._arrays
         if reason := self._backend.declines(operation, *inputs):
             raise Unsupported(reason)
@@ -132,7 +135,8 @@ class Server:
     def _step(self, request: dict[str, Any]) -> dict[str, Any]:
         if request["first"]:
             start, x, lengths = self._inputs("em", request)
-            self._steps, self._path = self._backend.steps(start, x, lengths), [start]
+            self._steps = self._backend.steps(start, x, lengths, **self._covariates)
+            self._path = [start]
         step = next(self._steps)
         self._path.append(step.model)
         converged = self._backend.has_converged(self._path)
@@ -144,11 +148,34 @@ class Server:
         # A benchmark repeats its request, and the library keeps whatever it has warmed up.
         if self._prepared is None or self._prepared[0] != request:
             inputs = self._inputs(operation, request)
-            call = self._backend.prepare(operation, *inputs, request["n_iter"], request["seed"])
+            call = self._backend.prepare(
+                operation, *inputs, request["n_iter"], request["seed"], **self._covariates
+            )
             self._prepared = request, call
         call = self._prepared[1]
         seconds, raw = call.timed()
         return {"seconds": seconds, **_fields(operation, call.read(raw))}
+
+
+def _covariates_in(data: dict[str, Any]) -> dict[str, Any]:
+    if "designs" not in data:
+        return {}
+    import numpy as np
+
+    from emlab.backends import Covariates
+
+    designs = data["designs"].items()
+    columns = {
+        name: np.array([np.nan if v is None else v for v in values], _type_of(values))
+        for name, values in data["covariates"].items()
+    }
+    matrices = {block: np.array(own["columns"], np.float64).T.copy() for block, own in designs}
+    terms = {block: tuple(own["terms"]) for block, own in designs}
+    return {"covariates": Covariates(columns, matrices, terms)}
+
+
+def _type_of(values: list[Any]) -> type | None:
+    return object if any(isinstance(value, str) for value in values) else None
 
 
 def _fields(operation: str, answer: Any) -> dict[str, Any]:

@@ -56,6 +56,9 @@ class Holder:
                 fields[field] = changed[0] if isinstance(value, Holder) else changed
         return type(self)(**fields)
 
+    def factors(self) -> list[tuple[str, "Holder"]]:
+        return [pair for field, value in vars(self).items() for pair in _inside(field, value)]
+
     def evolve(self, **changes: Any) -> Self:
         return type(self)(**vars(self) | changes)
 
@@ -64,12 +67,27 @@ class Holder:
 
     @property
     def _first(self) -> Any:
-        return next(iter(vars(self).values()))
+        return next(value for value in vars(self).values() if not isinstance(value, Design))
+
+
+class Design:
+    """A formula and its terms. Its matrices come ready-made, with the covariates."""
+
+    def __init__(self, entries: dict[str, Any]) -> None:
+        self._entries, self.formula = entries, entries["formula"]
+        self.terms, self.variables = tuple(entries["terms"]), tuple(entries["variables"])
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._entries
 
 
 def _held(name: str, value: Any) -> Any:
     if isinstance(value, dict):
-        return _emission_from_dict(value)
+        if name in ("design", "formula"):
+            return Design(value)
+        return Logit(**value) if "formula" in value else _emission_from_dict(value)
+    if name in ("shared_terms", "typical", "allowed"):  # They are no parameters.
+        return value if value is None else tuple(value)
     if name == "parts":
         return tuple(_held("part", part) for part in value)
     if name == "labels" or isinstance(value, Holder) or np.ndim(value) == 0:
@@ -90,7 +108,7 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, np.ndarray):
         return value.tolist()
-    return value.to_dict() if isinstance(value, Holder) else value
+    return value.to_dict() if isinstance(value, Holder | Design) else value
 
 
 class Emission(Holder):
@@ -103,6 +121,8 @@ class Emission(Holder):
             if isinstance(value, np.ndarray):
                 kind = self.covariance_type if name == "covariances" else name
                 n_axes = {"full": 3, "spherical": 1, "dof": 1}.get(kind, 2)
+                if name == "coefficients" and value.ndim == 2:
+                    value = value[:, None]
                 vars(self)[name] = value.reshape(value.shape + (1,) * (n_axes - value.ndim))
 
     @property
@@ -112,7 +132,7 @@ class Emission(Holder):
     @property
     def n_features(self) -> int:
         match self.name:
-            case "categorical" | "inflated":
+            case "categorical" | "categorical_regression" | "inflated":
                 return 1
             case "mixture":
                 return self.components.n_features
@@ -121,8 +141,19 @@ class Emission(Holder):
         return self._first.shape[1]
 
     @property
+    def designs(self) -> tuple[Design, ...]:
+        own = (self.design,) if "design" in vars(self) else ()
+        return own + tuple(design for _, inner in self.factors() for design in inner.designs)
+
+    @property
+    def lags(self) -> int:
+        return max([vars(self).get("lags", 0), *(inner.lags for _, inner in self.factors())])
+
+    @property
     def options(self) -> dict[str, Any]:
         match self.name:
+            case _ if "design" in vars(self):
+                return self._regression_options()
             case "categorical" if self.labels is None:
                 return {"n_symbols": self.probabilities.shape[1]}
             case "mixture":
@@ -136,6 +167,13 @@ class Emission(Holder):
                 return {"parts": [s | p.options for s, p in zip(shapes, self.parts, strict=True)]}
         return {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray) and v}
 
+    def _regression_options(self) -> dict[str, Any]:
+        settings = {"regression": self.design.formula, "shared": list(self.shared_terms)}
+        settings |= {name: vars(self).get(name) for name in ("lags", "exposure", "covariance_type")}
+        if self.name == "categorical_regression":
+            settings["n_symbols"] = self.coefficients.shape[1]
+        return {name: value for name, value in settings.items() if value}
+
     def to_dict(self) -> dict[str, Any]:
         return {"emission": self.name} | super().to_dict()
 
@@ -143,7 +181,8 @@ class Emission(Holder):
 class Model(Holder):
     @property
     def n_states(self) -> int:
-        return len(self._first)
+        first = self._first
+        return len(first.coefficients if isinstance(first, Logit) else first)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | self.emission.to_dict()
@@ -154,6 +193,14 @@ def _signature(fields: list[str], defaults: dict[str, Any]) -> inspect.Signature
     return inspect.Signature(
         [inspect.Parameter(name, kind, default=defaults.get(name, empty)) for name in fields]
     )
+
+
+class Logit(Holder):
+    signature = _signature(["formula", "coefficients", "allowed"], {"allowed": None})
+
+    @property
+    def design(self) -> Design:
+        return self.formula
 
 
 class HMM(Model):
@@ -188,7 +235,7 @@ def define_families(signatures: dict[str, Any]) -> dict[str, type[Emission]]:
 
 def install(signatures: dict[str, Any]) -> None:
     """From now on `import emlab` gives these, and `emlab.backends` the study's own files."""
-    models = {"HMM": HMM, "Mixture": Mixture}
+    models = {"HMM": HMM, "Mixture": Mixture, "Logit": Logit}
     package = _module("emlab", __path__=[str(EMLAB)], **models, **define_families(signatures))
     vars(package).update(
         models=_module("emlab.models", Model=Model, model_from_dict=model_from_dict, **models),
