@@ -7,7 +7,7 @@ import numpy as np
 
 from emlab.compute.arrays import scratch
 from emlab.compute.cached import cached
-from emlab.compute.products import full_bands, product, weighted_sums
+from emlab.compute.products import CHUNK, full_bands, lower_bands, product
 from emlab.emissions.regression import kernels
 from emlab.emissions.regression.base import Regression
 from emlab.emissions.regression.step import Constraints, Ridge, step
@@ -19,8 +19,7 @@ class Columns(NamedTuple):
     """A segment's observations and inputs."""
 
     y: Floats  # (D, n)
-    z: Floats  # (P, n): the orthonormal regressors
-    offsets: Floats  # (1, n): added to every linear predictor; or (0, n)
+    inputs: Floats  # (P, n): the orthonormal regressors; then the logarithm of any exposure
     basis: Basis
     extra: Any = None  # What the family has worked out from them.
 
@@ -31,21 +30,23 @@ class Fitted(Regression):
     # The E-step.
 
     def features(self, columns: Floats, data: Encoded) -> Columns:
-        first, end = self.n_features, self.n_features + self.coefficients.shape[2]
-        return Columns(columns[:first], columns[first:end], columns[end:], data.inputs.basis)
+        return Columns(columns[: self.n_features], columns[self.n_features :], data.inputs.basis)
 
     @cached
     def _by_group(self) -> Floats:
         """The coefficients as `glm` holds them, with a group for each state and column."""
         return self.coefficients.reshape(-1, 1, self.coefficients.shape[2])
 
+    def _on_inputs(self, columns: Columns) -> Floats:
+        """The coefficients (K D, inputs) of `columns.inputs`."""
+        matrix = columns.basis.on_rows(self._by_group[:, 0])
+        return np.hstack([matrix, np.ones((len(matrix), 1))]) if self.exposure else matrix
+
     def _predictors(self, columns: Columns) -> Floats:
         """η (K D, n), in scratch memory."""
-        matrix = columns.basis.on_rows(self._by_group[:, 0])
-        out = scratch("predictors", len(matrix), columns.z.shape[1])
-        product(matrix, full_bands(*matrix.shape), columns.z, out)
-        if self.exposure:
-            out += columns.offsets
+        matrix = self._on_inputs(columns)
+        out = scratch("predictors", len(matrix), columns.y.shape[1])
+        product(matrix, full_bands(*matrix.shape), columns.inputs, out)
         return out
 
     @property
@@ -54,17 +55,18 @@ class Fitted(Regression):
         raise NotImplementedError
 
     def log_density(self, features: Columns, out: Floats) -> None:
-        kernels.log_density(self._law, features.y, self._predictors(features), out)
+        kernels.log_density(self._law, features.y, features.inputs, self._on_inputs(features), out)
 
     def _sums(self, law: Any, columns: Columns, gamma: Floats) -> tuple[Quadratic, Floats]:
         """The weighted sums of `kernels.Slopes`: as a quadratic, and (3, K, D) for the law."""
-        slopes = self._predictors(columns)
-        curvatures, sums = scratch("curvatures", *slopes.shape), np.empty((3, len(slopes)))
-        kernels.weighted_slopes(law, columns.y, gamma, slopes, curvatures, sums)
-        gradient = weighted_sums(slopes, columns.z)[:, None]
-        curvature = kernels.weighted_squares(curvatures, columns.z)
-        quadratic = Quadratic(self._by_group, columns.basis, gradient, curvature)
-        return quadratic, sums.reshape(3, len(gamma), -1)
+        count, _, size = self._by_group.shape
+        out = kernels.Sums(*map(np.zeros, [(count, size, 1), (count, size, size), (3, count)]))
+        spare = (full_bands(size, 1), lower_bands(size)), scratch("slopes", size + 1, CHUNK)
+        data = columns.y, columns.inputs, self._on_inputs(columns), gamma
+        kernels.add_slopes(law, *data, *spare, out)
+        gradient = out.gradient.reshape(count, 1, size)
+        quadratic = Quadratic(self._by_group, columns.basis, gradient, out.curvature)
+        return quadratic, out.others.reshape(3, len(gamma), -1)
 
     # The M-step.
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from emlab.compute.arrays import Numbers, aligned, scratch
 from emlab.compute.cached import cached
-from emlab.compute.products import weighted_sums
+from emlab.compute.products import lower_bands
 from emlab.data.design import Design
 from emlab.emissions.gaussian import Gaussian
-from emlab.emissions.gaussian.kernels import Completed, complete
+from emlab.emissions.gaussian.kernels import CHUNK, Completed, complete, full_moments
 from emlab.emissions.regression import kernels
 from emlab.emissions.regression.base import unchecked
 from emlab.emissions.regression.fitted import Columns
@@ -105,18 +105,21 @@ class GaussianRegression(Location):
     def _joint_squares(self, features: Columns, gamma: Floats) -> Squares:
         """A row that is missing whole is left out, and any other gap is a hidden variable."""
         size, gaps = self.n_features, features.extra
-        residuals, weighted = self._residuals(features), scratch("curvatures", *features.y.shape)
-        scatter = np.zeros((self.n_states, size, size))
+        residuals, scatter = self._residuals(features), np.zeros((self.n_states, size, size))
         if gaps is not None:
             gamma = gamma * ~gaps.all(axis=0)
             self._fill_gaps(residuals, gaps, gamma, scatter)
-        gradient = np.empty(self.coefficients.shape)
+        # The moments about zero of the residuals and the regressors together hold all the sums.
+        total = size + len(features.inputs)
+        both, sums = scratch("stacked", total, gamma.shape[1]), np.zeros((len(gamma), total, total))
+        both[size:] = features.inputs
+        spare = lower_bands(total), scratch("residuals", 2 * total, CHUNK), np.zeros((1, total + 1))
         for k, own in enumerate(residuals):
-            np.multiply(own, gamma[k], out=weighted)
-            gradient[k] = weighted_sums(weighted, features.z)
-            scatter[k] += weighted_sums(weighted, own)
-        curvature = kernels.weighted_squares(gamma, features.z).repeat(size, axis=0)
-        gradient = gradient.reshape(self._by_group.shape)
+            both[:size] = own
+            full_moments(both, np.zeros((1, total)), gamma[k : k + 1], *spare, sums[k : k + 1])
+        scatter += sums[:, :size, :size]
+        gradient = sums[:, :size, size:].reshape(self._by_group.shape)
+        curvature = sums[:, size:, size:].repeat(size, axis=0)
         quadratic = Quadratic(self._by_group, features.basis, gradient, curvature)
         return Squares(quadratic, gamma.sum(axis=1, keepdims=True), (scatter + scatter.mT) / 2)
 

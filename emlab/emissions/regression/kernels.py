@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emlab.compute.arrays import Floats, Ints, scratch
+from emlab.compute.arrays import Floats, Ints
 from emlab.compute.elementary import exp
 from emlab.compute.jit import by_type, inline, kernel
 from emlab.compute.lanes import LANES, Vector, load, maximum, minimum, splat, store, total, where
-from emlab.compute.products import CHUNK, inner, lower_bands
+from emlab.compute.products import CHUNK, inner
 from emlab.compute.special import deviance, factorial_rest, log1p, scalar, stirling, stirling_slope
 from emlab.emissions.negative_binomial import kernels as negative_binomial
 
@@ -170,68 +170,80 @@ _slopes = by_type(
 )
 
 
+@inline
+def _predictor(coefficients: Floats, g: int, inputs: Floats, c: int) -> Vector:
+    eta = coefficients[g, 0] * load(inputs, 0, c)
+    for p in range(1, len(inputs)):
+        eta += coefficients[g, p] * load(inputs, p, c)
+    return eta
+
+
 @kernel
-def log_density(law: Any, y: Floats, predictors: Floats, out: Floats) -> None:
+def log_density(law: Any, y: Floats, inputs: Floats, coefficients: Floats, out: Floats) -> None:
     """Fill out (K, n) with the sum over the observed columns. Poisson's lacks `factorial_rests`."""
     size = len(y)
-    for k in range(len(out)):
-        for d in range(size):
-            g = k * size + d
-            for c in range(0, y.shape[1], LANES):
-                value = load(y, d, c)
+    for begin in range(0, y.shape[1], CHUNK):
+        for g in range(len(coefficients)):
+            k, d = g // size, g % size
+            for c in range(begin, min(begin + CHUNK, y.shape[1]), LANES):
+                value, eta = load(y, d, c), _predictor(coefficients, g, inputs, c)
                 seen = value == value
-                term = _log_b(law, g, where(seen, value, 1.0), load(predictors, g, c))
-                store(out, k, c, (load(out, k, c) if d else splat(0.0)) + where(seen, term, 0.0))
+                term = where(seen, _log_b(law, g, where(seen, value, 1.0), eta), 0.0)
+                store(out, k, c, load(out, k, c) + term if d else term)
+
+
+class Sums(NamedTuple):
+    """The rows' `Slopes`, weighted by gamma where the row was observed, and added up."""
+
+    gradient: Floats  # (G, P, 1): the first times the regressors
+    curvature: Floats  # (G, P, P): the second times their products
+    others: Floats  # (3, G): the weights themselves, and the other two
 
 
 @kernel
-def weighted_slopes(
-    law: Any, y: Floats, gamma: Floats, predictors: Floats, curvatures: Floats, sums: Floats
+def add_slopes(
+    law: Any,
+    y: Floats,
+    inputs: Floats,
+    coefficients: Floats,
+    gamma: Floats,
+    bands: tuple[Ints, Ints],
+    work: Floats,
+    out: Sums,
 ) -> None:
-    """Each row's `Slopes` times its weight, which is zero where it is missing.
-
-    The first replaces `predictors` and the second fills `curvatures`. `sums` (3, G) gets the sums
-    of the weights and of the other two.
-    """
-    size = len(y)
-    for g in range(len(predictors)):
-        k, d = g // size, g % size
-        weights = firsts = seconds = splat(0.0)
-        for c in range(0, y.shape[1], LANES):
-            value = load(y, d, c)
-            seen = value == value
-            weight = where(seen, load(gamma, k, c), 0.0)
-            slope, curvature, first, second = _slopes(
-                law, g, where(seen, value, 1.0), load(predictors, g, c)
-            )
-            store(predictors, g, c, weight * slope)
-            store(curvatures, g, c, weight * curvature)
-            weights += weight
-            firsts += weight * first
-            seconds += weight * second
-        sums[0, g], sums[1, g], sums[2, g] = total(weights), total(firsts), total(seconds)
-
-
-def weighted_squares(weights: Floats, z: Floats) -> Floats:
-    """Σ w z zᵀ over the columns of z (P, n), for each row w of the weights: (G, P, P)."""
-    out = np.zeros((len(weights), len(z), len(z)))
-    _weighted_squares(weights, z, lower_bands(len(z)), scratch("weighted", len(z), CHUNK), out)
-    return out
+    """`bands` are those of a gradient and of a curvature, and `work` (P + 1, CHUNK) is scratch."""
+    size, count = len(y), len(work) - 1
+    for begin in range(0, y.shape[1], CHUNK):
+        width = min(CHUNK, y.shape[1] - begin)
+        for g in range(len(coefficients)):
+            k, d = g // size, g % size
+            weights = firsts = seconds = splat(0.0)
+            for c in range(begin, begin + width, LANES):
+                value, eta = load(y, d, c), _predictor(coefficients, g, inputs, c)
+                seen = value == value
+                weight = where(seen, load(gamma, k, c), 0.0)
+                slope, curvature, first, second = _slopes(law, g, where(seen, value, 1.0), eta)
+                store(work, count, c - begin, weight * slope)
+                for p in range(count):
+                    store(work, p, c - begin, weight * curvature * load(inputs, p, c))
+                weights += weight
+                firsts += weight * first
+                seconds += weight * second
+            inner(inputs, work[count:], width, begin, bands[0], out.gradient[g])
+            inner(inputs, work, width, begin, bands[1], out.curvature[g])
+            out.others[0, g] += total(weights)
+            out.others[1, g] += total(firsts)
+            out.others[2, g] += total(seconds)
+    _mirror(out.curvature)
 
 
-@kernel
-def _weighted_squares(weights: Floats, z: Floats, bands: Ints, work: Floats, out: Floats) -> None:
-    for begin in range(0, z.shape[1], CHUNK):
-        count = min(CHUNK, z.shape[1] - begin)
-        for g in range(len(weights)):
-            for p in range(len(z)):
-                for c in range(0, count, LANES):
-                    store(work, p, c, load(weights, g, begin + c) * load(z, p, begin + c))
-            inner(z, work, count, begin, bands, out[g])
-    for g in range(len(weights)):
-        for p in range(len(z)):
+@inline
+def _mirror(matrices: Floats) -> None:
+    """Copy each lower triangle to the upper one."""
+    for g in range(len(matrices)):
+        for p in range(matrices.shape[1]):
             for q in range(p):
-                out[g, q, p] = out[g, p, q]
+                matrices[g, q, p] = matrices[g, p, q]
 
 
 @kernel

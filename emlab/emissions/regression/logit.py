@@ -138,12 +138,12 @@ class CategoricalRegression(Linked):
         """`y` has a row for each symbol, which is one where it was observed."""
         features = super().features(columns, data)
         indicators = (features.y == np.arange(self.n_symbols)[:, None]).astype(np.float64)
-        return features._replace(y=indicators, extra=products_of(features.z))
+        return features._replace(y=indicators, extra=products_of(features.inputs))
 
     def _probabilities(self, features: Columns) -> tuple[Floats, Floats]:
         """(K symbols, n), and the log of each state's normaliser (K, n); both in scratch memory."""
-        out = scratch("predictors", self.n_states * self.n_symbols, features.z.shape[1])
-        return out, softmax(features.basis.on_rows(self.coefficients), features.z, out)
+        out = scratch("predictors", self.n_states * self.n_symbols, features.inputs.shape[1])
+        return out, softmax(features.basis.on_rows(self.coefficients), features.inputs, out)
 
     def log_density(self, features: Columns, out: Floats) -> None:
         predictors = self._predictors(features).reshape(-1, *features.y.shape)
@@ -156,5 +156,10 @@ class CategoricalRegression(Linked):
         counts = scratch("curvatures", *probabilities.shape)
         np.multiply(gamma[:, None], features.y, out=counts.reshape(-1, *features.y.shape))
         return logit_sums(
-            self.coefficients, features.basis, features.z, features.extra, probabilities, counts
+            self.coefficients,
+            features.basis,
+            features.inputs,
+            features.extra,
+            probabilities,
+            counts,
         )
