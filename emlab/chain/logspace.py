@@ -11,8 +11,8 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from emlab.chain.plain import Chain, first_marks, first_rows
-from emlab.compute.arrays import Array, Floats, Ints
+from emlab.chain.plain import Chain, first_marks, first_rows, last_rows
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never
 from emlab.compute.jit import inline, kernel
 
 
@@ -157,6 +157,8 @@ class Lattice:
     @cached_property
     def _backward(self) -> tuple[Floats, Floats]:
         beta, d = np.zeros_like(self._log_b), np.zeros(len(self._log_b))
+        if self.chain.ends is not None:
+            beta[self.last_rows] = log_or_never(self.chain.ends)
         future = np.empty(self.chain.n_states)
         for stretch in self._stretches(backward=True):
             _backward(*stretch, self._log_b, self._is_first, beta, d, future)
@@ -172,20 +174,30 @@ class Lattice:
         """The rows that begin a sequence."""
         return first_rows(self.offsets)
 
+    @cached_property
+    def last_rows(self) -> Ints:
+        """The rows that end a sequence."""
+        return last_rows(self.offsets)
+
     @property
     def log_likelihood(self) -> float:
         """log P(O), weighted and summed over sequences."""
-        return float((self.row_weights * self._forward[1]).sum())
+        return float((self.row_weights * self.log_scales).sum())
 
-    @property
+    @cached_property
     def log_scales(self) -> Floats:
-        """log P(o_t | the rows before it in its sequence), (N,)."""
-        return self._forward[1]
+        """log P(o_t | the rows before it in its sequence), (N,), with any end in the last row's."""
+        if self.chain.ends is None:
+            return self._forward[1]
+        scales, last = self._forward[1].copy(), self.last_rows
+        ending = self._forward[0][last] + log_or_never(self.chain.ends)
+        scales[last] += np.logaddexp.reduce(ending, axis=1)
+        return scales
 
     @property
     def impossible_row(self) -> int | None:
         """The first row that no path can reach."""
-        rows = np.flatnonzero(self._forward[1] == -np.inf)
+        rows = np.flatnonzero(self.log_scales == -np.inf)
         return int(rows[0]) if rows.size else None
 
     @property

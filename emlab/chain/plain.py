@@ -19,6 +19,7 @@ class Chain(ABC):
     """The start and the transitions at each row of some data."""
 
     n_states: int
+    ends: Floats | None = None  # (K,), if sequences end by themselves.
 
     @abstractmethod
     def log_start(self, rows: Ints) -> Floats:
@@ -75,6 +76,7 @@ class FixedChain(Chain):
 
     probabilities: Floats
     matrix: Floats
+    ends: Floats | None = None
 
     @property
     def n_states(self) -> int:  # type: ignore[override]
@@ -98,6 +100,13 @@ class FixedChain(Chain):
         if n_rows:
             yield 0, n_rows, (log_or_never(self.matrix) if in_logs else self.matrix.copy())[None]
 
+    def step_on(self, vectors: Floats) -> Floats:
+        """With ends, each row is scaled to sum to one: it is given that the sequence went on."""
+        out = super().step_on(vectors)
+        if self.ends is not None:
+            out[1:] /= np.maximum(out[1:].sum(axis=1, keepdims=True), 1e-300)
+        return out
+
 
 def at_each(rows: Ints, block: Floats) -> Floats:
     """A view that repeats the block for each of the rows."""
@@ -107,6 +116,11 @@ def at_each(rows: Ints, block: Floats) -> Floats:
 def first_rows(offsets: Ints) -> Ints:
     """The rows that begin a sequence."""
     return offsets[:-1][np.diff(offsets) > 0]
+
+
+def last_rows(offsets: Ints) -> Ints:
+    """The rows that end a sequence."""
+    return offsets[1:][np.diff(offsets) > 0] - 1
 
 
 def first_marks(offsets: Ints) -> np.ndarray:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from emlab.chain.plain import Chain, first_marks, first_rows
-from emlab.compute.arrays import Array, Floats, Ints
+from emlab.chain.plain import Chain, first_marks, first_rows, last_rows
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never
 from emlab.compute.jit import inline, kernel
 
 
@@ -71,6 +71,43 @@ def _walk_back(
         path[t] = _pick(work, uniform[step])
 
 
+@kernel
+def _walk_until_end(
+    cumulative: Floats, most: int, uniform: Floats, path: Ints, lengths: Ints, at: Ints
+) -> int:
+    """Go on from `at` = (sequence, state) while the numbers last. Returns the steps taken.
+
+    `cumulative` has a last row for the start, and a last column for the end: both are state K.
+    """
+    (sequence, state), between, taken = at, len(cumulative) - 1, 0
+    for number in uniform:
+        if sequence == len(lengths):
+            break
+        state = between if lengths[sequence] == most else _pick(cumulative[state], number)
+        if state == between:
+            sequence += 1
+        else:
+            path[taken] = state
+            taken += 1
+            lengths[sequence] += 1
+    at[0], at[1] = sequence, state
+    return taken
+
+
+def sample_until_end(
+    start: Floats, transition: Floats, count: int, most: int, rng: np.random.Generator
+) -> tuple[Ints, Ints]:
+    """Paths end to end, and their lengths. `transition` is (K, K + 1), with the ends last."""
+    cumulative = np.vstack([transition, np.append(start, 0.0)]).cumsum(axis=1)
+    lengths, at = np.zeros(count, np.int64), np.array([0, len(start)])
+    parts: list[Ints] = []
+    while at[0] < count:
+        path = np.empty(2 ** min(8 + len(parts), 20), np.int64)
+        taken = _walk_until_end(cumulative, most, rng.random(len(path)), path, lengths, at)
+        parts.append(path[:taken])
+    return np.concatenate(parts), lengths
+
+
 def sample_starts(chain: Chain, rows: Ints, uniform: Floats) -> Ints:
     """The first states of sequences that begin at these rows, from a uniform number for each."""
     states = np.empty(len(rows), np.int64)
@@ -104,6 +141,12 @@ def sample_backward(
     n_rows, n_states = filtered.shape
     paths, work = np.empty((count, n_rows), np.int64), np.empty(n_states)
     is_first = first_marks(offsets)
+    if chain.ends is not None:  # The last rows also know that the sequence ended there.
+        filtered, last = filtered.copy(), last_rows(offsets)
+        ended = (
+            filtered[last] + log_or_never(chain.ends) if in_logs else filtered[last] * chain.ends
+        )
+        filtered[last] = ended
     for begin, end, matrices in chain.stretches(n_rows, in_logs, backward=True):
         into = matrices.swapaxes(1, 2).copy()
         # The last stretch also draws the last row, as the one before a row that would follow it.

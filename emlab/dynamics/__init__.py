@@ -2,6 +2,7 @@
 
 from emlab.dynamics.base import Counts, Dynamics
 from emlab.dynamics.driven import Driven
+from emlab.dynamics.ending import Ending
 from emlab.dynamics.logit import Logit
 from emlab.dynamics.markov import Markov
 from emlab.dynamics.membership import Membership
@@ -12,6 +13,7 @@ __all__ = [
     "Counts",
     "Driven",
     "Dynamics",
+    "Ending",
     "Logit",
     "Markov",
     "Membership",

@@ -16,6 +16,7 @@ from emlab.dynamics.inputs import NO_INPUTS, Inputs
 from emlab.parameters.context import Context
 from emlab.parameters.factor import Factor
 from emlab.parameters.spaces import SIMPLEX
+from emlab.parameters.statistics import normalised
 
 
 @dataclass(slots=True)
@@ -75,6 +76,11 @@ class Dynamics(Factor, ABC):
     def fixed_transition(self) -> Floats:
         """The transitions alone; an error if they depend on covariates."""
         return self.as_markov()[1]
+
+    def leaving(self) -> Floats:
+        """The probability that a step is the last of a visit to each state, (K,)."""
+        transition = self.fixed_transition()
+        return transition.sum(axis=1, where=~np.eye(len(transition), dtype=bool))
 
     def chain(self, inputs: Inputs) -> Chain:
         """The probabilities row by row, for the plain route and for predictions."""
@@ -170,8 +176,16 @@ class Dynamics(Factor, ABC):
         return self.untied()
 
     def constrain(self, relaxed: "Dynamics") -> "Dynamics":
-        """A relaxed chain, in this one's form."""
-        return relaxed
+        """A relaxed chain, in the form of this blank one, whose zeros are structural."""
+        return relaxed.evolve(**self._with_own_zeros(relaxed))
+
+    def _with_own_zeros(self, relaxed: "Dynamics") -> dict[str, Floats]:
+        """Those of its blocks in which this chain rules something out, with that ruled out."""
+        own, theirs = (
+            {name: getattr(self, name) for name in self.own_spaces()},
+            relaxed.parameters(),
+        )
+        return {n: normalised(theirs[n] * (b > 0), b) for n, b in own.items() if not b.all()}
 
     @abstractmethod
     def from_guess(self, visits: Floats, transitions: Floats, doubt: float) -> "Dynamics":

@@ -181,7 +181,7 @@ class WithCovariates(Dynamics):
         return [block.typical() if isinstance(block, Logit) else block for block in fields]
 
     def constrain(self, relaxed: Dynamics) -> Self:
-        blocks = relaxed.parameters()
+        blocks = relaxed.parameters() | self._with_own_zeros(relaxed)
         logits = {name: logit.constant_at(blocks[name]) for name, logit in self.logits.items()}
         return self.evolve(**blocks | logits)
 

@@ -54,9 +54,9 @@ class Logit(Factor, Described):
         vars(self)["coefficients"] = coefficients
 
     @classmethod
-    def blank(cls, formula: str, data: Data, needed: Array, allowed: Array) -> Self:
+    def blank(cls, formula: str | Design, data: Data, needed: Array, allowed: Array) -> Self:
         """With equal probabilities, and what the formula has learned from the rows it needs."""
-        design = Design.of(formula, data, needed)
+        design = formula if isinstance(formula, Design) else Design.of(formula, data, needed)
         blank = cls(design, np.zeros((*allowed.shape, len(design.terms))), allowed)
         rows, basis = Regressors.of(design.matrix(data, needed), design.terms)
         return blank.evolve(constant=basis.on_terms(rows.sum(axis=0) / max(needed.sum(), 1)))

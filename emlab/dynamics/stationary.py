@@ -31,7 +31,7 @@ class Stationary(Markov):
         return Markov(self.start, self.transition)
 
     def constrain(self, relaxed: Dynamics) -> Self:
-        return self.of(relaxed.as_markov()[1])
+        return self.of(super().constrain(relaxed).fixed_transition())
 
     def maximize(self, counts: Counts, context: Context) -> Self:
         if "transition" in context.frozen:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from emlab.arguments import Seed, generator, whole
+from emlab.compute.arrays import Array
 from emlab.driver.options import pose
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import MAX_ITER, TOL, Callback, check_stopping
@@ -13,6 +14,7 @@ from emlab.fitting.fit import Fit
 from emlab.fitting.from_start import reporting, warn_of_separation
 from emlab.models import HMM, Mixture, Model
 from emlab.models.building import blank_model, data_for, with_formulas
+from emlab.models.structure import with_structure
 from emlab.search.best import best_run
 from emlab.search.settings import Settings
 
@@ -26,6 +28,8 @@ def fit_hmm(
     *,
     transition: str | None = None,
     start: str | None = None,
+    structure: Any = None,
+    ends: Any = False,
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float | None = TOL,
@@ -44,11 +48,16 @@ def fit_hmm(
     States are numbered by ascending mean, unless `states` or a prior for each one numbers them.
     The result's `model` has a start that suits new sequences; its `maximum` has the likeliest.
     `transition` and `start` are formulas, such as "~ depth", that make those depend on covariates.
+    `structure` is "left_to_right", or a mask (K, K) of the moves that are allowed. With `ends`,
+    True or a mask (K,), the model also says where sequences end.
     `options` go to the family, such as covariance_type, or regression, lags and shared; the rest
     are as in `run_em`.
     """
     data = data_for("hmm", emission, x, lengths, weights, states)
     blank = blank_model("hmm", emission, data, n_states, options)
+    if stationary and isinstance(structure, str):
+        raise ValueError("a left-to-right chain starts in its first state; leave stationary out")
+    blank = with_structure(blank, structure, ends)
     blank = with_formulas(blank, data, start=start, transition=transition)
     problem, blank = pose(blank, data, prior=prior, stationary=stationary)
     with reporting(callback, progress) as report:
@@ -92,22 +101,35 @@ def _fit(problem: ModelProblem, blank: Model, seed: Seed, settings: Settings) ->
         whole("n_starts", settings.n_starts, 1, 100_000)
     found = best_run(problem, blank, generator(seed), settings)
     fit = Fit.of(found.run, n_starts=found.n_starts, n_best=found.n_best, blank=blank)
-    fit = replace(fit, n_e_steps=found.n_e_steps)
-    fit = _numbered(replace(fit, model=problem.for_new_data(found.run.point)), problem)
+    fit = replace(fit, n_e_steps=found.n_e_steps, initial=blank if _has_structure(blank) else None)
+    fit = _numbered(replace(fit, model=problem.for_new_data(found.run.point, fit.initial)), problem)
     warn_of_separation(fit, stacklevel=4)
     return fit
+
+
+def _has_structure(blank: Model) -> bool:
+    return not all(mask.all() for mask in _allowed(blank))
+
+
+def _allowed(blank: Model) -> list[Array]:
+    """Masks of the starts, the moves and the ends that are not ruled out."""
+    own = [getattr(blank.dynamics, name) > 0 for name in blank.dynamics.own_spaces()]
+    return own + [logit.allowed for _, logit in blank.dynamics.factors()]
 
 
 def _numbered(fit: Fit[Any], problem: ModelProblem) -> Fit[Any]:
     """The fit with its states in ascending order of their means, the first column deciding.
 
-    Known states, or a prior that differs between the states, have numbered them already.
+    Known states, a structure, or a prior that differs between states may have numbered them.
     """
     if problem.data.states is not None:
         return fit
     context = problem.context
     means = np.round((fit.model.emission.mean() - context.scale.centre) / context.scale.spread, 6)
     order = np.lexsort(means.T[::-1])
+    masks = zip(_allowed(fit.blank), _allowed(fit.blank.permute(order)), strict=True)
+    if not all(np.array_equal(*pair) for pair in masks):
+        return fit
     solution = fit.solution.permute(order)
     if context.prior and not np.isclose(
         solution.log_prior(context), fit.solution.log_prior(context), 1e-12

@@ -102,10 +102,8 @@ class Model(Factor, Inference, Described):
     @property
     def mean_dwell_times(self) -> Floats:
         """The mean number of steps in a visit to each state, (K,); inf if it is never left."""
-        transition = self.dynamics.fixed_transition()
-        leaving = transition.sum(axis=1, where=~np.eye(self.n_states, dtype=bool))
         with np.errstate(divide="ignore", over="ignore"):
-            return 1 / leaving
+            return 1 / self.dynamics.leaving()
 
     def describe(self) -> Description:
         """The kind of model, its emission, and every block."""
@@ -225,12 +223,18 @@ class Model(Factor, Inference, Described):
             return probabilities_at(self.dynamics, "start", future)
         states = np.empty((len(future), self.n_states))
         moves = probabilities_at(self.dynamics, "transition", future, copy=False)
-        if prepared.data.lengths[-1:].any():
-            states[0] = self.filtered(prepared)[-1] @ moves[0]
-        else:
-            states[0] = probabilities_at(self.dynamics, "start", future.take([0]))[0]
-        for step in range(1, len(future)):
-            states[step] = states[step - 1] @ moves[step]
+        may_end = self.chain(prepared).ends is not None
+        latest = self.filtered(prepared)[-1] if prepared.data.lengths[-1:].any() else None
+        for step, matrix in enumerate(moves):
+            if latest is None:
+                latest = probabilities_at(self.dynamics, "start", future.take([0]))[0]
+            else:
+                latest = latest @ matrix
+            if may_end:  # A forecast is of the steps that there will be.
+                if not latest.any():
+                    raise ValueError(f"the sequence must end before step {step + 1} ahead")
+                latest = latest / latest.sum()
+            states[step] = latest
         return states
 
     def sample(self, n: Any, seed: Seed = None, covariates: Any = None) -> tuple[Array, Ints]:

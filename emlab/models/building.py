@@ -10,6 +10,7 @@ from emlab.arguments import check_arguments, whole
 from emlab.data import Data, as_data
 from emlab.data.arrays import Wanted
 from emlab.data.dataset import MAX_STATES
+from emlab.data.design import Design
 from emlab.dynamics import Logit, Stationary
 from emlab.dynamics.driven import governed_rows
 from emlab.family import emission_from_dict, family
@@ -29,10 +30,11 @@ def model_from_dict(entries: dict[str, Any], columns: Any = None) -> Model:
             f"{absent[0]} is missing; an HMM needs start and transition, and a mixture weights"
         )
     own = [_block(name, rest.pop(name)) for name in names]
+    ends = rest.pop("ends", None) if len(own) == 2 else None
     emission = emission_from_dict(rest)
     if len(own) == 1:
         return Mixture(own[0], emission, columns)
-    return HMM(own[0], own[1], emission, columns)
+    return HMM(own[0], own[1], emission, columns, ends=ends)
 
 
 def _block(name: str, value: Any) -> Any:
@@ -97,11 +99,13 @@ def with_formulas(blank: Model, data: Data, **formulas: Any) -> Model:
                 "an HMM takes formulas for start and transition, and a mixture for membership; "
                 f"leave out {name}"
             )
-        if not isinstance(formula, str):
+        if not isinstance(formula, str | Design):
             raise ValueError(
                 f'{name} must be a formula, such as "~ depth"; to begin from given probabilities, '
                 "build the model and use run_em"
             )
+    if getattr(blank, "ends", None) is not None:
+        raise ValueError("emlab has no chain with both ends and covariates; leave one out")
     rows, blocks = blank.prepare(data).data, blank.dynamics.parameters()
     if isinstance(blank, Mixture):
         needed, allowed = np.ones(len(rows), bool), blocks["weights"] > 0
@@ -123,4 +127,6 @@ def made_stationary(model: Model) -> Model:
             "stationary ties the start to transitions that never change, so neither can depend on "
             "covariates; leave out stationary, or the formula"
         )
+    if model.ends is not None:
+        raise ValueError("a chain that ends has no stationary distribution; leave stationary out")
     return model.evolve(dynamics=Stationary.of(model.transition))

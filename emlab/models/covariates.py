@@ -9,7 +9,7 @@ from emlab.compute.arrays import Floats, Ints
 from emlab.data import Data
 from emlab.data.arrays import Observed
 from emlab.data.frames import read_covariates
-from emlab.dynamics import Dynamics, Logit
+from emlab.dynamics import Dynamics, Ending, Logit
 
 
 def rows_to_come(offsets: Ints, covariates: Any) -> Data:
@@ -40,6 +40,8 @@ def probabilities_at(dynamics: Dynamics, name: str, covariates: Any, copy: bool 
         getattr(dynamics, name if dynamics.has_memory else "weights"),
         np.arange(len(data)),
     )
+    if name == "transition" and isinstance(dynamics, Ending):
+        block = dynamics.fixed_transition()
     if isinstance(block, Logit):
         predictors = block.predictors(data, np.ones(len(data), bool))
         found = np.exp(block.log_probabilities(predictors, rows))

@@ -95,7 +95,8 @@ class ForwardBackward:
 
     @cached_property
     def _filter(self) -> tuple[Floats, Floats] | None:
-        return self.model.fast_filter(self.data) if len(self.data) else None
+        is_plain = len(self.data) and self._chain.ends is None
+        return self.model.fast_filter(self.data) if is_plain else None
 
     @cached_property
     def _log_density(self) -> Floats:

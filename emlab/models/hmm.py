@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from emlab.compute.arrays import Floats, Numbers
-from emlab.dynamics import Driven, Logit, Markov
+import numpy as np
+
+from emlab.arguments import Seed, generator, whole
+from emlab.compute.arrays import Array, Floats, Ints, Numbers
+from emlab.data.arrays import offsets_of
+from emlab.dynamics import Driven, Ending, Logit, Markov
 from emlab.family import Emission
-from emlab.models.base import Model
+from emlab.models.base import MAX_SAMPLE, Model
+from emlab.models.covariates import rows_to_come
 from emlab.models.forward_backward import ForwardBackward
 
 
@@ -16,9 +21,11 @@ class HMM(Model):
     """λ = (π, A, B): `start` (K,), `transition` (K, K) with a row for each origin, `emission`.
 
     A `Logit` in place of the start or the transitions makes them depend on covariates.
+    With `ends` (K,), sequences end by themselves: each row of `transition`, plus its entry of
+    `ends`, sums to one.
     """
 
-    dynamics: Markov | Driven
+    dynamics: Markov | Driven | Ending
 
     kind = "hmm"
 
@@ -28,10 +35,19 @@ class HMM(Model):
         transition: Numbers | Logit,
         emission: Emission,
         columns: Sequence[str] | None = None,
+        *,
+        ends: Numbers | None = None,
     ) -> None:
         has_logit = isinstance(start, Logit) or isinstance(transition, Logit)
-        kind: Any = Driven if has_logit else Markov
-        super().__init__(kind(start, transition), emission, columns)  # type: ignore[arg-type]
+        dynamics: Any
+        if ends is None:
+            dynamics = (Driven if has_logit else Markov)(start, transition)  # type: ignore[arg-type]
+        elif has_logit:
+            raise ValueError("emlab has no chain with both ends and covariates; leave one out")
+        else:
+            size = getattr(emission, "n_states", None) or len(np.atleast_1d(ends))
+            dynamics = Ending.of(start, transition, ends, size)  # type: ignore[arg-type]
+        super().__init__(dynamics, emission, columns)  # type: ignore[arg-type]
 
     @property
     def start(self) -> Floats:
@@ -41,7 +57,41 @@ class HMM(Model):
     @property
     def transition(self) -> Floats:
         """A (K, K), with a row for each origin, or its `Logit`."""
-        return self.dynamics.transition
+        return self.dynamics.transition if self.ends is None else self.dynamics.fixed_transition()
+
+    @property
+    def ends(self) -> Floats | None:
+        """The probability that a sequence ends after a step in each state, (K,); or None."""
+        return self.dynamics.ends if isinstance(self.dynamics, Ending) else None
+
+    def sample(self, n: Any, seed: Seed = None, covariates: Any = None) -> tuple[Array, Ints]:
+        """(x, states) for one sequence of length n, or for a list of lengths end to end.
+
+        Each call draws afresh, unless a seed is given. A model with formulas needs `covariates`,
+        with a row for each row to be drawn. One with `ends` draws one sequence, until it ends or
+        has n rows.
+        """
+        if self.ends is None or np.ndim(n):
+            return super().sample(n, seed, covariates)
+        return self.sample_sequences(1, seed, max_length=n)[:2]
+
+    def sample_sequences(
+        self, count: int, seed: Seed = None, max_length: int | None = None
+    ) -> tuple[Array, Ints, Ints]:
+        """(x, states, lengths) for so many sequences that end by themselves, or at `max_length`."""
+        if not isinstance(self.dynamics, Ending):
+            raise ValueError("this model has no ends, so give its sequences' lengths to sample")
+        limit, rng = MAX_SAMPLE // self.emission.n_features, generator(seed)
+        most = limit if max_length is None else whole("max_length", max_length, 1, 10**18)
+        expected = whole("count", count, 1, limit) * min(self.dynamics.mean_visits().sum(), most)
+        if expected >= limit:
+            raise ValueError(
+                f"these sequences would have about {expected:,.0f} rows or more, and the limit is "
+                f"{MAX_SAMPLE:,} numbers; ask for fewer, or give a max_length"
+            )
+        states, lengths = self.dynamics.sample_until_end(count, most, rng)
+        rows = rows_to_come(offsets_of(lengths), None)
+        return self.emission.sample_given(states, rng, rows), states, lengths
 
     def forward_backward(self, x: Any) -> ForwardBackward:
         """One sequence's log_alpha, log_beta, gamma, xi, expected_visits, expected_transitions."""

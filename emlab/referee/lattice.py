@@ -1,5 +1,6 @@
 """One model on one data set: the likelihood, the posteriors, Q, H and the EM update."""
 
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -34,6 +35,9 @@ class Lattice:
         # A mixture's sequences make no move, so any matrix will do for it.
         transition = np.ones((n_states,) * 2) if model.transition is None else model.transition
         self.log_a = _logs(transition, data.z.get("transition"))  # (1 or N, K, K)
+        if model.ends is not None:  # The end is one more factor of each last row's density.
+            self.log_b = self.log_b.copy()
+            self.log_b[data.lasts] += log(model.ends)
         if data.states is not None:
             known = data.states[:, None]
             allowed = (known < 0) | (known == np.arange(n_states))
@@ -65,7 +69,9 @@ class Lattice:
 
     @property
     def filtered(self) -> np.ndarray:
-        """P(i_t | o_1 … o_t), (N, K)."""
+        """P(i_t | o_1 … o_t), (N, K). It does not know where a sequence ends."""
+        if self.model.ends is not None:
+            return Lattice(replace(self.model, ends=None), self.data).filtered
         self._require_possible()
         return self.data.for_rows_given(np.exp(self._forward[0]))
 
@@ -167,7 +173,7 @@ class Lattice:
     def updated(self) -> Model:
         """The M-step: π ∝ Σ γ_1, a_ij ∝ Σ ξ, and the emission fitted with γ as weights."""
         model, data = self.model, self.data
-        start, transition = model.start, model.transition
+        start, transition, ends = model.start, model.transition, model.ends
         if isinstance(start, Logit):
             start = start.maximize(data.z["start"][data.firsts], self._weighted_gamma[data.firsts])
         else:
@@ -175,9 +181,14 @@ class Lattice:
         if isinstance(transition, Logit):
             z = data.z["transition"]
             transition = transition.maximize(z[data.laters], self._moves[data.laters])
+        elif ends is not None:
+            counts = np.c_[self.expected_transitions, self._weighted_gamma[data.lasts].sum(axis=0)]
+            rows = proportions(counts, np.c_[transition, ends])
+            transition, ends = rows[:, :-1], rows[:, -1]
         elif transition is not None:
             transition = proportions(self.expected_transitions, transition)
-        return Model(start, transition, model.emission.maximize(data.x, self._weighted_gamma))
+        emission = model.emission.maximize(data.x, self._weighted_gamma)
+        return Model(start, transition, emission, ends)
 
 
 def _logs(block: np.ndarray | Logit, z: Any) -> np.ndarray:

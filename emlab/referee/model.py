@@ -16,6 +16,7 @@ class Model:
     start: Any  # An array, or a Logit.
     transition: Any  # The same, or None.
     emission: Family
+    ends: np.ndarray | None = None  # If so, each row of A and its end sum to one.
 
     @property
     def logits(self) -> dict[str, Logit]:
@@ -28,6 +29,8 @@ class Model:
         chain = {"start": self.start, "transition": self.transition}
         if self.transition is None:
             chain = {"weights": self.start}
+        if self.ends is not None:
+            chain["transition"] = np.column_stack([self.transition, self.ends])
         blocks = {}
         for name, block in chain.items():
             if isinstance(block, Logit):
@@ -41,7 +44,8 @@ def read_model(model: Any) -> Model:
     """Copy the parameters of an `em.HMM` or an `em.Mixture`."""
     emission = read_family(model.emission)
     if hasattr(model, "transition"):
-        return Model(_read_block(model.start), _read_block(model.transition), emission)
+        ends = None if model.ends is None else np.array(model.ends)
+        return Model(_read_block(model.start), _read_block(model.transition), emission, ends)
     return Model(_read_block(model.weights), None, emission)
 
 

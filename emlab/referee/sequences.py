@@ -63,6 +63,11 @@ class Sequences:
         return self.bounds[:-1][np.diff(self.bounds) > 0]
 
     @cached_property
+    def lasts(self) -> np.ndarray:
+        """The rows that end a sequence."""
+        return self.bounds[1:][np.diff(self.bounds) > 0] - 1
+
+    @cached_property
     def laters(self) -> np.ndarray:
         """The rows that a move leads into."""
         return np.delete(np.arange(len(self.x)), self.firsts)
