@@ -31,6 +31,7 @@ from .fitting.default import fit_hmm as fit_hmm
 from .fitting.default import fit_mixture as fit_mixture
 from .fitting.fit import Fit as Fit
 from .fitting.from_start import run_em as run_em
+from .fitting.likelihood_ratio import likelihood_ratio_test as likelihood_ratio_test
 from .fitting.selection import select_states as select_states
 from .fitting.supervised import fit_supervised as fit_supervised
 from .fitting.uncertainty import summarize as summarize

@@ -1,12 +1,12 @@
 """The options of a fit, checked against its model."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from emlab.compute.arrays import Array
 from emlab.data.scale import Scale
+from emlab.driver.frozen import read_frozen
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model, Prepared
 from emlab.models.building import made_stationary
@@ -25,7 +25,8 @@ def problem_of(model: Model, data: Prepared, frozen: Any = (), prior: Any = None
 def context_of(model: Model, values: Array, frozen: Any = (), prior: Any = None) -> Context:
     """What an M-step must respect, for data with these values (N, D)."""
     priors = {} if prior is None else _priors(model, prior)
-    return Context(Scale(values), _frozen_blocks(model, frozen), priors)
+    blocks, held = read_frozen(model, frozen)
+    return Context(Scale(values), blocks, priors, held)
 
 
 def pose(
@@ -53,28 +54,6 @@ def _refuse_collinear(data: Prepared) -> None:
         data.encoded.inputs.basis.refuse_dependent("the regression")
     for name, predictors in data.inputs.items():
         predictors.basis.refuse_dependent("the membership" if name == "weights" else f"the {name}")
-
-
-def _frozen_blocks(model: Model, frozen: Any) -> frozenset[str]:
-    listed = isinstance(frozen, Iterable) and not isinstance(frozen, str)
-    names = {str(name) for name in (frozen if listed else [frozen]) if name is not None}
-    if not names:
-        return frozenset()
-    for prefix, logit in model.dynamics.factors():  # A logit also goes by the name of its block.
-        if prefix[:-1] in names:
-            names = (names - {prefix[:-1]}) | {prefix + name for name in logit.spaces()}
-    if unknown := names - {"emission", *model.spaces()}:
-        choices = ", ".join([*model.spaces(), "emission"])
-        raise ValueError(f"frozen holds {min(unknown)!r}; choose among {choices}")
-    derived, moving = names & {*model.dynamics.derived}, model.dynamics.spaces().keys() - names
-    if derived and moving:
-        raise ValueError(
-            f"frozen holds {min(derived)}, which this chain derives from {min(moving)}; "
-            "freeze both or neither"
-        )
-    if "emission" in names:
-        names = (names - {"emission"}) | model.emission.spaces().keys()
-    return frozenset(names)
 
 
 def _priors(model: Model, prior: Any) -> dict[str, Any]:

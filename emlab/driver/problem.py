@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from emlab.compute.arrays import Floats, largest
+from emlab.driver.holding import held_chain, held_emission
 from emlab.dynamics import Counts, Dynamics
 from emlab.family import Emission
 from emlab.models import Model, Prepared
@@ -78,10 +79,15 @@ class ModelProblem(Problem):
             self.n_e_steps += 1
             return model.expect(self.data, chain=dynamics).dynamics
 
-        return model.evolve(
-            dynamics=model.dynamics.update(expected.dynamics, self.context, retake_chain),
-            emission=model.emission.update(expected.emission, self.context, retake),
-        )
+        context = self.context
+        emission = model.emission.update(expected.emission, context, retake)
+        if context.held:
+            emission = held_emission(model.emission, emission, expected.emission, context)
+        if context.held and model.dynamics.derived:
+            dynamics = held_chain(model.dynamics, expected.dynamics, context)
+        else:
+            dynamics = model.dynamics.update(expected.dynamics, context, retake_chain)
+        return model.evolve(dynamics=dynamics, emission=emission)
 
     def magnitudes(self, model: Model) -> dict[str, Floats]:
         return model.magnitudes()
@@ -94,6 +100,8 @@ class ModelProblem(Problem):
             if (floored and space.has_floor) or not largest(blocks[name] != last[name]):
                 continue
             inside[name] = space.inside(blocks[name], last[name])
+            if name in self.context.held:
+                inside[name] = space.holding(inside[name], last[name], self.context.held[name])
         return plain.with_parameters(inside, check=False)
 
     def result(self, model: Model) -> Model:

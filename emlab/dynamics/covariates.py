@@ -142,10 +142,11 @@ class WithCovariates(Dynamics):
 
     def update(self, counts: Any, context: Context, retake: Callable[[Any], Any] | None) -> Self:
         def stepped(name: str, logit: Logit) -> Logit:
+            sums, held = counts.logits[name], context.held.get(_block(name))
             if retake is None:
-                return logit.stepped(counts.logits[name], None)
+                return logit.stepped(sums, None, held)
             return logit.stepped(
-                counts.logits[name], lambda other: retake(self.evolve(**{name: other})).logits[name]
+                sums, lambda other: retake(self.evolve(**{name: other})).logits[name], held
             )
 
         logits = {name: stepped(name, logit) for name, logit in self._moving(context).items()}
@@ -164,7 +165,9 @@ class WithCovariates(Dynamics):
     def separated(self, counts: Any, context: Context) -> dict[str, Array]:
         marks = {}
         for name, logit in self._moving(context).items():
-            marks[_block(name)] = logit.separated(counts.logits[name])
+            marks[_block(name)] = logit.separated(
+                counts.logits[name], context.held.get(_block(name))
+            )
             if name == "transition":
                 marks[_block(name)][counts.transitions.sum(axis=1) < _UNVISITED] = False
         return marks

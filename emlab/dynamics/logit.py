@@ -169,18 +169,25 @@ class Logit(Factor, Described):
         """The statistics of some columns, given what `fill` made of them and their counts."""
         return logit_sums(self._grouped, predictors.basis, columns, products, probabilities, counts)
 
-    def stepped(self, sums: Quadratic, retake: Callable[[Self], Quadratic] | None) -> Self:
-        """After one safeguarded Newton step."""
+    def stepped(
+        self, sums: Quadratic, retake: Callable[[Self], Quadratic] | None, held: Array | None = None
+    ) -> Self:
+        """After one safeguarded Newton step, in which the `held` coefficients stay."""
 
         def at(grouped: Floats) -> Any:
             return self.evolve(coefficients=grouped.reshape(self.coefficients.shape))
 
         look = None if retake is None else lambda grouped: retake(at(grouped))
-        return at(newton_step(sums.about(self._grouped, sums.basis), self._fixed, retake=look))
+        return at(
+            newton_step(sums.about(self._grouped, sums.basis), self._staying(held), retake=look)
+        )
 
-    def separated(self, sums: Quadratic) -> Array:
+    def separated(self, sums: Quadratic, held: Array | None = None) -> Array:
         """Which coefficients the data would push on without limit."""
-        return unbounded(sums, self._fixed).reshape(self.coefficients.shape)
+        return unbounded(sums, self._staying(held)).reshape(self.coefficients.shape)
+
+    def _staying(self, held: Array | None) -> Array:
+        return self._fixed if held is None else self._fixed | held.reshape(self._fixed.shape)
 
     # As text.
 

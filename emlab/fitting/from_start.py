@@ -49,7 +49,8 @@ def run_em(
 
     weights: one for each sequence, or for a mixture each row.
     states: one for each row, -1 or NaN where unknown.
-    frozen: names of blocks to leave as they are; "emission" stands for all of its blocks.
+    frozen: names of blocks or entries to leave as they are, such as "start" or "means[0,1]", or a
+        dict of masks by block; "emission" stands for all of its blocks.
     prior: hyperparameters by block, or one pseudocount for every block of probabilities.
     stationary: tie the start vector to the transitions.
     callback: called with the update's number and its log-likelihood.

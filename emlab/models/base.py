@@ -15,6 +15,7 @@ from emlab.display import Described, Description
 from emlab.dynamics import Dynamics
 from emlab.dynamics.equilibrium import stationary_distribution
 from emlab.family import Emission
+from emlab.family.naming import dynamics_names, emission_names
 from emlab.models.covariates import probabilities_at, rows_to_come, with_covariates_apart
 from emlab.models.files import write_model_file
 from emlab.models.gaps import with_absent_steps
@@ -109,10 +110,8 @@ class Model(Factor, Inference, Described):
         """The kind of model, its emission, and every block."""
         emission = self.emission.describe()
         title = f"{type(self).__name__} of {emission.title}"
-        labels = dict(emission.labels)
-        for prefix, logit in self.dynamics.factors():
-            labels[prefix + "coefficients"] = logit.design.terms
-        return Description(title, self.parameters() | emission.blocks, labels=labels)
+        names = dynamics_names(self.dynamics) | emission_names(self.emission, self.columns)
+        return Description(title, self.parameters() | emission.blocks, names=names)
 
     def permute(self, order: Any) -> Self:
         """The same model with new numbers for the states: state i was order[i]."""
