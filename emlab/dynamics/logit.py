@@ -11,7 +11,7 @@ from emlab.compute.cached import cached
 from emlab.compute.products import full_bands, product
 from emlab.data import Data
 from emlab.data.design import Design
-from emlab.display import Described, Description
+from emlab.display import Axis, BlockNames, Described, Description
 from emlab.dynamics.inputs import Predictors
 from emlab.glm import Quadratic, Regressors, logit_sums, newton_step, softmax, unbounded
 from emlab.parameters.factor import Factor
@@ -192,8 +192,9 @@ class Logit(Factor, Described):
     # As text.
 
     def describe(self) -> Description:
-        labels: dict[str, Any] = {"coefficients": self.design.terms}
-        return Description(f"Logit ({self.design.formula})", self.parameters(), labels=labels)
+        axes = *[Axis("state")] * self.allowed.ndim, Axis("term", self.design.terms)
+        title = f"Logit ({self.design.formula})"
+        return Description(title, self.parameters(), names={"coefficients": BlockNames(axes)})
 
     def to_dict(self) -> dict[str, Any]:
         """The constructor's arguments, ready for JSON or TOML."""

@@ -11,12 +11,11 @@ from emlab.driver.problem import ModelProblem
 from emlab.driver.run import Run
 from emlab.models import Model, Prepared
 from emlab.search.estimate import first_estimate
+from emlab.search.numbering import order_by_moves, order_by_time, stages_of, steps_of
 from emlab.search.spikes import penalised_objective
 from emlab.search.starts import widened
 
 _MAX_SWAPPED = 10  # With more states, trying every exchange of two costs more than the fit.
-_BEAM = 5040  # Numberings that are carried along: all there are of seven states.
-_FORBIDDEN = 1e-6  # What stands for a probability of zero, so that every numbering has a score.
 _SHUFFLES = 4
 _UPDATES = 30  # For each candidate.
 _BETTER = 0.5  # Nats by which a later candidate must win.
@@ -30,10 +29,10 @@ def completed(problem: ModelProblem, found: Model, given: dict[str, Floats], see
     data, count = problem.data, found.n_states
     # A search may rule out what the given chain then needs, such as a symbol in some state.
     wide = found.evolve(emission=widened(found).emission)
-    orders = [np.arange(count), _by_time(found, data)]
+    orders = [np.arange(count), order_by_time(found, data)]
     if "transition" in given:
         rng = generator(seed)
-        orders.insert(1, _by_moves(found, data, given["transition"]))
+        orders.insert(1, order_by_moves(found, data, given["transition"]))
         orders += [rng.permutation(count) for _ in range(_SHUFFLES)]
     orders[1] = _exchanged(wide, given, data, orders[1])
     candidates = [wide.permute(order).with_parameters(given) for order in orders]
@@ -66,57 +65,6 @@ def numbered_like(assigned: Model, found: Model, data: Prepared) -> Model:
     return found.permute(linear_sum_assignment(agreement, maximize=True)[1])
 
 
-def _steps(data: Prepared) -> Ints:
-    """Each row's place in its sequence."""
-    return np.arange(len(data)) - data.by_row(data.offsets[:-1])
-
-
-def _by_time(found: Model, data: Prepared) -> Ints:
-    """The states in the order in which they occur, as a left-to-right chain has them."""
-    gamma = found.smooth(data)
-    return np.argsort(_steps(data) @ gamma / np.maximum(gamma.sum(axis=0), 1e-300))
-
-
-def _walk(transition: Floats, first: int) -> list[int]:
-    """Every state once, each the likeliest new successor of those before it."""
-    walk, reach = [first], transition[first].copy()
-    while len(walk) < len(transition):
-        reach[walk] = -1.0
-        walk.append(int(reach.argmax()))
-        reach = np.maximum(reach, transition[walk[-1]])
-    return walk
-
-
-def _stages(start: Floats, transition: Floats) -> list[int]:
-    """The walk from the state that least leads to, where a left-to-right chain begins."""
-    entering = transition.sum(axis=0) - transition.diagonal()
-    return _walk(transition, int(np.lexsort([-start, entering])[0]))
-
-
-def _by_moves(found: Model, data: Prepared, transition: Floats) -> Ints:
-    """The numbering under which `transition` best explains the moves that `found` makes.
-
-    It maximises Σ moves[order[i], order[j]] log a_ij. The chain's places are filled one at a time,
-    along its likeliest moves, and the best part-numberings are kept: a beam search.
-    """
-    moves, count = found.expect(data).dynamics.transitions, found.n_states
-    # Constants that change no total make the parts comparable: a move that is placed well gains,
-    # and a state gains nothing merely for being common.
-    gains = np.log(np.maximum(transition, _FORBIDDEN) / _FORBIDDEN)
-    staying = gains.diagonal() - gains.diagonal().max()
-    places = _walk(transition, 0)
-    beam, scores = np.empty((1, 0), np.int64), np.zeros(1)
-    for place in places:
-        extended = scores[:, None] + staying[place] * moves.diagonal()  # (B, K)
-        for states, other in zip(beam.T, places, strict=False):
-            extended += gains[other, place] * moves[states] + gains[place, other] * moves.T[states]
-        np.put_along_axis(extended, beam, -np.inf, axis=1)
-        kept = min(_BEAM, len(beam) * (count - beam.shape[1]))
-        parents, states = np.divmod(np.argsort(-extended, axis=None)[:kept], count)
-        beam, scores = np.c_[beam[parents], states], extended[parents, states]
-    return beam[0, np.argsort(places)]
-
-
 def _exchanged(found: Model, given: dict[str, Floats], data: Prepared, order: Ints) -> Ints:
     """The order with two states exchanged wherever that raises the likelihood."""
     if len(order) > _MAX_SWAPPED:
@@ -136,8 +84,8 @@ def _flat_starts(problem: ModelProblem, model: Model) -> list[Model]:
     These find a left-to-right chain's stages where some look alike, which a free search merges.
     """
     data, (start, transition) = problem.data, model.dynamics.as_markov()
-    parts = _steps(data) * model.n_states // data.by_row(np.diff(data.offsets))
-    states = np.array(_stages(start, transition))[parts]
+    parts = steps_of(data) * model.n_states // data.by_row(np.diff(data.offsets))
+    states = np.array(stages_of(start, transition))[parts]
     alike = model.evolve(emission=model.emission.take(np.zeros(model.n_states, np.int64)))
     return [
         model.evolve(emission=first_estimate(model.emission, data, gamma + 1e-3, problem.context))
@@ -156,7 +104,7 @@ def _stage_by_stage(problem: ModelProblem, found: Model, model: Model) -> Model:
     template = found.emission.take(np.zeros(count + 1, np.int64))
     choices = first_estimate(template, data, gamma, problem.context)
     chosen = np.full(count, count)
-    for stage in _stages(*model.dynamics.as_markov()):
+    for stage in stages_of(*model.dynamics.as_markov()):
         within = model.evolve(emission=choices.take(chosen)).smooth(data)[:, stage]
         entering = np.diff(within, prepend=0.0).clip(0.0)
         chosen[stage] = (entering @ gamma[:, :count]).argmax()

@@ -21,6 +21,7 @@ from emlab.models.files import write_model_file
 from emlab.models.gaps import with_absent_steps
 from emlab.models.inference import Inference
 from emlab.models.prepared import Prepared
+from emlab.models.scores import scores_by_sequence
 from emlab.parameters.context import Context
 from emlab.parameters.factor import Factor
 
@@ -168,15 +169,7 @@ class Model(Factor, Inference, Described):
         there is one for each row.
         """
         prepared = self.prepare(x, lengths, weights)
-        if not per_sequence:
-            return self.score(prepared)
-        scores, data = self.sequence_scores(prepared), prepared.data
-        if prepared.has_neighbours:
-            return scores
-        if data.n_sequences == 1:
-            return np.asarray(data.present(scores, fill=0.0))
-        sequences = np.repeat(np.arange(data.n_sequences), data.lengths)
-        return np.bincount(sequences, scores, data.n_sequences)
+        return scores_by_sequence(self, prepared) if per_sequence else self.score(prepared)
 
     def log_density(self, x: Any, lengths: Any = None) -> Any:
         """log b_k(o_t), (N, K). It is zero for a row that is missing or only supplies lags."""

@@ -25,7 +25,10 @@ def test_all_paths_enumerated():
     joint = MODEL.start[paths[:, 0]] * moves * norm.pdf(x, 2.0 * paths).prod(axis=1)
     with np.errstate(divide="ignore"):
         scores = np.log(joint * ENDS[paths[:, -1]])
-    gamma, found = np.einsum("p,ptk->tk", softmax(scores), np.eye(3)[paths]), MODEL.forward_backward(x)
+    gamma, found = (
+        np.einsum("p,ptk->tk", softmax(scores), np.eye(3)[paths]),
+        MODEL.forward_backward(x),
+    )
     for log_likelihood in MODEL.log_likelihood(x), referee.log_likelihood(MODEL, x):
         assert_allclose(log_likelihood, logsumexp(scores), 1e-13)
     assert_allclose(logsumexp(found.log_alpha + found.log_beta, axis=1), logsumexp(scores), 1e-13)
