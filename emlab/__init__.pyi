@@ -39,6 +39,7 @@ from .models import HMM as HMM
 from .models import ImpossibleDataError as ImpossibleDataError
 from .models import Mixture as Mixture
 from .models import load_model as load_model
+from .online import OnlineEM as OnlineEM
 from .study.results import load_results as load_results
 from .study.runner import run_study as run_study
 

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
         "docs/inference.md",
         "docs/default-fit.md",
         "docs/own-models.md",
+        "docs/streams.md",
     ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):

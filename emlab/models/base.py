@@ -27,6 +27,7 @@ from emlab.parameters.factor import Factor
 
 if TYPE_CHECKING:
     from emlab.models.forecast import Forecast
+    from emlab.models.stream import Stream
 
 MAX_SAMPLE = 10**9  # Numbers in one sample.
 
@@ -228,6 +229,12 @@ class Model(Factor, Inference, Described):
                 latest = latest / latest.sum()
             states[step] = latest
         return states
+
+    def stream(self, lag: int = 0) -> "Stream":
+        """A filter for rows as they arrive, which can also smooth the last `lag` steps."""
+        from emlab.models.stream import Stream
+
+        return Stream(self, lag)
 
     def sample(self, n: Any, seed: Seed = None, covariates: Any = None) -> tuple[Array, Ints]:
         """(x, states) for one sequence of length n, or for a list of lengths end to end.

@@ -14,6 +14,7 @@ import numpy as np
 from emlab.chain.plain import first_marks
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.driver.run import Run
+from emlab.family import Emission
 from emlab.models import Model
 from emlab.search import misfit
 from emlab.search.estimate import count_states
@@ -62,7 +63,9 @@ class StructuredPlan(Plan):
 
     def _within(self, model: Model) -> Model:
         """The model with the chain's zeros, and with no others."""
-        return model.evolve(dynamics=self.starter.blank.dynamics.constrain(model.dynamics.widened()))
+        return model.evolve(
+            dynamics=self.starter.blank.dynamics.constrain(model.dynamics.widened())
+        )
 
     def _as_stages(self, model: Model) -> Model:
         """`_within`, for a model whose states are numbered in the order in which they come."""
@@ -118,7 +121,9 @@ class StructuredPlan(Plan):
         (path, gone), rng = self._leader_path(), self.starter.rng
         model, data = self.leader().model, self.starter.data
         length = min(int(2 ** rng.uniform(1, 6)), len(path))
-        sums = np.convolve(misfit.surprise(model, data, model.smooth(data)), np.ones(length), "valid")
+        sums = np.convolve(
+            misfit.surprise(model, data, model.smooth(data)), np.ones(length), "valid"
+        )
         first = int(abs(sums).argmax() if rng.random() < 0.7 else sums.argmin())
         own = path == path[first + length // 2]
         rows = first + np.flatnonzero(own[first : first + length])
@@ -142,9 +147,9 @@ class StructuredPlan(Plan):
             model, updates = max(mergers, key=lambda merged: merged.score(self.starter.data)), 2
         return self._as_stages(model)
 
-    def _keeping_order(self, gamma: Floats, transitions: Floats, about: Model | None) -> Model:
+    def _keeping_order(self, gamma: Floats, transitions: Floats, about: Emission | None) -> Model:
         """The M-step, for a chain that goes back or skips a stage only where these counts do."""
-        model = self.starter.from_posterior(gamma, transitions, about and about.emission, 0.001)
+        model = self.starter.from_posterior(gamma, transitions, about, 0.001)
         count = gamma.shape[1]
         allowed = (transitions > 0.1) + np.eye(count) + np.eye(count, k=1)
         rows = model.dynamics.fixed_transition() * (allowed > 0)
@@ -163,5 +168,5 @@ class StructuredPlan(Plan):
         kept = np.delete(np.arange(model.n_states), stage + 1)
         joined = np.eye(model.n_states)[:, kept]
         joined[stage + 1] = joined[stage]
-        about = model.evolve(emission=model.emission.take(kept))
+        about = model.emission.take(kept)
         return self._keeping_order(gamma @ joined, joined.T @ transitions @ joined, about)
