@@ -24,6 +24,13 @@ from .emissions.mixture import MixtureEmission as MixtureEmission
 from .emissions.multinomial import Multinomial as Multinomial
 from .emissions.negative_binomial import NegativeBinomial as NegativeBinomial
 from .emissions.poisson import Poisson as Poisson
+from .emissions.regression import BernoulliRegression as BernoulliRegression
+from .emissions.regression import CategoricalRegression as CategoricalRegression
+from .emissions.regression import GammaRegression as GammaRegression
+from .emissions.regression import GaussianRegression as GaussianRegression
+from .emissions.regression import NegativeBinomialRegression as NegativeBinomialRegression
+from .emissions.regression import PoissonRegression as PoissonRegression
+from .emissions.regression import StudentTRegression as StudentTRegression
 from .emissions.student_t import StudentT as StudentT
 from .emissions.von_mises import VonMises as VonMises
 from .fitting.audit import audit as audit
@@ -35,12 +42,15 @@ from .fitting.likelihood_ratio import likelihood_ratio_test as likelihood_ratio_
 from .fitting.selection import select_states as select_states
 from .fitting.supervised import fit_supervised as fit_supervised
 from .fitting.uncertainty import summarize as summarize
+from .fitting.variational import VariationalFit as VariationalFit
 from .models import HMM as HMM
 from .models import ImpossibleDataError as ImpossibleDataError
 from .models import Mixture as Mixture
 from .models import load_model as load_model
+from .models.stream import Stream as Stream
 from .online import OnlineEM as OnlineEM
 from .study.results import load_results as load_results
 from .study.runner import run_study as run_study
+from .variational.files import load_posterior as load_posterior
 
 __version__: str

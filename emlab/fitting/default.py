@@ -30,6 +30,7 @@ def fit_hmm(
     start: str | None = None,
     structure: Any = None,
     ends: Any = False,
+    method: str = "em",
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float | None = TOL,
@@ -50,6 +51,7 @@ def fit_hmm(
     `transition` and `start` are formulas, such as "~ depth", that make those depend on covariates.
     `structure` is "left_to_right", or a mask (K, K) of the moves that are allowed. With `ends`,
     True or a mask (K,), the model also says where sequences end.
+    method="variational" gives a posterior over the parameters, by variational Bayes.
     `options` go to the family, such as covariance_type, or regression, lags and shared; the rest
     are as in `run_em`.
     """
@@ -61,7 +63,8 @@ def fit_hmm(
     blank = with_formulas(blank, data, start=start, transition=transition)
     problem, blank = pose(blank, data, prior=prior, stationary=stationary)
     with reporting(callback, progress) as report:
-        return _fit(problem, blank, seed, Settings(n_starts, max_iter, tol, keep_models, report))
+        settings = Settings(n_starts, max_iter, tol, keep_models, report)
+        return _fit(problem, blank, seed, settings, method, options)
 
 
 def fit_mixture(
@@ -71,6 +74,7 @@ def fit_mixture(
     seed: Seed = 0,
     *,
     membership: str | None = None,
+    method: str = "em",
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float | None = TOL,
@@ -92,13 +96,27 @@ def fit_mixture(
     blank = with_formulas(blank, data, membership=membership)
     problem, blank = pose(blank, data, prior=prior)
     with reporting(callback, progress) as report:
-        return _fit(problem, blank, seed, Settings(n_starts, max_iter, tol, keep_models, report))
+        settings = Settings(n_starts, max_iter, tol, keep_models, report)
+        return _fit(problem, blank, seed, settings, method, options)
 
 
-def _fit(problem: ModelProblem, blank: Model, seed: Seed, settings: Settings) -> Fit[Any]:
+def _fit(
+    problem: ModelProblem,
+    blank: Model,
+    seed: Seed,
+    settings: Settings,
+    method: str,
+    options: dict[str, Any],
+) -> Fit[Any]:
     check_stopping(settings.max_iter, settings.tol)
     if settings.n_starts is not None:
         whole("n_starts", settings.n_starts, 1, 100_000)
+    if method == "variational":
+        from emlab.fitting.variational import fit_variational  # It loads scipy.special.
+
+        return fit_variational(problem, blank, generator(seed), settings, options)
+    if method != "em":
+        raise ValueError(f"method is {method!r}; choose 'em' or 'variational'")
     found = best_run(problem, blank, generator(seed), settings)
     fit = Fit.of(found.run, n_starts=found.n_starts, n_best=found.n_best, blank=blank)
     fit = replace(fit, n_e_steps=found.n_e_steps, initial=blank if _has_structure(blank) else None)
