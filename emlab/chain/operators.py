@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlab.chain.tables import FLOOR, NEGLIGIBLE
 from emlab.compute.arrays import Array, Floats, Ints, log_or_never
 from emlab.compute.cached import cached
 from emlab.compute.jit import by_type
@@ -94,6 +95,12 @@ class Moves:
         """The forward operator as `best` takes it."""
         start, weights = log_or_never(self.forward.start), log_or_never(self.forward.weights)
         return type(self.forward)(start, weights, *self.forward[2:])
+
+    @cached
+    def is_sparse(self) -> bool:
+        """For fixed moves: whether a quarter or more are ruled out, or as good as that."""
+        possible = np.count_nonzero(self.forward.weights >= FLOOR / NEGLIGIBLE)
+        return bool(4 * possible <= 3 * len(self.forward.start) ** 2)
 
 
 def fixed_moves(start: Floats, transition: Floats) -> Moves:

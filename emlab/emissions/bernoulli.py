@@ -13,7 +13,6 @@ from emlab.family import (
     Encoded,
     Floats,
     Ints,
-    LinearFamily,
     Raw,
     Space,
     encode_numbers,
@@ -21,12 +20,13 @@ from emlab.family import (
     ratio,
     spaced_points,
 )
+from emlab.family.coded import CountFamily
 
 _NEARLY_ONE = 1 - 2.0**-53
 
 
 @dataclass(frozen=True, eq=False)
-class Bernoulli(LinearFamily):
+class Bernoulli(CountFamily):
     """Zeros and ones, with the `probabilities` (K, D) of a one. A probability may be 0 or 1.
 
     The prior on `probabilities` is (total, weight): as if `total` of `weight` more observations

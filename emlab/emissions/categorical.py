@@ -8,10 +8,8 @@ import numpy as np
 
 from emlab.compute.arrays import Numbers
 from emlab.compute.cached import cached
-from emlab.compute.densities import exponentiate
 from emlab.compute.jit import kernel
-from emlab.compute.lanes import LANES, gather, load, splat, store, total, where
-from emlab.compute.products import CHUNK
+from emlab.compute.lanes import LANES
 from emlab.data.spelt import are_spelt_sequences
 from emlab.data.values import numbers, refuse
 from emlab.family import (
@@ -27,9 +25,9 @@ from emlab.family import (
     encode_numbers,
     log_or_never,
 )
+from emlab.family.coded import look_up, look_up_scaled, tally
 
 MAX_SYMBOLS = 1_000_000
-_FEW_SYMBOLS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,37 +142,22 @@ class Categorical(Emission):
         table[:, : self.n_symbols] = log_or_never(self.probabilities)
         return table
 
-    @cached
-    def _scaled_tables(self) -> dict[float, tuple[Floats, Floats]]:
-        return {}
-
     def log_density(self, features: Array, out: Floats) -> None:
-        _look_up(self._log_table, features, out)
+        look_up(self._log_table, features, out)
 
     def evaluate_scaled(self, features: Array, floor: float, out: Floats, shift: Floats) -> Array:
         """Each symbol's densities are scaled once, if there are fewer symbols than observations."""
         width = self._log_table.shape[1]
         if width > len(features) // 2:
             return super().evaluate_scaled(features, floor, out, shift)
-        if floor not in self._scaled_tables:
-            table, shifts = np.empty((len(out), width)), np.empty((1, width))
-            self.evaluate(np.arange(width, dtype=np.int32), table)
-            exponentiate(table, floor, shifts)
-            self._scaled_tables[floor] = table, shifts
-        table, shifts = self._scaled_tables[floor]
-        _look_up(table, features, out)
-        _look_up(shifts, features, shift)
+        table = np.empty((len(out), width))
+        self.evaluate(np.arange(width, dtype=np.int32), table)
+        look_up_scaled(table, features, floor, out, shift)
         return features
 
     def statistics(self, features: Array, gamma: Floats) -> Floats:
         """The expected count of each symbol in each state."""
-        if self.n_symbols <= _FEW_SYMBOLS:
-            counts = np.zeros((self.n_states, _FEW_SYMBOLS))
-            _tally_few(features[None], gamma, self.n_symbols, counts)
-        else:
-            counts = np.zeros((self.n_states, self.n_symbols + 1))
-            _tally(features, gamma, counts)
-        return counts[:, : self.n_symbols]
+        return tally(features, gamma, self.n_symbols, spare=1)
 
     def maximize(self, statistics: Floats, context: Context) -> Self:
         updated = context.probabilities("probabilities", statistics, self.probabilities)
@@ -226,41 +209,6 @@ def _encode_codes(raw: Raw, n_symbols: int) -> Encoded:
     )
     codes = numbers(raw, rule, advice)
     return encode_numbers(codes, rule, lambda code: (code >= 0) & (code < n_symbols), True, advice)
-
-
-@kernel
-def _look_up(table: Floats, codes: Array, out: Floats) -> None:
-    for k in range(len(out)):
-        for c in range(0, len(codes), LANES):
-            store(out, k, c, gather(table, k, codes, c))
-
-
-@kernel
-def _tally(codes: Array, gamma: Floats, counts: Floats) -> None:
-    # Going through two states at once hides the wait for the sum of a repeated symbol.
-    for k in range(0, len(gamma) - 1, 2):
-        for c in range(len(codes)):
-            code = np.uint32(codes[c])
-            counts[k, code] += gamma[k, c]
-            counts[k + 1, code] += gamma[k + 1, c]
-    if len(gamma) % 2:
-        for c in range(len(codes)):
-            counts[-1, np.uint32(codes[c])] += gamma[-1, c]
-
-
-@kernel
-def _tally_few(codes: Array, gamma: Floats, n_symbols: int, counts: Floats) -> None:
-    """With so few symbols, it is faster to try each against eight observations at once."""
-    for begin in range(0, gamma.shape[1], CHUNK):
-        for k in range(len(gamma)):
-            for symbol in range(0, n_symbols, 2):
-                first = second = splat(0.0)
-                for c in range(begin, min(begin + CHUNK, gamma.shape[1]), LANES):
-                    code, weight = load(codes, 0, c), load(gamma, k, c)
-                    first += where(code == symbol, weight, 0.0)
-                    second += where(code == symbol + 1, weight, 0.0)
-                counts[k, symbol] += total(first)
-                counts[k, symbol + 1] += total(second)
 
 
 @kernel

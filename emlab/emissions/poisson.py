@@ -16,21 +16,20 @@ from emlab.family import (
     Encoded,
     Floats,
     Ints,
-    LinearFamily,
     Raw,
     Space,
-    Terms,
     encode_counts,
     log_or_never,
     ratio,
     spaced_points,
 )
+from emlab.family.coded import Coded, CountFamily
 
 _LARGE = 1e4  # Beyond this rate, x log λ and log x! cancel to worse than 1e-11.
 
 
 @dataclass(frozen=True, eq=False)
-class Poisson(LinearFamily):
+class Poisson(CountFamily):
     """Counts with `rates` (K, D). A rate may be zero.
 
     The prior on `rates` is (total, weight): as if `weight` more observations had summed to `total`.
@@ -70,8 +69,8 @@ class Poisson(LinearFamily):
     def natural(self) -> tuple[list[Floats], Floats]:
         return [log_or_never(self.rates)], self.rates
 
-    def log_density(self, features: Terms, out: Floats) -> None:
-        if largest(self.rates) < _LARGE:
+    def log_density(self, features: Any, out: Floats) -> None:
+        if isinstance(features, Coded) or largest(self.rates) < _LARGE:
             super().log_density(features, out)
         else:
             _deviance_form(features.rows, features.missing, self.rates.copy(), out)

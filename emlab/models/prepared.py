@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from emlab.chain.segments import MIN_ROWS, Loaded, Segment, cut, restrict
-from emlab.compute.arrays import Array, Floats, Ints, aligned, scratch
+from emlab.compute.arrays import Array, Floats, Ints, aligned, reused, scratch
 from emlab.compute.cached import cached
 from emlab.compute.densities import exponentiate
 from emlab.compute.lanes import LANES
@@ -40,6 +40,17 @@ class _LaidOut(NamedTuple):
     weight: Floats
     features: Any
     states: Floats | None
+
+
+def _new_buffers(n_columns: int, width: int) -> tuple[Array, Floats, Floats]:
+    """For a segment's marks, its weights and its columns."""
+    return np.empty((2, width // LANES), np.uint8), aligned(1, width), aligned(n_columns, width)
+
+
+@reused
+def _scratch_buffers(n_columns: int, width: int) -> tuple[Array, Floats, Floats]:
+    marks = scratch("marks", 2, width // LANES, np.uint8)
+    return marks, scratch("weight", 1, width), scratch("columns", n_columns, width)
 
 
 @dataclass(eq=False)
@@ -120,12 +131,12 @@ class Prepared:
     def n_columns(self) -> int:
         """The number of rows that `pack` fills: the observations', and then any inputs'."""
         inputs = self.encoded.inputs
-        return self.values.shape[1] + (0 if inputs is None else inputs.rows.shape[1])
+        return self.encoded.values.shape[1] + (0 if inputs is None else inputs.rows.shape[1])
 
     def pack(self, segment: Segment, out: Floats) -> Floats:
         """Fill `out` with a segment's columns, as the emission's `features` takes them."""
         if self.encoded.inputs is None:
-            return segment.pack(self.values, out)
+            return segment.pack(self.encoded.values, out)
         segment.pack(self.values, out[: self.values.shape[1]])
         segment.pack(self.encoded.inputs.rows, out[self.values.shape[1] :])
         return out
@@ -158,19 +169,18 @@ class Prepared:
     def laid_out(self, index: int) -> _LaidOut:
         if (kept := self._kept.get(index)) is not None:
             return kept
-        segment, data = self.segments[index], self.data
-
-        def buffer(name: str, rows: int) -> Floats:
-            return aligned(rows, segment.width) if self.keep else scratch(name, rows, segment.width)
-
-        marks, weight = np.empty((2, segment.width // LANES), np.uint8), buffer("weight", 1)
+        segment, data, encoded = self.segments[index], self.data, self.encoded
+        buffers = _new_buffers if self.keep else _scratch_buffers
+        marks, weight, columns = buffers(self.n_columns, segment.width)
         if data.weights is None:
             segment.mark(data.offsets, _UNWEIGHTED, marks, weight)
         else:
             segment.mark(self.offsets, data.weights, marks, weight)
-        columns = self.pack(segment, buffer("columns", self.n_columns))
-        states = None if data.states is None else segment.pack(data.states, buffer("states", 1))
-        laid_out = _LaidOut(marks, weight, self.emission.features(columns, self.encoded), states)
+        states = (
+            None if data.states is None else segment.pack(data.states, aligned(1, segment.width))
+        )
+        features = self.emission.features(self.pack(segment, columns), encoded)
+        laid_out = _LaidOut(marks, weight, features, states)
         if self.keep:
             self._kept[index] = laid_out
         return laid_out
