@@ -1,22 +1,25 @@
 """The states of a file's rows under a model, whether newly fitted or saved."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from emlab.analysis.saved import NamedModel, alphabets, load_named
 from emlab.analysis.source import Source
+from emlab.data import Data
 from emlab.data.files import DataFile
 from emlab.data.names import order_by_name
 from emlab.fitting.fit import Fit
-from emlab.models import HMM, ImpossibleDataError
+from emlab.models import HMM, ImpossibleDataError, Prepared
 from emlab.models.building import made_stationary
 
 if TYPE_CHECKING:
     from emlab.fitting.selection import Selection
+
+_CHUNK = 2**20  # Transition probabilities that are held at a time.
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,8 @@ class Decoding:
     source: Source
     table: DataFile
     named: NamedModel
-    x: pd.DataFrame
+    data: Data  # the table's, with its results in the table's order rather than the file's
+    prepared: Prepared
     known: np.ndarray | None  # (N,), -1 where unknown
     path: np.ndarray  # (N,): the most probable path
     probabilities: np.ndarray  # (N, K)
@@ -35,14 +39,30 @@ class Decoding:
     selection: "Selection | None" = None  # if several numbers of states were tried
     criterion: str = "bic"
 
+    @cached_property
+    def mean_transition(self) -> np.ndarray:
+        """The matrix (K, K). If it varies, each origin's mean over the moves that it is left by."""
+        model, steps = self.named.model, self.prepared
+        if not steps.inputs:
+            return model.dynamics.fixed_transition()
+        chain, size = model.chain(steps), model.n_states
+        smoothed, later = model.smooth(steps), steps.data.later_rows
+        sums = np.zeros((size, size))
+        for rows in np.array_split(later, 1 + len(later) * size**2 // _CHUNK):
+            # The floor gives a state that is never visited the plain mean.
+            origins = np.maximum(smoothed[rows - 1], 1e-200)
+            sums += np.einsum("ti,tij->ij", origins, chain.transition(rows))
+        return sums / sums.sum(axis=1, keepdims=True) if len(later) else np.eye(size)
+
 
 def decode(
     source: Source, table: DataFile, named: NamedModel, known: np.ndarray | None
 ) -> Decoding:
     model = named.model
-    data = model.prepare(table.data(states=known, step=source.step))
+    data = table.data(states=known, step=source.step).evolve(positions=None)
+    prepared = model.prepare(data)
     try:
-        log_likelihood, probabilities = model.scored_posterior(data)
+        log_likelihood, probabilities = model.scored_posterior(prepared)
     except ImpossibleDataError as error:
         raise table.error(
             error.row,
@@ -50,10 +70,11 @@ def decode(
             "is in a row that the model gives probability zero, after the rows before it; "
             "correct the row, or fit a model to data that include such rows",
         ) from None
-    path = data.data.at_given_rows(model.scored_path(data)[1])
-    probabilities = data.data.at_given_rows(probabilities)
-    x = table.frame().reset_index(drop=True)
-    return Decoding(source, table, named, x, known, path, probabilities, log_likelihood)
+    path = prepared.data.in_given_order(model.scored_path(prepared)[1])
+    probabilities = prepared.data.in_given_order(probabilities)
+    return Decoding(
+        source, table, named, data, prepared, known, path, probabilities, log_likelihood
+    )
 
 
 def apply_model(path: Path, source: Source, stationary: bool = False) -> Decoding:
@@ -72,4 +93,5 @@ def apply_model(path: Path, source: Source, stationary: bool = False) -> Decodin
     table = source.read([alphabet or False for alphabet in alphabets(named.model.emission)])
     if np.isnan(table.x).all():
         raise ValueError(f"{source.path}: column {table.names[0]!r} has no values")
+    table = table.with_covariates(named.covariates)
     return decode(source, table, named, source.known_states(table, named.states)[0])

@@ -1,6 +1,8 @@
 """From a file and a choice of model to a fit and its decoded states."""
 
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,91 +10,133 @@ import numpy as np
 from emlab.analysis.decoding import Decoding, decode
 from emlab.analysis.saved import NamedModel
 from emlab.analysis.source import Source
+from emlab.data import Data
 from emlab.data.files import DataFile
+from emlab.data.formulas.grammar import quoted
 from emlab.data.sheet import folded
+from emlab.emissions.gaussian.family import COVARIANCE_TYPES
 from emlab.family import families
 from emlab.fitting.default import fit_hmm, fit_mixture
 from emlab.fitting.fit import Fit
-from emlab.fitting.selection import select_states
+from emlab.fitting.selection import Selection, select_states
 
 MAX_STATES = 100
 HELD_OUT_ROWS = 20_000  # Above this, held-out likelihood is computed only if it is the criterion.
 
 
 @dataclass(frozen=True)
-class Design:
+class Request:
     """The model to fit."""
 
     emissions: tuple[str, ...]  # one family for all columns, or one for each
     states: tuple[int, ...] = ()  # the numbers to try; none for as many as are known
     model: str = "hmm"
-    covariance: str | None = None
+    covariances: tuple[str, ...] = ()  # the types to try
     components: int = 1  # of the emission's family, in each state
     symbols: tuple[str, ...] = ()
     zero_mass: tuple[str, ...] = ()  # the columns that have one
     one_mass: tuple[str, ...] = ()
     stationary: bool = False
+    # By their names in `fit_hmm` and `fit_mixture`: transition, start, membership and regression.
+    formulas: Mapping[str, str] = field(default_factory=dict)
+    lags: int = 0
+    shared: tuple[str, ...] = ()
+    exposure: str | None = None  # the column to which mean counts are proportional
     criterion: str = "bic"
     seed: int = 0
     starts: int | None = None  # None leaves their number to the search
 
 
-def fit_file(source: Source, design: Design) -> Decoding:
-    emissions = _family_by_column(source, design)
-    table = source.read([name == "categorical" and (design.symbols or True) for name in emissions])
+def fit_file(source: Source, request: Request) -> Decoding:
+    _check_formulas(request)
+    formulas = list(request.formulas.values())
+    if request.exposure:  # Its column is read like those of the formulas.
+        formulas.append(quoted(request.exposure))
+    if not source.columns:
+        source = source.with_default_columns(formulas)
+    emissions = _family_by_column(source, request)
+    table = source.read([name == "categorical" and (request.symbols or True) for name in emissions])
     if (empty := np.isnan(table.x).all(axis=0)).any():
         raise ValueError(f"{source.path}: column {table.names[empty.argmax()]!r} has no values")
+    table = source.with_covariates_of(formulas, table)
     known, labels = source.known_states(table)
-    counts = _state_counts(source, design, table, len(labels))
+    counts = _state_counts(source, request, table, len(labels))
     if known is not None and set(labels) <= set(map(str, range(min(counts)))):
         known, labels = np.array([*map(int, labels), -1])[known], ()  # They are states' numbers.
 
-    emission, options = _emission(emissions, _masses(source, design), design)
-    options |= {"seed": design.seed, "n_starts": design.starts}
-    if design.stationary:
-        options["stationary"] = True
-    data, selection = table.data(states=known, step=source.step), None
-    if len(counts) == 1:
-        search = fit_hmm if design.model == "hmm" else fit_mixture
-        fit: Fit[Any] = search(data, counts[0], emission, **options)
-    else:
-        folds = 5 if design.criterion == "held_out" or len(data) <= HELD_OUT_ROWS else 0
-        selection = select_states(
-            data, counts, emission, model=design.model, folds=folds, **options
-        )
-        fit = selection.best(design.criterion)
+    emission, options = _emission(emissions, _masses(source, request), request)
+    options |= {"seed": request.seed, "n_starts": request.starts, **request.formulas}
+    for name in "stationary", "lags", "shared", "exposure":
+        if value := getattr(request, name):
+            options[name] = value
+    with warnings.catch_warnings():
+        # The report tells of separation in the chosen fit. That of the others does not matter.
+        warnings.filterwarnings("ignore", "Perfect separation", RuntimeWarning)
+        data = table.data(states=known, step=source.step)
+        fit, selection = _search(data, counts, emission, request, options)
     prefix = "unnamed " if labels else ""
     names = (*labels, *(f"{prefix}{k}" for k in range(len(labels), fit.model.n_states)))
     named = NamedModel(fit.model.evolve(columns=tuple(table.names)), names)
     decoding = decode(source, table, named, known)
-    return replace(decoding, fit=fit, selection=selection, criterion=design.criterion)
+    return replace(decoding, fit=fit, selection=selection, criterion=request.criterion)
 
 
-def _family_by_column(source: Source, design: Design) -> tuple[str, ...]:
+def _search(
+    data: Data, counts: list[int], emission: str, request: Request, options: dict[str, Any]
+) -> tuple[Fit[Any], Selection | None]:
+    """The fit, and the candidates that it was chosen from if there were several."""
+    if len(counts) == 1 and len(request.covariances) <= 1:
+        search = fit_hmm if request.model == "hmm" else fit_mixture
+        return search(data, counts[0], emission, **options), None
+    folds = 5 if request.criterion == "held_out" or len(data) <= HELD_OUT_ROWS else 0
+    selection = select_states(data, counts, emission, model=request.model, folds=folds, **options)
+    return selection.best(request.criterion), selection
+
+
+def _check_formulas(request: Request) -> None:
+    if request.model == "hmm" and "membership" in request.formulas:
+        raise ValueError("--membership applies to --model mixture; for a chain, give --transition")
+    for name in filter(request.formulas.__contains__, ("transition", "start")):
+        if request.model != "hmm":
+            raise ValueError(f"--{name} applies to a chain; for a mixture, give --membership")
+        if request.stationary:
+            raise ValueError(
+                f"--stationary needs a start and transitions that never change; leave it out, or "
+                f"else --{name}"
+            )
+    if request.shared and not (request.lags or "regression" in request.formulas):
+        raise ValueError("--shared names terms of --regression or --lags; give one of those")
+
+
+def _family_by_column(source: Source, request: Request) -> tuple[str, ...]:
     choices = [name for name in families() if name not in ("mixture", "independent", "inflated")]
-    if unknown := [name for name in design.emissions if name not in choices]:
+    if unknown := [name for name in request.emissions if name not in choices]:
         raise ValueError(
             f"--emission is {unknown[0]!r}; choose among {', '.join(choices)}. For a mixture in "
             "each state add --components, and for columns of different families name one for each"
         )
-    if len(design.emissions) not in (1, len(source.columns)):
+    if len(request.emissions) not in (1, len(source.columns)):
         raise ValueError(
-            f"--emission names {len(design.emissions)} families and --columns "
+            f"--emission names {len(request.emissions)} families and --columns "
             f"{len(source.columns)}; give one family for all columns, or one for each"
         )
-    if design.stationary and design.model != "hmm":
+    if request.stationary and request.model != "hmm":
         raise ValueError("--stationary applies to a chain, not to --model mixture; leave it out")
-    if design.symbols and "categorical" not in design.emissions:
+    if request.symbols and "categorical" not in request.emissions:
         raise ValueError("--symbols applies to --emission categorical; leave it out")
-    if design.covariance and set(design.emissions) != {"gaussian"}:
+    if unknown := [kind for kind in request.covariances if kind not in COVARIANCE_TYPES]:
+        raise ValueError(
+            f"--covariance is {unknown[0]!r}; choose among {', '.join(COVARIANCE_TYPES)}, or all"
+        )
+    if request.covariances and set(request.emissions) != {"gaussian"}:
         raise ValueError("--covariance applies to --emission gaussian; leave it out")
-    if design.covariance not in (None, "diag") and design.zero_mass and len(source.columns) > 1:
+    if set(request.covariances) - {"diag"} and request.zero_mass and len(source.columns) > 1:
         raise ValueError("--zero-mass makes the columns independent; leave out --covariance")
-    return design.emissions * (len(source.columns) // len(design.emissions))
+    return request.emissions * (len(source.columns) // len(request.emissions))
 
 
-def _state_counts(source: Source, design: Design, table: DataFile, n_known: int) -> list[int]:
-    if not (counts := list(design.states) or [n_known] * (n_known > 0)):
+def _state_counts(source: Source, request: Request, table: DataFile, n_known: int) -> list[int]:
+    if not (counts := list(request.states) or [n_known] * (n_known > 0)):
         raise ValueError("--states is missing; give a number such as 2, or a range such as 1-5")
     if n_known > min(MAX_STATES, *counts):
         raise ValueError(
@@ -101,7 +145,7 @@ def _state_counts(source: Source, design: Design, table: DataFile, n_known: int)
         )
     if max(counts) > len(table.x):
         raise ValueError(f"--states asks for {max(counts)}, more than the {len(table.x)} row(s)")
-    if design.model == "hmm" and source.sequence and table.lengths.max() == 1:
+    if request.model == "hmm" and source.sequence and table.lengths.max() == 1:
         raise ValueError(
             f"every row has its own value in column {source.sequence!r}, so there are no "
             "transitions to fit; choose another --sequence, or --model mixture"
@@ -109,11 +153,11 @@ def _state_counts(source: Source, design: Design, table: DataFile, n_known: int)
     return counts
 
 
-def _masses(source: Source, design: Design) -> list[dict[str, bool]]:
+def _masses(source: Source, request: Request) -> list[dict[str, bool]]:
     """For each column, the options that give it point masses."""
     columns = [folded(name) for name in source.columns]
     masses: list[dict[str, bool]] = [{} for _ in columns]
-    for option, names in (("zero_mass", design.zero_mass), ("one_mass", design.one_mass)):
+    for option, names in (("zero_mass", request.zero_mass), ("one_mass", request.one_mass)):
         for name in names:
             if folded(name) not in columns:
                 raise ValueError(
@@ -125,19 +169,21 @@ def _masses(source: Source, design: Design) -> list[dict[str, bool]]:
 
 
 def _emission(
-    emissions: tuple[str, ...], masses: list[dict[str, bool]], design: Design
+    emissions: tuple[str, ...], masses: list[dict[str, bool]], request: Request
 ) -> tuple[str, dict[str, Any]]:
     """The family's name and options, as `fit_hmm` takes them."""
     name = emissions[0]
-    options: dict[str, Any] = {"covariance_type": design.covariance} if design.covariance else {}
+    options: dict[str, Any] = {}
+    if kinds := request.covariances:
+        options["covariance_type"] = kinds[0] if len(kinds) == 1 else list(kinds)
     if len(emissions) == 1:
         options |= masses[0]
     elif len(set(emissions)) > 1 or any(masses):
         parts = [{"emission": own} | mass for own, mass in zip(emissions, masses, strict=True)]
         name, options = "independent", {"parts": parts}
-    if design.components > 1:
+    if request.components > 1:
         name, options = (
             "mixture",
-            {"n_components": design.components, "components": name, **options},
+            {"n_components": request.components, "components": name, **options},
         )
     return name, options

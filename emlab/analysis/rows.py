@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
+import pandas as pd
 
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.saved import NamedModel, alphabets
 from emlab.data.cells import is_number
-from emlab.data.sheet import folded
+from emlab.data.file_covariates import FileCovariates
+from emlab.data.rows import read_sheet
+from emlab.data.sheet import Style, folded
 from emlab.escaping import as_text
 
 MAX_SIMULATED = 10**8  # Numbers in one simulated file.
@@ -26,10 +29,10 @@ def write_states(decoding: Decoding, path: Path) -> None:
     table, names = decoding.table, decoding.named.states
     sheet, back = table.sheet, np.argsort(table.rows)
     columns = [column.tolist() for column in sheet.cells.T]
-    for place, values, alphabet in zip(table.columns, table.x.T, table.alphabets, strict=True):
+    for place, values in table.numbers().items():
         written = "\n".join(columns[place])
         points_group = sheet.style.decimal == "," or re.search(r"\.\d{3}\.", written)
-        if alphabet is None and ("," in written or points_group or not written.isascii()):
+        if "," in written or points_group or not written.isascii():
             columns[place] = _numbers(values[back])
     columns = [*map(_cells, columns), _pick(names, decoding.path[back])]
     added = ["state", *(f"probability_{name}" for name in names)]
@@ -42,20 +45,44 @@ def write_states(decoding: Decoding, path: Path) -> None:
         file.write("\n")
 
 
-def simulate(named: NamedModel, length: int, sequences: int, seed: int) -> dict[str, Any]:
-    """The columns of a simulated file, by name."""
+def read_covariates(named: NamedModel, path: Path, style: Style) -> pd.DataFrame:
+    """The columns of a file that the model's formulas read, labelled by their lines."""
+    if not (names := named.covariates):
+        raise ValueError("this model reads no covariates; leave out --covariates")
+    sheet = read_sheet(path, names, names, (), style)
+    places, rows = list(map(sheet.position, names)), np.arange(len(sheet.lines))
+    return FileCovariates(sheet, ()).frame(places, rows).set_axis(sheet.lines)
+
+
+def simulate(
+    named: NamedModel, length: int, sequences: int, seed: int, covariates: Any = None
+) -> dict[str, Any]:
+    """The columns of a simulated file, by name. Each sequence has the rows of any `covariates`."""
+    if covariates is not None:
+        length = len(covariates)
+    elif named.covariates:
+        raise ValueError(
+            f"this model reads {', '.join(named.covariates)}; give --covariates a file that has "
+            "them, with a row for each step"
+        )
     model, rows = named.model, length * sequences
     if rows * (width := model.emission.n_features) > MAX_SIMULATED:
         raise ValueError(
             f"that would be {rows:,} rows of {width} column(s); the limit is {MAX_SIMULATED:,} "
             "values, so lower --length or --sequences"
         )
-    x, path = model.sample(np.full(sequences, length), seed)
+    if covariates is not None:
+        covariates = covariates.take(np.arange(rows) % length)
+    x, path = model.sample(np.full(sequences, length), seed, covariates)
     names = named.columns or (["x"] if width == 1 else [f"x{d}" for d in range(width)])
-    sequence, step, state = _unused(["sequence", "step", "state"], names, "simulated_")
+    taken = [*names, *named.covariates]
+    sequence, step, state = _unused(["sequence", "step", "state"], taken, "simulated_")
     columns: dict[str, Any] = dict(
         zip((sequence, step), np.divmod(np.arange(rows), length), strict=True)
     )
+    for name, column in () if covariates is None else covariates.items():
+        is_numeric = column.dtype.kind == "f"
+        columns[name] = column.to_numpy() if is_numeric else _cells(column.fillna("").tolist())
     for name, values, alphabet in zip(
         names, np.asarray(x).reshape(rows, -1).T, alphabets(model.emission), strict=True
     ):

@@ -20,6 +20,11 @@ class NamedModel:
         """Empty for a model that was fitted to an array."""
         return self.model.columns or ()
 
+    @property
+    def covariates(self) -> list[str]:
+        """The columns that its formulas read."""
+        return list(dict.fromkeys(name for own in self.model.designs for name in own.variables))
+
     def save(self, path: Path) -> None:
         """The states' names go beside the model, where `load_model` passes over them."""
         write_model_file(path, self.model.to_dict(), self.model.columns, states=self.states)

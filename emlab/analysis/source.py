@@ -1,14 +1,16 @@
 """A data file and the roles of its columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from emlab.data import cells
 from emlab.data.files import DataFile, Symbols, read_file
-from emlab.data.sheet import Style
+from emlab.data.formulas.terms import read_formula, sides
+from emlab.data.rows import read_sheet
+from emlab.data.sheet import Style, folded
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Source:
     known: str | None = None  # the column of known states
     style: Style = field(default_factory=Style)
     step: str | None = None  # as `Data` takes it
+    are_columns_default: bool = False  # whether the user left them to `with_default_columns`
 
     def read(self, symbols: Sequence[Symbols]) -> DataFile:
         return read_file(
@@ -32,6 +35,33 @@ class Source:
             step=self.step,
             others=[self.known] if self.known else [],
         )
+
+    def with_default_columns(self, formulas: Sequence[str]) -> "Source":
+        """Observed are the columns on a formula's left, or else all that have no other use."""
+        for formula in formulas:
+            if left := sides(formula)[0]:
+                return replace(self, columns=left)
+        used = [name for formula in formulas for name in read_formula(formula).variables]
+        if not used:
+            raise ValueError("--columns is missing; name the observed columns, with commas between")
+        used += filter(None, (self.sequence, self.time, self.known))
+        header = read_sheet(self.path, used, (), (), self.style).header
+        taken = {folded(self.style.column(name)) for name in used}
+        if not (columns := tuple(name for name in header if name and folded(name) not in taken)):
+            raise ValueError(f"{self.path} has no column left to observe; give --columns")
+        return replace(self, columns=columns, are_columns_default=True)
+
+    def with_covariates_of(self, formulas: Sequence[str], table: DataFile) -> DataFile:
+        """The table with those columns read that the formulas name."""
+        known = folded(self.style.column(self.known or ""))
+        others = [name for name in table.other_names if folded(name) != known]
+        names = [name for formula in formulas for name in read_formula(formula, others).variables]
+        if observed := [name for name in names if folded(name) in map(folded, table.names)]:
+            raise ValueError(
+                f"{observed[0]!r} is both observed and in a formula; take it out of one, or for "
+                "its own earlier values give --lags"
+            )
+        return table.with_covariates(names)
 
     def known_states(
         self, table: DataFile, names: Sequence[str] | None = None

@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from emlab.data.sheet import Style
 
 
-def _option(metavar: str, text: str, panel: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+def option(metavar: str, text: str, panel: str, *flags: str) -> Any:
+    """An option with no default to show, under a heading of the help page."""
+    return typer.Option(
+        *flags, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+    )
 
 
 _ROLES, _FILE = "Other columns", "If the file leaves room for doubt"
@@ -27,22 +30,22 @@ SavedModel = Annotated[
 Stationary = Annotated[
     bool, typer.Option("--stationary", help="Start the chain in its stationary distribution.")
 ]
-Sequence = Annotated[str | None, _option("NAME", "Says which sequence a row is in.", _ROLES)]
-Time = Annotated[str | None, _option("NAME", "Times or dates, which must be in order.", _ROLES)]
+Sequence = Annotated[str | None, option("NAME", "Says which sequence a row is in.", _ROLES)]
+Time = Annotated[str | None, option("NAME", "Times or dates, which must be in order.", _ROLES)]
 Step = Annotated[
-    str | None, _option("row|LENGTH", "One step a row, or its length in --time, as 5min.", _ROLES)
+    str | None, option("row|LENGTH", "One step a row, or its length in --time, as 5min.", _ROLES)
 ]
-Known = Annotated[str | None, _option("NAME", "The state, on rows where it is known.", _ROLES)]
-Encoding = Annotated[str | None, _option("NAME", "Such as cp1252, if it is not UTF-8.", _FILE)]
+Known = Annotated[str | None, option("NAME", "The state, on rows where it is known.", _ROLES)]
+Encoding = Annotated[str | None, option("NAME", "Such as cp1252, if it is not UTF-8.", _FILE)]
 Separator = Annotated[
-    str | None, _option("MARK", "Between cells: a character, tab or space.", _FILE)
+    str | None, option("MARK", "Between cells: a character, tab or space.", _FILE)
 ]
-Decimal = Annotated[Literal[".", ","] | None, _option(".|,", "The decimal mark.", _FILE)]
+Decimal = Annotated[Literal[".", ","] | None, option(".|,", "The decimal mark.", _FILE)]
 Missing = Annotated[
-    list[str] | None, _option("TEXT", "Also means a missing value, such as -999.", _FILE)
+    list[str] | None, option("TEXT", "Also means a missing value, such as -999.", _FILE)
 ]
 BlankRows = Annotated[
-    Literal["skip", "missing"] | None, _option("skip|missing", "What an empty row is.", _FILE)
+    Literal["skip", "missing"] | None, option("skip|missing", "What an empty row is.", _FILE)
 ]
 Header = Annotated[
     bool | None,
@@ -53,7 +56,7 @@ Header = Annotated[
         show_default=False,
     ),
 ]
-Worksheet = Annotated[str | None, _option("NAME", "Which of a workbook's sheets.", _FILE)]
+Worksheet = Annotated[str | None, option("NAME", "Which of a workbook's sheets.", _FILE)]
 
 
 def names(values: list[str] | None) -> tuple[str, ...]:
@@ -93,11 +96,11 @@ def finish(decoding: "Decoding", out: Path) -> None:
     from rich.console import Console
 
     with lasting_imports():
-        from emlab.report.fit.build import write_fit_report
+        from emlab.report.fit.build import for_terminal, write_fit_report
         from emlab.report.page.terminal import render_terminal
 
     document, written, kept = write_fit_report(decoding, out)
-    Console().print(render_terminal(document.sections[0].elements))
+    Console().print(render_terminal(for_terminal(document)))
     if kept:
         typer.echo(f"The earlier results are now in {kept}")
     typer.echo(f"Written to {out}: {', '.join(written)}")

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -10,11 +10,20 @@ from emlab.cli import data_options as shared
 from emlab.importing import lasting_imports
 
 
+def _covariates(metavar: str, text: str, *flags: str) -> Any:
+    return shared.option(metavar, text, "Covariates, by formulas such as '~ depth + site'", *flags)
+
+
 def fit(
     data: shared.DataPath,
     columns: Annotated[
-        list[str], typer.Option(metavar="NAMES", help="The observed columns, with commas between.")
-    ],
+        list[str] | None,
+        typer.Option(
+            metavar="NAMES",
+            help="The observed columns, with commas between. Needed unless a formula is given.",
+            show_default=False,
+        ),
+    ] = None,
     emission: Annotated[
         str,
         typer.Option(
@@ -36,8 +45,12 @@ def fit(
         Literal["hmm", "mixture"], typer.Option(help="In a mixture the rows' order plays no part.")
     ] = "hmm",
     covariance: Annotated[
-        Literal["full", "diag", "spherical", "tied"] | None,
-        typer.Option(help="Of several Gaussian columns.", show_default="full"),
+        list[str] | None,
+        typer.Option(
+            metavar="TYPES",
+            help="full, diag, spherical or tied; or several, or all, to choose.",
+            show_default="full",
+        ),
     ] = None,
     components: Annotated[
         int, typer.Option(min=1, max=100, help="Make each state a mixture of this many.")
@@ -66,6 +79,18 @@ def fit(
             show_default="until the best can be trusted",
         ),
     ] = None,
+    transition: Annotated[str | None, _covariates("FORMULA", "For the moves of a chain.")] = None,
+    start: Annotated[str | None, _covariates("FORMULA", "For each sequence's first state.")] = None,
+    membership: Annotated[str | None, _covariates("FORMULA", "For a mixture's weights.")] = None,
+    regression: Annotated[str | None, _covariates("FORMULA", "For each state's mean.")] = None,
+    lags: Annotated[int | None, _covariates("N", "The mean follows the N rows before.")] = None,
+    shared_terms: Annotated[
+        list[str] | None,
+        _covariates("TERMS", "Terms, or lags, that all states have in common.", "--shared"),
+    ] = None,
+    exposure: Annotated[
+        str | None, _covariates("NAME", "A column to which mean counts are proportional.")
+    ] = None,
     sequence: shared.Sequence = None,
     time: shared.Time = None,
     step: shared.Step = None,
@@ -80,29 +105,53 @@ def fit(
 ) -> None:
     """Fit a model to your own file. Writes model.json, states.csv and report.html."""
     with lasting_imports():
-        from emlab.analysis.fitting import MAX_STATES, Design, fit_file
+        from emlab.analysis.fitting import MAX_STATES, Request, fit_file
         from emlab.analysis.folder import check_destination
         from emlab.analysis.source import Source
+        from emlab.emissions.gaussian.family import COVARIANCE_TYPES
 
     style = shared.style(encoding, separator, decimal, missing, blank_rows, header, worksheet)
     source = Source(data, shared.names(columns), sequence, time, known_states, style, step)
-    design = Design(
+    kinds = shared.names([text.lower() for text in covariance or ()])
+    formulas = {
+        "regression": regression,
+        "transition": transition,
+        "start": start,
+        "membership": membership,
+    }
+    request = Request(
         emissions=shared.names([emission.lower().replace("-", "_")]),
         states=() if states is None else _counts(states, MAX_STATES),
         model=model,
-        covariance=covariance,
+        covariances=COVARIANCE_TYPES if kinds == ("all",) else tuple(dict.fromkeys(kinds)),
         components=components,
         symbols=shared.names(symbols),
         zero_mass=shared.names(zero_mass),
         one_mass=shared.names(one_mass),
         stationary=stationary,
+        formulas={name: text for name, text in formulas.items() if text is not None},
+        lags=lags or 0,
+        shared=_terms(shared_terms or []),
+        exposure=exposure,
         criterion=criterion,
         seed=seed,
         starts=starts,
     )
     out = out or Path("results", data.stem)
     check_destination(out, ("model.json", "states.csv", "report.html"), [data])
-    shared.finish(fit_file(source, design), out)
+    shared.finish(fit_file(source, request), out)
+
+
+def _terms(values: list[str]) -> tuple[str, ...]:
+    """Terms with commas between. A comma inside brackets, as in poly(x, 2), is part of a term."""
+    terms = [""]
+    for part in ",".join(values).split(","):
+        terms[-1] += part
+        if sum(map(terms[-1].count, "([")) > sum(map(terms[-1].count, ")]")):
+            terms[-1] += ","
+        else:
+            terms.append("")
+    return tuple(filter(None, map(str.strip, terms)))
 
 
 def _counts(text: str, limit: int) -> tuple[int, ...]:

@@ -85,6 +85,15 @@ class DataFile:
             roles=read(roles, self.rows) if roles else None,
         )
 
+    def numbers(self) -> dict[int, np.ndarray]:
+        """The observed columns and the covariates that were read as numbers, by their places."""
+        observed = zip(self.columns, self.x.T, self.alphabets, strict=True)
+        found = {place: values for place, values, alphabet in observed if alphabet is None}
+        if self.covariates is not None:
+            for name, column in self.covariates.select_dtypes("number").items():
+                found[self.sheet.position(str(name))] = column.to_numpy()
+        return found
+
     def frame(self) -> pd.DataFrame:
         """The observed columns under their names, with symbols as categoricals."""
         columns = {}

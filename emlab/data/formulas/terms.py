@@ -48,7 +48,7 @@ def read_formula(formula: Any, columns: Collection[str] = ()) -> Formula:
         raise ValueError(f"a formula is text, such as '~ x + z'; this is {type(formula).__name__}")
     if len(formula) > MAX_LENGTH:
         raise ValueError(f"a formula may have at most {MAX_LENGTH:,} characters")
-    left, right = _sides(formula)
+    left, right = sides(formula)
     if "." in tokens_of(right):
         return read_formula(_without_dot(formula, [c for c in columns if c not in left]), columns)
     factors: dict[str, Node] = {}
@@ -76,7 +76,7 @@ def read_formula(formula: Any, columns: Collection[str] = ()) -> Formula:
     return Formula(f"~ {right}", left, tuple(named[factor] for factor in used), renumbered)
 
 
-def _sides(formula: str) -> tuple[tuple[str, ...], str]:
+def sides(formula: str) -> tuple[tuple[str, ...], str]:
     """The names on the left of the "~", if any, and the text on its right."""
     tokens = tokens_of(formula)
     outer = [piece for piece in _pieces(tokens) if isinstance(piece, str)]

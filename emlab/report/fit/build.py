@@ -1,7 +1,8 @@
 """The report on a user's own data: a model's states, its parameters, and how well it fits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,9 +13,11 @@ from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis, diagnose
 from emlab.analysis.folder import publish
 from emlab.analysis.rows import write_states
+from emlab.data import Data
 from emlab.data.formats import is_text
+from emlab.emissions.regression.base import Regression
 from emlab.escaping import one_line
-from emlab.models import HMM
+from emlab.report.fit.covariates import coefficient_tables, curves
 from emlab.report.fit.findings import findings
 from emlab.report.fit.tables import parameter_table, selection_table, state_table
 from emlab.report.page.document import (
@@ -25,11 +28,13 @@ from emlab.report.page.document import (
     Paragraph,
     Picture,
     Section,
+    Table,
 )
 from emlab.report.page.figures import Panel, house_style, picture, small_multiples
 from emlab.report.page.html import render_html
 from emlab.report.page.text import count, listing, shorten
 
+_COVARIATES = "Coefficients"
 _COLUMNS_SHOWN = 4
 _TRACED_ROWS = 100_000  # The trace's ELBO takes further passes over the data.
 _EPONYMS = ("bernoulli", "gaussian", "poisson", "student_t")
@@ -46,13 +51,24 @@ def write_fit_report(decoding: Decoding, out: Path) -> tuple[Document, list[str]
     return document, list(writers), publish(out, writers)
 
 
+def for_terminal(document: Document) -> list[Element]:
+    """The summary, and the tables of coefficients that are short enough to stand open."""
+    shown = list(document.sections[0].elements)
+    for section in document.sections:
+        if section.title == _COVARIATES:
+            shown += [e for e in section.elements if isinstance(e, Table) and not e.folded]
+    return shown
+
+
 def compose(decoding: Decoding) -> Document:
     table, model, diagnosis = decoding.table, decoding.named.model, diagnose(decoding)
+    coefficients = coefficient_tables(decoding, diagnosis)
     with house_style():
         sections = [
             Section("Summary", [Findings(findings(decoding, diagnosis)), state_table(decoding)]),
             Section("States", [_series(decoding)]),
             Section("Number of states", _choice(decoding)),
+            Section(_COVARIATES, [*coefficients, *curves(decoding, diagnosis)]),
             Section("Parameters", _parameters(decoding, diagnosis)),
             Section("Checks", _checks(decoding, diagnosis)),
             Section("Method", [_method(decoding)]),
@@ -69,7 +85,7 @@ def compose(decoding: Decoding) -> Document:
 
 def _family(name: str) -> str:
     words = name.replace("_", " ")
-    return words.capitalize() if name in _EPONYMS else words
+    return words.capitalize() if name.startswith(_EPONYMS) else words
 
 
 def _shown(decoding: Decoding) -> list[tuple[int, str]]:
@@ -80,6 +96,11 @@ def _shown(decoding: Decoding) -> list[tuple[int, str]]:
 
 def _label(name: str) -> str:
     return shorten(one_line(name), 28)
+
+
+def _rows(decoding: Decoding) -> Data:
+    """The table as the plots take it, with no labels that they might mistake for times."""
+    return decoding.data.evolve(index=None, states=None)
 
 
 def _series(decoding: Decoding) -> Picture:
@@ -93,7 +114,7 @@ def _series(decoding: Decoding) -> Picture:
     decoded = {"time": time, "path": decoding.path, "probabilities": decoding.probabilities}
     for ax, (column, name) in zip(axes, shown, strict=True):
         last = ax is axes[-1]
-        plot.states(model, decoding.x, table.lengths, column, strip=last, ax=ax, **decoded)
+        plot.states(model, _rows(decoding), column=column, strip=last, ax=ax, **decoded)
         ax.set(xlabel="", ylabel=name)
     clock = "row, sequence by sequence" if len(table.lengths) > 1 else "row"
     axes[-1].set_xlabel(clock if time is None else _label(decoding.source.time or ""))
@@ -111,11 +132,15 @@ def _parameters(decoding: Decoding, diagnosis: Diagnosis) -> list[Element]:
     elements: list[Element] = [Paragraph(note) for note in diagnosis.notes]
     model, fit = decoding.named.model, decoding.fit
     panels = []
-    if isinstance(model, HMM) and model.n_states > 1:
-        panels.append(Panel("Transition probabilities", _drawn(plot.transitions, model)))
-    if fit and len(decoding.x) <= _TRACED_ROWS:
+    if model.is_chain and model.n_states > 1:
+        varies = "transition" in decoding.prepared.inputs
+        title = "Mean transition probabilities" if varies else "Transition probabilities"
+        plain = model.relaxed().with_parameters({"transition": decoding.mean_transition})
+        panels.append(Panel(title, _drawn(plot.transitions, plain)))
+    if fit and len(decoding.data) <= _TRACED_ROWS:
         panels.append(Panel("Log-likelihood during EM", _drawn(plot.trace, fit)))
-    elements.append(parameter_table(decoding, diagnosis.summary))
+    if (table := parameter_table(diagnosis)).rows:
+        elements.append(table)
     if panels:
         elements.append(_side_by_side("model", "The model", "", panels, left=46))
     return elements
@@ -124,8 +149,8 @@ def _parameters(decoding: Decoding, diagnosis: Diagnosis) -> list[Element]:
 def _checks(decoding: Decoding, diagnosis: Diagnosis) -> list[Element]:
     model, panels = decoding.named.model, []
     for column, name in _shown(decoding):
-        data = {"lengths": decoding.table.lengths, "probabilities": decoding.probabilities}
-        draw = _drawn(plot.densities, model, decoding.x, column=column, **data)
+        given = {"column": column, "probabilities": decoding.probabilities}
+        draw = _drawn(plot.densities, model, _rows(decoding), **given)
         panels.append(Panel(f"{name}: fitted and observed", draw))
         if np.isfinite(diagnosis.residuals[:, column]).sum() < 3:
             continue
@@ -138,7 +163,7 @@ def _checks(decoding: Decoding, diagnosis: Diagnosis) -> list[Element]:
         "A pseudo-residual places each value in its forecast from the rows before it. If the "
         "model is right, they are independent and standard normal: on the line, and in the band."
     )
-    if len(diagnosis.residuals) < len(decoding.x):
+    if len(diagnosis.residuals) < len(decoding.data):
         caption += f" They are those of the first {len(diagnosis.residuals):,} rows."
     return [_side_by_side("checks", "Does the model fit?", caption, panels, left=42)]
 
@@ -159,6 +184,29 @@ def _drawn(function: Callable[..., object], *arguments: object, **options: objec
     return draw
 
 
+def _formulas(decoding: Decoding) -> list[str]:
+    model = decoding.named.model
+    names = {"transition.": "Transitions", "start.": "Start", "weights.": "Membership"}
+    items = [f"{names[name]}: {logit.design.formula}" for name, logit in model.dynamics.factors()]
+    items += dict.fromkeys(_regressions(model.emission))
+    if lags := model.emission.lags:
+        items.append(
+            f"Lags: {lags}. The first {count(lags, 'row')} of each sequence only supply them, and "
+            "states.csv gives those the state of the next row. After a missing value, a row "
+            "counts as missing until its lags are whole again."
+        )
+    return items
+
+
+def _regressions(emission: Any) -> Iterator[str]:
+    if isinstance(emission, Regression):
+        yield f"Regression: {emission.design.formula}"
+        if emission.exposure:
+            yield f"Exposure: {emission.exposure}."
+    for _, inner in emission.factors():
+        yield from _regressions(inner)
+
+
 def _method(decoding: Decoding) -> Bullets:
     source, sheet, fit = decoding.source, decoding.table.sheet, decoding.fit
     separator = "tabs" if sheet.separator == "\t" else f"“{sheet.separator}”"
@@ -170,8 +218,9 @@ def _method(decoding: Decoding) -> Bullets:
     ]
     roles = {"Sequences": source.sequence, "Time": source.time, "Known states": source.known}
     items += [f"{role}: {name}." for role, name in roles.items() if name]
+    items += _formulas(decoding)
     if source.time and decoding.named.model.is_chain:
-        absent = decoding.table.data(step=source.step).absent_before()
+        absent = decoding.data.absent_before()
         items.append(
             "Each row is one step."
             if absent is None

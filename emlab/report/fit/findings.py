@@ -7,7 +7,7 @@ from scipy.special import bdtrc, ndtr
 
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis
-from emlab.report.fit.tables import CRITERIA
+from emlab.report.fit.tables import CRITERIA, candidate
 from emlab.report.page.document import Finding
 from emlab.report.page.text import count, listing, number, percent
 
@@ -20,8 +20,10 @@ def findings(decoding: Decoding, diagnosis: Diagnosis) -> list[Finding]:
     return [
         *_choice(decoding),
         *_search(decoding),
+        *_separation(decoding, diagnosis),
         *_certainty(decoding),
         *_residuals(decoding, diagnosis),
+        *_default_columns(decoding),
         *(Finding("In the file:", note, warning=True) for note in decoding.table.notes),
     ]
 
@@ -29,20 +31,24 @@ def findings(decoding: Decoding, diagnosis: Diagnosis) -> list[Finding]:
 def _choice(decoding: Decoding) -> Iterator[Finding]:
     if not (selection := decoding.selection):
         return
-    name, chosen = decoding.criterion, decoding.named.model.n_states
-    rivals = selection.table[name].drop([chosen, *selection.set_aside])
-    gaps = (rivals - selection.table.loc[chosen, name]).abs()
+    name, table = decoding.criterion, selection.table
+    chosen, n_states = selection.choices[name], decoding.named.model.n_states
+    gaps = (table[name].drop([chosen, *selection.set_aside]) - table[name][chosen]).abs()
     evidence = "Every other fit was set aside."
     if len(gaps):
-        evidence = f"The next best is {gaps.idxmin()}, worse by {number(gaps.min())}."
-    others = [f"{CRITERIA[c]} {n}" for c, n in selection.choices.items() if n != chosen]
+        evidence = f"The next best is {candidate(gaps.idxmin())}, worse by {number(gaps.min())}."
+    choices = selection.choices.items()
+    others = [f"{CRITERIA[c]} {candidate(key)}" for c, key in choices if key != chosen]
     evidence += f" Other choices: {listing(others)}." if others else " The other criteria agree."
-    if at_end := chosen == selection.table.index.max():
+    tried = table.index.unique("n_states")
+    if at_end := len(tried) > 1 and n_states == tried.max():
         evidence += " That is the most that were tried, so try more."
-    yield Finding(f"{CRITERIA[name]} chooses {count(chosen, 'state')}.", evidence, warning=at_end)
+    covariance = f" with {chosen[1]} covariance" if isinstance(chosen, tuple) else ""
+    claim = f"{CRITERIA[name]} chooses {count(n_states, 'state')}{covariance}."
+    yield Finding(claim, evidence, warning=bool(at_end))
     if selection.set_aside:
         yield Finding(
-            f"Set aside: {listing(map(str, selection.set_aside))} states.",
+            f"Set aside: {listing(map(candidate, selection.set_aside))} states.",
             "Each such fit has a spike: a state on a few rows, or on values that rounding made "
             "equal. Its likelihood is high only because the state is narrow.",
         )
@@ -50,7 +56,8 @@ def _choice(decoding: Decoding) -> Iterator[Finding]:
 
 def _search(decoding: Decoding) -> Iterator[Finding]:
     total = decoding.fit.log_likelihood if decoding.fit else decoding.log_likelihood
-    score = f"The log-likelihood is {total:,.2f}, or {total / len(decoding.x):.4f} a row"
+    n_rows = max(len(decoding.prepared.data.without_absent()), 1)  # Less those that are only lags.
+    score = f"The log-likelihood is {total:,.2f}, or {total / n_rows:.4f} a row"
     score = score.replace(" -", " −")
     if not (fit := decoding.fit):
         yield Finding("The saved model was applied as it is.", f"{score}.")
@@ -70,6 +77,29 @@ def _search(decoding: Decoding) -> Iterator[Finding]:
             "It sits on a single value, such as an outlier or a stuck sensor, which inflates "
             "the log-likelihood. The criteria allow for that.",
             warning=True,
+        )
+
+
+def _separation(decoding: Decoding, diagnosis: Diagnosis) -> Iterator[Finding]:
+    if not (decoding.fit and decoding.named.model.designs and decoding.fit.separated):
+        return
+    rows = diagnosis.estimates.loc[list(decoding.fit.separated)]
+    names = [f"{row.term} (state {row.state})" for row in rows.itertuples()]
+    yield Finding(
+        f"Perfect separation: {listing(dict.fromkeys(names), 4)}.",
+        "At some values of the covariates an outcome always or never occurs, so the likelihood "
+        "keeps rising as these coefficients grow, and their sizes mean nothing. Drop the term, "
+        "merge rare categories, or fit fewer states.",
+        warning=True,
+    )
+
+
+def _default_columns(decoding: Decoding) -> Iterator[Finding]:
+    if decoding.source.are_columns_default:
+        yield Finding(
+            f"Observed: {listing(decoding.table.names, 12)}.",
+            "Those are the columns that have no other use. To choose among them, give --columns.",
+            warning=len(decoding.table.names) > 1,
         )
 
 
@@ -106,7 +136,8 @@ def _residuals(decoding: Decoding, diagnosis: Diagnosis) -> Iterator[Finding]:
         yield Finding(
             "The model misses some dependence between rows.",
             f"Successive residuals have a correlation of {listing(correlated, 3)}. A trend, a "
-            "cycle or too few states would do this, and it makes the intervals too narrow.",
+            "cycle or too few states would do this, and it makes the intervals too narrow. "
+            "--lags or --regression may describe it.",
             warning=True,
         )
     if heavy:

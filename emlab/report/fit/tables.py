@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from emlab.analysis.decoding import Decoding
+from emlab.analysis.diagnosis import Diagnosis
+from emlab.display import ROLES
 from emlab.family.blend import atoms_of, is_circular
+from emlab.family.naming import has_terms
 from emlab.fitting.selection import Selection
 from emlab.report.page.document import Cell, Table
-from emlab.report.page.tables import Columns, tabulate
+from emlab.report.page.tables import tabulate
 from emlab.report.page.text import MISSING, number, percent
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "icl": "ICL", "held_out": "Held-out likelihood"}
@@ -34,10 +37,15 @@ def state_table(decoding: Decoding) -> Table:
     }
     note = "Rows: the share decoded as the state."
     if model.is_chain and model.n_states > 1:
+        leaving = decoding.mean_transition.sum(axis=1, where=~np.eye(model.n_states, dtype=bool))
         columns["Mean stay"] = [
-            number(stay) if stay < 1e9 else "never left" for stay in model.mean_dwell_times
+            number(1 / chance) if chance > 1e-9 else "never left" for chance in leaving
         ].__getitem__
-        note += " Mean stay: in steps, under the model."
+        varies = "transition" in decoding.prepared.inputs
+        how = "at the state's mean chance of being left" if varies else "under the model"
+        note += f" Mean stay: in steps, {how}."
+    if model.emission.designs:
+        note += " The columns are described with each term of the regression at its mean."
     for d, name in enumerate(decoding.table.names[:_COLUMNS_SHOWN]):
         marginal = model.emission.marginal(d)
         if alphabet := decoding.table.alphabets[d]:
@@ -57,57 +65,80 @@ def state_table(decoding: Decoding) -> Table:
     return tabulate("States", range(model.n_states), columns, note, folded=False)
 
 
+def candidate(key: Any) -> str:
+    """A key of a `Selection`, such as '3' or '3 (tied)'."""
+    return f"{key[0]} ({key[1]})" if isinstance(key, tuple) else str(key)
+
+
 def selection_table(selection: Selection) -> Table:
     table = selection.table
 
-    def criterion(name: str, n: int) -> Cell:
-        tone = "good" if selection.choices.get(name) == n else ""
-        return Cell(f"{table.loc[n, name]:,.1f}".replace("-", "−"), tone=tone)
+    def criterion(name: str, key: Any) -> Cell:
+        tone = "good" if selection.choices.get(name) == key else ""
+        return Cell(f"{table[name][key]:,.1f}".replace("-", "−"), tone=tone)
 
-    def states(n: int) -> Cell:
-        remarks = ["set aside"] if table.loc[n, "set_aside"] else []
-        if not table.loc[n, "converged"]:
+    def states(key: Any) -> Cell:
+        remarks = ["set aside"] if table["set_aside"][key] else []
+        if not table["converged"][key]:
             remarks.append("not converged")
-        return Cell(str(n), ", ".join(remarks))
+        return Cell(candidate(key), ", ".join(remarks))
 
+    has_types = table.index.nlevels > 1
     columns: dict[str, Any] = {
-        "States": states,
-        "Parameters": lambda n: f"{table.loc[n, 'n_parameters']:,}",
-        "Log-likelihood": lambda n: criterion("log_likelihood", n),
+        "States (covariance)" if has_types else "States": states,
+        "Parameters": lambda key: f"{table['n_parameters'][key]:,}",
+        "Log-likelihood": lambda key: criterion("log_likelihood", key),
     }
     if has_spikes := table["discount"].any():
-        columns["Due to spikes"] = lambda n: criterion("discount", n)
+        columns["Due to spikes"] = lambda key: criterion("discount", key)
     for name in filter(table.__contains__, CRITERIA):
-        columns[CRITERIA[name]] = lambda n, name=name: criterion(name, n)
+        columns[CRITERIA[name]] = lambda key, name=name: criterion(name, key)
     note = "Each criterion's choice is in bold. AIC, BIC and ICL are best when lowest"
     note += ", and held-out likelihood when highest." if "held_out" in table else "."
     if has_spikes:
         note += " They leave out the log-likelihood that is due to spikes: states narrower than"
         note += " the data's resolution, or than their few rows can show."
-    return tabulate("Each number of states", table.index, columns, note, folded=False)
+    title = "Each number of states" + (" and type of covariance" if has_types else "")
+    return tabulate(title, table.index, columns, note, folded=False)
 
 
-def parameter_table(decoding: Decoding, summary: pd.DataFrame | None) -> Table:
+def parameter_table(diagnosis: Diagnosis) -> Table:
+    """Every estimate but the coefficients, which have tables of their own."""
+    rows = diagnosis.estimates[~is_coefficient(diagnosis.estimates)]
+    naming = {"Parameter": lambda row: row.Index} | naming_columns_of(rows)
+    naming.pop("State", None)
     note = "An index counts from 0: the state, then the next state, the column or the symbol."
-    for name, alphabet in zip(decoding.table.names, decoding.table.alphabets, strict=True):
-        if alphabet:
-            listed = ", ".join(f"{i} is “{symbol}”" for i, symbol in enumerate(alphabet[:30]))
-            note += f" In {name}, symbol {listed}{', …' if len(alphabet) > 30 else '.'}"
-    if summary is None:
-        entries = (
-            (f"{name}[{','.join(map(str, index))}]", value)
-            for name, block in decoding.named.model.parameters().items()
-            for index, value in np.ndenumerate(block)
-        )
-        plain: Columns[Any] = {"Parameter": lambda e: e[0], "Value": lambda e: number(e[1], 6)}
-        return tabulate("Values", entries, plain, note)
+    if diagnosis.has_errors:
+        note += " Errors come from the observed information, and assume that the model is right."
+    title, folded = ("Estimates", len(rows) > 40) if diagnosis.has_errors else ("Values", None)
+    columns = naming | estimate_columns(diagnosis.has_errors)
+    return tabulate(title, rows.itertuples(), columns, note, len(naming), folded)
+
+
+def is_coefficient(estimates: pd.DataFrame) -> np.ndarray:
+    """Which rows are the coefficients of a formula's terms or of lags."""
+    return np.array([has_terms(name.partition("[")[0]) for name in estimates.index], bool)
+
+
+def naming_columns_of(estimates: pd.DataFrame) -> dict[str, Any]:
+    """Columns for the state, the column, the label and the term, if the estimates have them."""
+    return {
+        role.capitalize(): lambda row, role=role: getattr(row, role) or MISSING
+        for role in ROLES
+        if role in estimates
+    }
+
+
+def estimate_columns(has_errors: bool) -> dict[str, Any]:
+    """Columns for a row of `Diagnosis.estimates`."""
+    if not has_errors:
+        return {"Value": lambda row: number(row.estimate, 6)}
 
     def interval(row: Any) -> str:
         ends = (beside(end, row.std_error) for end in (row.lower, row.upper))
         return " to ".join(ends) if math.isfinite(row.std_error) else MISSING
 
-    columns: Columns[Any] = {
-        "Parameter": lambda row: row.Index,
+    return {
         "Estimate": lambda row: beside(
             round(row.estimate, 6) if row.flag == "boundary" else row.estimate, row.std_error
         ),
@@ -115,5 +146,3 @@ def parameter_table(decoding: Decoding, summary: pd.DataFrame | None) -> Table:
         "95% interval": interval,
         "No interval because": lambda row: row.flag or MISSING,
     }
-    note += " Errors come from the observed information, and assume that the model is right."
-    return tabulate("Estimates", summary.itertuples(), columns, note, folded=len(summary) > 40)
