@@ -1,13 +1,15 @@
 """From a file and a choice of model to a fit and its decoded states."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emlab.analysis.decoding import Decoding, decode
+from emlab.analysis.forking import SMALL, each_forked
 from emlab.analysis.saved import NamedModel
 from emlab.analysis.source import Source
 from emlab.data import Data
@@ -47,7 +49,10 @@ class Request:
     starts: int | None = None  # None leaves their number to the search
 
 
-def fit_file(source: Source, request: Request) -> Decoding:
+def fit_file(
+    source: Source, request: Request, meanwhile: Callable[[], object] | None = None
+) -> Decoding:
+    """`meanwhile` may be called, once or more, while another process is busy with the search."""
     _check_formulas(request)
     formulas = list(request.formulas.values())
     if request.exposure:  # Its column is read like those of the formulas.
@@ -73,7 +78,7 @@ def fit_file(source: Source, request: Request) -> Decoding:
         # The report tells of separation in the chosen fit. That of the others does not matter.
         warnings.filterwarnings("ignore", "Perfect separation", RuntimeWarning)
         data = table.data(states=known, step=source.step)
-        fit, selection = _search(data, counts, emission, request, options)
+        fit, selection = _search(data, counts, emission, request, options, meanwhile)
     prefix = "unnamed " if labels else ""
     names = (*labels, *(f"{prefix}{k}" for k in range(len(labels), fit.model.n_states)))
     named = NamedModel(fit.model.evolve(columns=tuple(table.names)), names)
@@ -82,13 +87,20 @@ def fit_file(source: Source, request: Request) -> Decoding:
 
 
 def _search(
-    data: Data, counts: list[int], emission: str, request: Request, options: dict[str, Any]
+    data: Data,
+    counts: list[int],
+    emission: str,
+    request: Request,
+    options: dict[str, Any],
+    meanwhile: Callable[[], object] | None,
 ) -> tuple[Fit[Any], Selection | None]:
     """The fit, and the candidates that it was chosen from if there were several."""
     if len(counts) == 1 and len(request.covariances) <= 1:
         search = fit_hmm if request.model == "hmm" else fit_mixture
         return search(data, counts[0], emission, **options), None
     folds = 5 if request.criterion == "held_out" or len(data) <= HELD_OUT_ROWS else 0
+    if len(data) <= SMALL:
+        options = options | {"map_jobs": partial(each_forked, meanwhile=meanwhile)}
     selection = select_states(data, counts, emission, model=request.model, folds=folds, **options)
     return selection.best(request.criterion), selection
 

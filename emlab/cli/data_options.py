@@ -1,5 +1,6 @@
 """The options that `fit` and `apply` share, and how both end."""
 
+import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -89,6 +90,13 @@ def style(
         header,
         worksheet,
     )
+
+
+def import_report() -> None:
+    """Load what `finish` will need, which takes as long as a small search."""
+    with lasting_imports():
+        for module in "emlab.report.fit.build", "matplotlib.backends.backend_svg", "scipy.optimize":
+            importlib.import_module(module)
 
 
 def finish(decoding: "Decoding", out: Path) -> None:

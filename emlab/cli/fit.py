@@ -139,7 +139,7 @@ def fit(
     )
     out = out or Path("results", data.stem)
     check_destination(out, ("model.json", "states.csv", "report.html"), [data])
-    shared.finish(fit_file(source, request), out)
+    shared.finish(fit_file(source, request, meanwhile=shared.import_report), out)
 
 
 def _terms(values: list[str]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from emlab import __version__, plot
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis, diagnose
 from emlab.analysis.folder import publish
+from emlab.analysis.forking import SMALL, each_forked
 from emlab.analysis.rows import write_states
 from emlab.data import Data
 from emlab.data.formats import is_text
@@ -62,17 +63,24 @@ def for_terminal(document: Document) -> list[Element]:
 
 def compose(decoding: Decoding) -> Document:
     table, model, diagnosis = decoding.table, decoding.named.model, diagnose(decoding)
-    coefficients = coefficient_tables(decoding, diagnosis)
+    drawings: list[Callable[[], list[Element]]] = [
+        lambda: curves(decoding, diagnosis),
+        lambda: _checks(decoding, diagnosis),
+        lambda: [_series(decoding)],
+        lambda: _parameters(decoding, diagnosis),
+    ]
+    each = each_forked if len(table.x) <= SMALL else map
     with house_style():
-        sections = [
-            Section("Summary", [Findings(findings(decoding, diagnosis)), state_table(decoding)]),
-            Section("States", [_series(decoding)]),
-            Section("Number of states", _choice(decoding)),
-            Section(_COVARIATES, [*coefficients, *curves(decoding, diagnosis)]),
-            Section("Parameters", _parameters(decoding, diagnosis)),
-            Section("Checks", _checks(decoding, diagnosis)),
-            Section("Method", [_method(decoding)]),
-        ]
+        effects, checks, series, parameters = each(lambda draw: draw(), drawings)
+    sections = [
+        Section("Summary", [Findings(findings(decoding, diagnosis)), state_table(decoding)]),
+        Section("States", series),
+        Section("Number of states", _choice(decoding)),
+        Section(_COVARIATES, [*coefficient_tables(decoding, diagnosis), *effects]),
+        Section("Parameters", parameters),
+        Section("Checks", checks),
+        Section("Method", [_method(decoding)]),
+    ]
     kind = "hidden Markov model" if model.is_chain else "mixture"
     return Document(
         f"{listing(table.names, 3)} in {table.sheet.path.name}",
