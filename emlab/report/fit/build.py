@@ -1,8 +1,7 @@
 """The report on a user's own data: a model's states, its parameters, and how well it fits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,9 +15,8 @@ from emlab.analysis.forking import SMALL, each_forked
 from emlab.analysis.rows import write_states
 from emlab.data import Data
 from emlab.data.formats import is_text
-from emlab.emissions.regression.base import Regression
 from emlab.escaping import one_line
-from emlab.report.fit.covariates import coefficient_tables, curves
+from emlab.report.fit.covariates import LOGITS, coefficient_tables, curves, regressions_in
 from emlab.report.fit.findings import findings
 from emlab.report.fit.tables import parameter_table, selection_table, state_table
 from emlab.report.page.document import (
@@ -194,9 +192,13 @@ def _drawn(function: Callable[..., object], *arguments: object, **options: objec
 
 def _formulas(decoding: Decoding) -> list[str]:
     model = decoding.named.model
-    names = {"transition.": "Transitions", "start.": "Start", "weights.": "Membership"}
-    items = [f"{names[name]}: {logit.design.formula}" for name, logit in model.dynamics.factors()]
-    items += dict.fromkeys(_regressions(model.emission))
+    items = [
+        f"{LOGITS[prefix.rstrip('.')][0]}: {logit.design.formula}"
+        for prefix, logit in model.dynamics.factors()
+    ]
+    regressions = list(regressions_in(model.emission))
+    items += dict.fromkeys(f"Regression: {own.design.formula}" for own in regressions)
+    items += dict.fromkeys(f"Exposure: {own.exposure}." for own in regressions if own.exposure)
     if lags := model.emission.lags:
         items.append(
             f"Lags: {lags}. The first {count(lags, 'row')} of each sequence only supply them, and "
@@ -204,15 +206,6 @@ def _formulas(decoding: Decoding) -> list[str]:
             "counts as missing until its lags are whole again."
         )
     return items
-
-
-def _regressions(emission: Any) -> Iterator[str]:
-    if isinstance(emission, Regression):
-        yield f"Regression: {emission.design.formula}"
-        if emission.exposure:
-            yield f"Exposure: {emission.exposure}."
-    for _, inner in emission.factors():
-        yield from _regressions(inner)
 
 
 def _method(decoding: Decoding) -> Bullets:

@@ -1,7 +1,8 @@
 """How covariates act in a model: its coefficients by name, and its probabilities against them."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,20 +12,23 @@ from emlab import plot
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis
 from emlab.diagnostics.entries import Entries
+from emlab.emissions.regression.base import Regression
 from emlab.escaping import one_line
+from emlab.family import Emission
 from emlab.models import Model
 from emlab.report.fit.tables import estimate_columns, is_coefficient, naming_columns_of
-from emlab.report.page.document import Element, Picture, Table
+from emlab.report.page.document import Element, Table
 from emlab.report.page.figures import picture
 from emlab.report.page.tables import tabulate
 from emlab.report.page.text import shorten
 
 _COVARIATES_SHOWN = 6  # Of each formula.
+_COLUMNS_SHOWN = 4
 _OPEN_ROWS = 40
 _MOVES_SHOWN = 12  # More curves in one plot cannot be told apart.
 
 # By the block that a logit stands for: the title of its table, and what a coefficient means.
-_LOGITS = {
+LOGITS = {
     "transition": (
         "Transitions",
         "A coefficient adds to the log-odds of the move against staying. A row's covariates "
@@ -45,10 +49,10 @@ def coefficient_tables(decoding: Decoding, diagnosis: Diagnosis) -> list[Table]:
     estimates = _parameters_among(diagnosis.estimates, decoding.named.model)
     estimates = estimates[is_coefficient(estimates)]
     blocks = [name.partition(".")[0] for name in estimates.index]
-    groups = np.array([block if block in _LOGITS else "regression" for block in blocks])
+    groups = np.array([block if block in LOGITS else "regression" for block in blocks])
     tables = []
     for group, rows in estimates.groupby(groups, sort=False):
-        title, note = _LOGITS.get(str(group), _REGRESSION)
+        title, note = LOGITS.get(str(group), _REGRESSION)
         naming = naming_columns_of(rows)
         columns, folded = naming | estimate_columns(diagnosis.has_errors), len(rows) > _OPEN_ROWS
         tables.append(tabulate(title, rows.itertuples(), columns, note, len(naming), folded))
@@ -64,45 +68,64 @@ def _parameters_among(estimates: pd.DataFrame, model: Model) -> pd.DataFrame:
     return estimates[~entries.join(model.fixed_entries()) & ~(entries.shared & of_later_states)]
 
 
+def regressions_in(emission: Emission) -> Iterator[Regression]:
+    """The emission itself or its parts, as far as they are regressions."""
+    if isinstance(emission, Regression):
+        yield emission
+    for _, inner in emission.factors():
+        yield from regressions_in(inner)
+
+
 def curves(decoding: Decoding, diagnosis: Diagnosis) -> list[Element]:
-    """For each covariate of the chain, a picture of the probabilities that it moves."""
-    model = decoding.named.model
-    if decoding.fit is None or model.n_states == 1:
+    """For each covariate of each formula, a picture of the probabilities or means that it moves."""
+    if (fit := decoding.fit) is None:
         return []
+    level = 0.95 if diagnosis.has_errors else None
     pictures: list[Element] = []
-    for prefix, logit in model.dynamics.factors():
-        block, variables = prefix.rstrip("."), logit.design.variables
+    for title, variables, draws, caption in _effects(decoding):
+        if len(variables) > 1:
+            caption += " Other covariates are at their median or their commonest category."
+        if len(variables) > _COVARIATES_SHOWN:
+            caption += f" The first {_COVARIATES_SHOWN} of {len(variables)} covariates are shown."
         for covariate in variables[:_COVARIATES_SHOWN]:
-            name = f"{block}-{len(pictures)}"
-            pictures.append(_against(name, block, covariate, variables, decoding, diagnosis))
+            label = shorten(one_line(covariate), 60)
+            figure = Figure(figsize=(7.2, 0.4 + 1.8 * len(draws)), layout="constrained")
+            for ax, draw in zip(
+                figure.subplots(len(draws), squeeze=False).flat, draws, strict=True
+            ):
+                draw(fit, covariate, level=level, ax=ax)
+                ax.set(xlabel=label, ylabel=shorten(one_line(ax.get_ylabel()), 40))
+                ax.tick_params(pad=2)
+            name, heading = f"effect-{len(pictures)}", f"{title} against {label}"
+            pictures.append(picture(name, heading, caption, figure, with_pdf=False))
     return pictures
 
 
-def _against(
-    name: str,
-    block: str,
-    covariate: str,
-    variables: tuple[str, ...],
-    decoding: Decoding,
-    diagnosis: Diagnosis,
-) -> Picture:
-    size = decoding.named.model.n_states
-    draws: list[Callable[..., Any]] = [plot.membership_curves]
-    caption = "Each state's probability."
-    if block == "transition":
-        draws = [plot.long_run_curves]
-        caption = "Each state's share in the long run, if the covariates stayed as they are."
-        if size * (size - 1) <= _MOVES_SHOWN:
-            draws.insert(0, plot.transition_curves)
-            caption = f"Above: the probability of each move. Below: {caption.lower()}"
-    figure = Figure(figsize=(7.2, 0.4 + 1.8 * len(draws)), layout="constrained")
-    axes = figure.subplots(len(draws), squeeze=False)[:, 0]
-    for ax, draw in zip(axes, draws, strict=True):
-        draw(decoding.fit, covariate, level=0.95 if diagnosis.has_errors else None, ax=ax)
-        ax.set_xlabel(label := shorten(one_line(covariate), 60))
-        ax.tick_params(pad=2)
-    if len(variables) > 1:
-        caption += " Other covariates are at their median or their commonest category."
-    if len(variables) > _COVARIATES_SHOWN:
-        caption += f" The first {_COVARIATES_SHOWN} of {len(variables)} covariates are shown."
-    return picture(name, f"{_LOGITS[block][0]} against {label}", caption, figure, with_pdf=False)
+class _Effect(NamedTuple):
+    """What one formula moves, and the plots that show it."""
+
+    title: str
+    variables: tuple[str, ...]
+    draws: list[Callable[..., Any]]
+    caption: str
+
+
+def _effects(decoding: Decoding) -> Iterator[_Effect]:
+    model = decoding.named.model
+    size = model.n_states
+    for prefix, logit in model.dynamics.factors() if size > 1 else ():
+        block = prefix.rstrip(".")
+        draws: list[Callable[..., Any]] = [plot.membership_curves]
+        caption = "Each state's probability."
+        if block == "transition":
+            draws = [plot.long_run_curves]
+            caption = "Each state's share in the long run, if the covariates stayed as they are."
+            if size * (size - 1) <= _MOVES_SHOWN:
+                draws = [plot.transition_curves, plot.long_run_curves]
+                caption = f"Above: the probability of each move. Below: {caption.lower()}"
+        yield _Effect(LOGITS[block][0], logit.design.variables, draws, caption)
+    # The commands give every column the same formula.
+    if regression := next(regressions_in(model.emission), None):
+        columns = range(min(model.emission.n_features, _COLUMNS_SHOWN))
+        draws = [partial(plot.regression_curves, column=column) for column in columns]
+        yield _Effect("Means", regression.design.variables, draws, "Each state's regression.")
