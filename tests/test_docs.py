@@ -18,6 +18,8 @@ ROOT = Path(__file__).parents[1]
         "docs/default-fit.md",
         "docs/own-models.md",
         "docs/streams.md",
+        "docs/covariates.md",
+        "docs/worked-examples.md",
     ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
