@@ -20,25 +20,27 @@ def exact_prediction(model: Model, data: Prepared, leave_out: bool) -> Floats:
     return model.one_step_on(data, np.exp(lattice.log_filtered))
 
 
-def fast_prediction(model: Model, data: Prepared, leave_out: bool) -> tuple[Floats, Floats]:
-    """The probabilities (N, K), and for each row the most by which they may be off, (N,).
+def fast_prediction(model: Model, data: Prepared, leave_out: bool) -> tuple[Floats, Floats | float]:
+    """The probabilities (N, K), and the most by which they may be off, in each row or in any.
 
     That error is apart from rounding. It comes from the paths that the fast route invents.
     """
     if not (data.has_neighbours and len(data)):
-        return model.predicted(data), np.zeros(len(data))
+        return model.predicted(data), 0.0
     filtered = model.filtered(data)
     predicted = model.one_step_on(data, filtered)
     if not leave_out:
-        return predicted, np.full(len(data), _FILTER_ERROR)
+        return predicted, _FILTER_ERROR
 
     # Leaving row t out gives predicted_t(i) β_t(i), and β_t(i) ∝ Σ_j a_ij revision_(t+1)(j), where
     # the revision is γ / predicted. Dividing γ by row t's density would lose the states that an
     # outlier rules out, which are just those that say how far out it is.
     chain, ones = model.chain(data), np.ones(model.n_states)
-    inverse = 1 / np.maximum(predicted, FLOOR)
-    revision = model.smooth(data) * inverse
     last_rows = data.offsets[1:][np.diff(data.offsets) > 0] - 1
+    least = predicted.min()
+    divisor = predicted if least >= FLOOR else np.maximum(predicted, FLOOR)
+    revision = model.smooth(data)
+    revision /= divisor
 
     def times_beta(of_next_row: Floats) -> Floats:
         beta = chain.step_back(of_next_row)
@@ -47,9 +49,13 @@ def fast_prediction(model: Model, data: Prepared, leave_out: bool) -> tuple[Floa
 
     joint = times_beta(revision)
     total = np.maximum(joint @ ones, 1e-300)
+    joint /= total[:, None]
     # An invented move or density has FLOOR in place of zero. Its posterior is at most that, times
     # what its own row and the later ones can gain by it. An error in γ then goes the way of γ.
+    # No gain is above 1 / least, and for most chains that alone shows the error to be negligible.
+    if FLOOR * predicted.size <= _FILTER_ERROR * least**3 * total.min():
+        return joint, _FILTER_ERROR
     with np.errstate(over="ignore"):
-        invented = FLOOR * predicted.size * (filtered * inverse).max() * revision.max()
-        error = invented * (times_beta(inverse) @ ones) / total
-    return joint / total[:, None], np.minimum(error, 1.0)
+        invented = FLOOR * predicted.size * (filtered / divisor).max() * revision.max()
+        error = invented * (times_beta(1 / divisor) @ ones) / total
+    return joint, np.minimum(error, 1.0)

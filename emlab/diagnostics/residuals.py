@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from emlab.arguments import Seed
 from emlab.compute.arrays import Floats, Ints
 from emlab.compute.threads import each
+from emlab.diagnostics.normal_scores import upper_score
 from emlab.diagnostics.predictions import exact_prediction, fast_prediction
 from emlab.diagnostics.tails import Rows, Tail, tails_of
 from emlab.family import Emission
@@ -15,7 +16,6 @@ from emlab.family.blend import atoms_of, is_circular
 from emlab.glm import Regressors
 from emlab.models import Model, Prepared
 
-_RAREST = 1e-300  # A tail that underflows is reported as ±37, not as infinity.
 _ACCURACY = 1e-10  # Of a tail's probability, as a share of itself.
 _CHUNK = 2**15  # Rows times states that are worked on at once, so that they stay in the cache.
 
@@ -50,14 +50,14 @@ def residuals_of(model: Model, data: Prepared, kind: str, seed: Seed) -> Any:
     return data.data.present(scores, "column", fill=np.nan)
 
 
-def _doubtful_rows(scores: Floats, weights: Floats, error: Floats) -> Ints:
-    """The rows where an error (N,) in the states' probabilities could show in a score.
+def _doubtful_rows(scores: Floats, weights: Floats, error: Any) -> Ints:
+    """The rows where that error in the states' probabilities could show in a score.
 
     That takes both a state that is about as improbable as the error, and a tail that is too.
     """
-    least = error / _ACCURACY
-    if least.max(initial=0.0) <= weights.min(initial=1.0):
+    if np.max(error, initial=0.0) / _ACCURACY <= weights.min(initial=1.0):
         return np.empty(0, np.int64)
+    least = np.broadcast_to(error / _ACCURACY, len(scores))
     farthest = -ndtri(min(least.max(), 0.5))
     rows = np.unique(np.flatnonzero(abs(scores) >= farthest) // scores.shape[1])
     is_far = np.fmax.reduce(abs(scores[rows]), axis=1) >= -ndtri(np.minimum(least[rows], 0.5))
@@ -118,4 +118,4 @@ def _normal(tail: Tail, weights: Floats, rows: Rows) -> Floats:
     upper, high = 1 - lower, np.flatnonzero(lower > 0.99)
     far = rows.start + high if isinstance(rows, slice) else rows[high]
     upper[high] = np.einsum("nk,nk->n", weights[far], tail(far, True))
-    return np.copysign(ndtri(np.maximum(np.minimum(lower, upper), _RAREST)), lower - upper)
+    return np.copysign(upper_score(np.minimum(lower, upper)), lower - upper)

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from emlab.compute.arrays import Floats, Ints
+from emlab.diagnostics.normal_scores import normal_cdf
 from emlab.family import Emission
 from emlab.family.blend import atoms_of, is_circular
+from emlab.family.marginals import Normal
 from emlab.glm import Regressors
 from emlab.parameters.spaces import wrapped
 
@@ -37,6 +39,10 @@ def tails_of(
 
 def _direct(marginal: Any, values: Floats, places: Floats, upper: bool) -> Floats:
     """From the marginal's `cdf` or `sf`, at values and places that broadcast against it."""
+    if isinstance(marginal, Normal):  # With the rows along the last axis, NumPy's loops are long.
+        shape = (-1,) + (1,) * (values.ndim - 1)
+        scales = -marginal.scale if upper else marginal.scale
+        return normal_cdf((values.T - marginal.centre.reshape(shape)) / scales.reshape(shape)).T
     function = marginal.sf if upper else marginal.cdf
     out = function(values)
     if hasattr(marginal, "pmf"):
@@ -65,7 +71,7 @@ def _varying(emission: Emission, column: int, values: Floats, places: Floats, in
 def _tabulated(marginal: Any, values: Floats, places: Floats) -> Tail:
     """The distribution function is dear and counts repeat, so it is looked up in a table.
 
-    That has a row for each count, and just before it a row for the count less one.
+    That has a column for each count, and just before it one for the count less one.
     """
     least, most = 0.0, 0.0
     if len(values) and (lowest := np.fmin.reduce(values)) == lowest:
@@ -75,14 +81,16 @@ def _tabulated(marginal: Any, values: Floats, places: Floats) -> Tail:
     else:
         seen = np.unique(values[values == values]).astype(float)
         counts = np.union1d(seen - 1, seen)
-    tables = marginal.cdf(counts[:, None]), marginal.sf(counts[:, None])
-    steps = [np.diff(table, axis=0) for table in tables]
+    tables = [function(counts[:, None]).T.copy() for function in (marginal.cdf, marginal.sf)]
+    steps = [np.diff(table) for table in tables]
 
     def tail(rows: Rows, upper: bool) -> Floats:
         own = values[rows]
         before = (own - least).astype(np.intp) if is_dense else counts.searchsorted(own - 1)
-        within = places[rows, None] * steps[upper].take(before, axis=0)
-        return tables[upper].take(before, axis=0) + within
+        within = steps[upper].take(before, axis=1)
+        within *= places[rows]
+        within += tables[upper].take(before, axis=1)
+        return within.T
 
     return tail
 
