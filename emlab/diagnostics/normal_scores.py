@@ -8,6 +8,7 @@ polynomials here are fitted to SciPy's functions on first use.
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -48,11 +49,11 @@ def _applied(function: Callable[..., None], values: Floats) -> Floats:
 def _polynomials() -> tuple[tuple[float, ...], tuple[float, ...]]:
     """The coefficients of (1 + z) R(z), and of a first guess at z / √(−log p); lowest first."""
 
-    def ratio(t: Floats) -> Floats:
+    def ratio(t: Any) -> Any:
         z = _BEND * (1 + t) / (1 - t)
         return (1 + z) * special.erfcx(z / math.sqrt(2)) * math.sqrt(math.pi / 2)
 
-    def guess(t: Floats) -> Floats:
+    def guess(t: Any) -> Any:
         minus_log = np.exp(_LOW + (_HIGH - _LOW) * (t + 1) / 2)
         return -special.ndtri_exp(-minus_log) / np.sqrt(minus_log)
 

@@ -44,7 +44,7 @@ def fast_prediction(model: Model, data: Prepared, leave_out: bool) -> tuple[Floa
 
     def times_beta(of_next_row: Floats) -> Floats:
         beta = chain.step_back(of_next_row)
-        beta[last_rows] = 1.0
+        beta[last_rows] = 1.0 if chain.ends is None else chain.ends
         return np.multiply(beta, predicted, out=beta)
 
     joint = times_beta(revision)

@@ -62,6 +62,7 @@ class Autoregressive:
         """Each path continued into each state that it can reach, before that row's noise."""
         chances = self.moves[step][paths.states] if step else self.first
         weights = paths.weights[:, None] * chances
+        weights /= weights.sum()  # If a sequence can end, it is given that it has not.
         origins, states = np.nonzero(weights)
         maps = self._companions[states]
         means = np.einsum("mij,mj->mi", maps, paths.means[origins])
