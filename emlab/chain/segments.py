@@ -15,13 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from emlab.chain import transposing
-from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.arrays import Array, Floats, Ints, reused, scratch
 from emlab.compute.jit import brief_kernel, inline, kernel
 from emlab.compute.lanes import LANES, load, store, where
 
 # The rows of a marks array. It has a byte for each step, whose bit l says that lane l begins, or
 # ends, a sequence there. Each column of padding is a sequence by itself.
 FIRST, LAST = 0, 1
+
+UNWEIGHTED = np.empty(0)  # In place of the sequences' weights.
 
 CACHED_NUMBERS = 2**19  # About how many a segment's tables hold,
 MIN_ROWS = 8192  # unless that leaves room for fewer rows than this.
@@ -87,6 +89,14 @@ class Loaded(NamedTuple):
     b: Floats  # (K, width): the densities, in logs or scaled
     marks: Array  # (2, steps)
     weight: Floats  # (1, width)
+
+
+@reused
+def scratch_for(n_states: int, n_columns: int, width: int) -> tuple[Loaded, Floats]:
+    """A thread's scratch memory for a segment, and for its observations (n_columns, width)."""
+    marks, weight = scratch("marks", 2, width // LANES, np.uint8), scratch("weight", 1, width)
+    loaded = Loaded(scratch("density", n_states, width), marks, weight)
+    return loaded, scratch("columns", n_columns, width)
 
 
 def cut(offsets: Ints, n_states: int, n_features: int, n_sums: int, halos: bool) -> list[Segment]:

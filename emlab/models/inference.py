@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from emlab.chain.logspace import Lattice, row_max
-from emlab.chain.passes import Posterior, Smoothed
+from emlab.chain.passes import Passes, Posterior, Smoothed, Source
 from emlab.chain.plain import Chain, first_rows
 from emlab.chain.sampling import sample_backward
 from emlab.chain.tables import COUNT, SMOOTH
 from emlab.compute.arrays import Array, Floats, Ints
+from emlab.compute.cached import cached
 from emlab.dynamics import Counts, Dynamics
 from emlab.family import Emission
+from emlab.models.bare import BareDensities, bare_densities
 from emlab.models.prepared import Densities, Prepared
 from emlab.parameters.statistics import Bundle
 
@@ -42,6 +44,13 @@ class Expectations:
         return Expectations(
             self.log_likelihood * factor, self.dynamics * factor, self.emission * factor
         )
+
+
+def _fill(gamma: Floats, passes: Passes, source: Source) -> Smoothed:
+    def keep(posterior: Posterior) -> None:
+        posterior.segment.unpack(posterior.gamma, gamma)
+
+    return passes.smooth(source, keep, SMOOTH)
 
 
 class Inference:
@@ -130,13 +139,7 @@ class Inference:
     def scored_posterior(self, data: Prepared) -> tuple[float, Floats]:
         """The log-likelihood and γ (N, K) of unweighted data, from one pass."""
         gamma = np.empty((len(data), self.emission.n_states))
-
-        def keep(posterior: Posterior) -> None:
-            posterior.segment.unpack(posterior.gamma, gamma)
-
-        found = self.dynamics.passes(data.inputs).smooth(
-            Densities(data, self.emission), keep, SMOOTH
-        )
+        found = _fill(gamma, self.dynamics.passes(data.inputs), Densities(data, self.emission))
         if not found.lost:
             return found.log_likelihood, gamma
         lost = self._rescue_rows(data, found)
@@ -198,3 +201,38 @@ class Inference:
             predicted = chain.step_on(filtered)
         predicted[firsts] = chain.start(firsts)
         return predicted
+
+    # A short way for bare arrays. Each gives None where `x` has to be prepared after all.
+
+    @cached
+    def _bare_shape(self) -> tuple[int, int] | None:
+        """(K, D), unless the model reads anything beside the observations."""
+        emission = self.emission
+        if self.dynamics.designs or emission.designs or emission.n_inputs or emission.lags:
+            return None
+        return emission.n_states, emission.n_features
+
+    def _bare(self, x: Any, lengths: Any) -> BareDensities | None:
+        shape = self._bare_shape
+        return shape and bare_densities(x, lengths, self.emission, shape, self.dynamics.has_memory)
+
+    def bare_score(self, x: Any, lengths: Any) -> float | None:
+        """`score`."""
+        if (source := self._bare(x, lengths)) is None:
+            return None
+        found = self.dynamics.passes().log_likelihood(source)
+        return None if found.lost else found.log_likelihood
+
+    def bare_posterior(self, x: Any, lengths: Any) -> Floats | None:
+        """`smooth`."""
+        if (source := self._bare(x, lengths)) is None:
+            return None
+        gamma = np.empty((source.n_rows, source.n_states))
+        return None if _fill(gamma, self.dynamics.passes(), source).lost else gamma
+
+    def bare_path(self, x: Any, lengths: Any) -> Ints | None:
+        """The path of `scored_path`."""
+        if (source := self._bare(x, lengths)) is None:
+            return None
+        path = np.empty(source.n_rows, np.int64)
+        return path if self.dynamics.passes().best_path(source, path) > -np.inf else None

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from emlab.chain.segments import MIN_ROWS, Loaded, Segment, cut, restrict
-from emlab.compute.arrays import Array, Floats, Ints, aligned, reused, scratch
+from emlab.chain.segments import MIN_ROWS, UNWEIGHTED, Loaded, Segment, cut, restrict, scratch_for
+from emlab.compute.arrays import Array, Floats, Ints, aligned, scratch
 from emlab.compute.cached import cached
 from emlab.compute.densities import exponentiate
 from emlab.compute.lanes import LANES
@@ -23,7 +23,6 @@ from emlab.dynamics.inputs import Inputs
 from emlab.family import Emission
 from emlab.parameters.statistics import add_up
 
-_UNWEIGHTED = np.empty(0)
 _WAITING_NUMBERS = 2**22
 
 
@@ -40,17 +39,6 @@ class _LaidOut(NamedTuple):
     weight: Floats
     features: Any
     states: Floats | None
-
-
-def _new_buffers(n_columns: int, width: int) -> tuple[Array, Floats, Floats]:
-    """For a segment's marks, its weights and its columns."""
-    return np.empty((2, width // LANES), np.uint8), aligned(1, width), aligned(n_columns, width)
-
-
-@reused
-def _scratch_buffers(n_columns: int, width: int) -> tuple[Array, Floats, Floats]:
-    marks = scratch("marks", 2, width // LANES, np.uint8)
-    return marks, scratch("weight", 1, width), scratch("columns", n_columns, width)
 
 
 @dataclass(eq=False)
@@ -170,15 +158,17 @@ class Prepared:
         if (kept := self._kept.get(index)) is not None:
             return kept
         segment, data, encoded = self.segments[index], self.data, self.encoded
-        buffers = _new_buffers if self.keep else _scratch_buffers
-        marks, weight, columns = buffers(self.n_columns, segment.width)
+        width, n_columns = segment.width, self.n_columns
+        if self.keep:
+            marks, weight = np.empty((2, width // LANES), np.uint8), aligned(1, width)
+            columns = aligned(n_columns, width)
+        else:
+            (_, marks, weight), columns = scratch_for(self.emission.n_states, n_columns, width)
         if data.weights is None:
-            segment.mark(data.offsets, _UNWEIGHTED, marks, weight)
+            segment.mark(data.offsets, UNWEIGHTED, marks, weight)
         else:
             segment.mark(self.offsets, data.weights, marks, weight)
-        states = (
-            None if data.states is None else segment.pack(data.states, aligned(1, segment.width))
-        )
+        states = None if data.states is None else segment.pack(data.states, aligned(1, width))
         features = self.emission.features(self.pack(segment, columns), encoded)
         laid_out = _LaidOut(marks, weight, features, states)
         if self.keep:

@@ -87,9 +87,9 @@ class Gaussian(Emission):
     def _has_matrices(self) -> bool:
         return self.covariance_type in ("full", "tied")
 
-    @property
+    @cached
     def _diagonal(self) -> bool:
-        return self.means.shape[1] == 1 or not self._has_matrices
+        return not self._has_matrices or self.means.shape[1] == 1
 
     @classmethod
     def _nearest(cls, means: Floats, matrices: Floats, covariance_type: str) -> Self:
@@ -155,7 +155,7 @@ class Gaussian(Emission):
     def _diagonal_terms(self) -> kernels.Diagonal:
         curvatures, peaks = np.empty(self.means.shape), np.empty(self.means.shape)
         kernels.diagonal_terms(self._variances.copy(), curvatures, peaks)
-        return kernels.Diagonal(self.means, curvatures, peaks)
+        return kernels.Diagonal(self.means.copy(), curvatures, peaks)
 
     @cached
     def _full_terms(self) -> kernels.Full:
@@ -171,7 +171,7 @@ class Gaussian(Emission):
 
     def log_density(self, features: Columns, out: Floats) -> None:
         if self._diagonal:
-            kernels.diagonal_log_density(features.x, features.missing, self._diagonal_terms, out)
+            kernels.diagonal_log_density(features.x, features.missing, *self._diagonal_terms, out)
         else:
             full_log_density(features, self._full_terms, out)
 

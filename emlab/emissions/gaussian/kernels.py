@@ -46,8 +46,11 @@ def diagonal_terms(variances: Floats, curvatures: Floats, peaks: Floats) -> None
 
 
 @kernel
-def diagonal_log_density(x: Floats, missing: bool, terms: Diagonal, out: Floats) -> None:
-    """Fill out (K, n)."""
+def diagonal_log_density(
+    x: Floats, missing: bool, means: Floats, curvatures: Floats, peaks: Floats, out: Floats
+) -> None:
+    """Fill out (K, n). Numba takes longer to check a tuple's type than three arrays'."""
+    terms = Diagonal(means, curvatures, peaks)
     for begin in range(0, x.shape[1], CHUNK):
         end = min(begin + CHUNK, x.shape[1])
         for k in range(len(out)):
