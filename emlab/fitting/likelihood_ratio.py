@@ -84,7 +84,7 @@ def _statistic(null: Fit[Any], alternative: Fit[Any]) -> float:
 def _check_fits(null: Any, alternative: Any) -> None:
     for name, fit in ("null", null), ("alternative", alternative):
         is_built_in = isinstance(fit, Fit) and isinstance(fit.problem, ModelProblem)
-        if not is_built_in or (fit.blank is None and fit.initial is None):
+        if not is_built_in or hasattr(fit, "elbo") or (fit.blank is None and fit.initial is None):
             raise ValueError(
                 f"{name} must be a fit of an HMM or a mixture by EM, "
                 "from fit_hmm, fit_mixture or run_em"

@@ -104,6 +104,11 @@ def select_states(
     counts = _counts(n_states)
     if whole("folds", folds, 0, 100) == 1:
         raise ValueError("folds is 1; give 2 or more, or 0 for no held-out likelihood")
+    if options.get("method") == "variational":
+        raise ValueError(
+            "these criteria are for maximum likelihood; a variational fit empties the states that "
+            "it does not need, so give fit_hmm or fit_mixture the most that you would consider"
+        )
     data = data_for(
         model, emission, x, lengths, options.pop("weights", None), options.pop("states", None)
     )

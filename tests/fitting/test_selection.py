@@ -148,3 +148,8 @@ def test_covariance_types_are_compared_too():
     ] == kinds
     with pytest.raises(ValueError, match="list one or more of full"):
         em.select_states(x, 2, covariance_type=["full", "round"])
+
+
+def test_variational_fits_are_not_compared_by_these_criteria():
+    with pytest.raises(ValueError, match="empties the states"):
+        em.select_states([1.0, 2, 3, 4, 5], 2, method="variational")
