@@ -9,6 +9,7 @@ import pandas as pd
 
 from emlab.arguments import Seed
 from emlab.compute.arrays import Array, Floats
+from emlab.diagnostics.bootstrap import replicates
 from emlab.diagnostics.entries import Entries
 from emlab.diagnostics.information import Precision, precision
 from emlab.diagnostics.profile import Profiles, near_bound
@@ -49,13 +50,9 @@ class ModelUncertainty(Uncertainty):
     def moved(self, change: Floats) -> Model:
         return self.problem.result(self.entries.moved(change))
 
-    def refits(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Model, Floats, bool]]:
-        from emlab.diagnostics.bootstrap import replicates  # It loads scipy.optimize.
-
-        for model, converged in replicates(
-            self.problem, self.entries.model, self.fixed, count, rng
-        ):
-            yield self.problem.result(model), Entries(model).values, converged
+    def refits(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Model, Floats, str]]:
+        for model, trouble in replicates(self.problem, self.entries.model, self.fixed, count, rng):
+            yield self.problem.result(model), Entries(model).values, trouble
 
     def entry_bounds(self, z: float, wanted: Array, notes: list[str]) -> Floats:
         entries, errors = self.entries, self.found.std_errors

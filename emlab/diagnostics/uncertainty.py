@@ -1,6 +1,7 @@
 """The tables of a fit's uncertainty: of its entries, their covariance, and functions of them."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator
 from numbers import Real
 from statistics import NormalDist
@@ -18,6 +19,7 @@ from emlab.diagnostics.table import estimates
 
 MAX_FOLLOWED = 10_000  # Values of a function, each of which costs two more calls of it.
 MAX_NUMBERS = 10**8  # Slopes or bootstrap draws of all of a function's values.
+UNFINISHED = "stopped before converging"
 
 _FELT = 1e-6  # The share of its error by which a nudge must move a function to count.
 _CONDITIONAL = (
@@ -59,8 +61,8 @@ class Uncertainty(ABC):
         """The model, as its user knows it, with a small change (E,) added to its entries."""
 
     @abstractmethod
-    def refits(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Any, Floats, bool]]:
-        """For each bootstrap replicate: the model, its entries, and whether its fit converged."""
+    def refits(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Any, Floats, str]]:
+        """For each bootstrap replicate: the model, its entries, and anything amiss with its fit."""
 
     @abstractmethod
     def entry_bounds(self, z: float, wanted: Array, notes: list[str]) -> Floats:
@@ -163,12 +165,11 @@ class Uncertainty(ABC):
 
     def _draws(self, quantity: Quantity | None, count: int, seed: Seed, notes: list[str]) -> Floats:
         """A row for each bootstrap replicate: the quantity's values, or else the entries."""
-        draws, unfinished = [], 0
-        for model, entries, converged in self.refits(count, generator(seed)):
+        draws, troubles = [], Counter[str]()
+        for model, entries, trouble in self.refits(count, generator(seed)):
             draws.append(entries if quantity is None else quantity(model))
-            unfinished += not converged
-        if unfinished:
-            notes.append(f"{unfinished} of {count} bootstrap fits stopped before converging.")
+            troubles[trouble] += 1
+        notes += [f"{n} of {count} bootstrap fits {what}." for what, n in troubles.items() if what]
         return np.array(draws)
 
     def _flags(self, quantity: Quantity, slopes: Floats, errors: Floats) -> Array:

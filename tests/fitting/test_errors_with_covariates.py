@@ -13,8 +13,6 @@ from scipy.special import expit
 import emlab as em
 from emlab import referee
 from emlab.diagnostics.simulation import simulate
-from emlab.emissions.regression.counts import PoissonRegression
-from emlab.emissions.regression.gaussian import GaussianRegression
 from tests.fitting.test_summary import STICKY, exact_fit, information_by_differences
 
 RNG = np.random.default_rng(0)
@@ -51,7 +49,7 @@ def test_logits_on_the_start_and_the_transitions_against_the_referee():
 
 def test_a_shared_slope_is_one_parameter():
     def model_at(p):
-        lines = GaussianRegression("~ z", [[p[2], p[3]], [p[4], p[3]]], p[5:], "diag", 0, "z")
+        lines = em.GaussianRegression("~ z", [[p[2], p[3]], [p[4], p[3]]], p[5:], "diag", 0, "z")
         return em.Mixture(em.Logit("~ w", [[0, 0], p[:2]]), lines)
 
     data = data_of(model_at([0, 1, 0, 2, 3, 1, 1]), 200)
@@ -100,7 +98,7 @@ def test_one_state_has_the_errors_of_statsmodels_even_for_a_year(family):
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-8, 0), (1e8, 0), (3, 2000), (1e3, 1.7e9)])
 def test_a_covariates_units_and_origin_change_only_its_own_rows(scale, shift):
-    lines = PoissonRegression("~ z", [[0, 0.3], [2, -0.2]])
+    lines = em.PoissonRegression("~ z", [[0, 0.3], [2, -0.2]])
     data = data_of(em.HMM([0.5, 0.5], MOVES, lines), 400)
     moved = em.Data(data.values, covariates=FRAME * scale + shift)
     options = {"transition": "~ z", "regression": "~ z", "n_starts": 2, "tol": 1e-10}
@@ -125,7 +123,7 @@ def test_the_federal_funds_rate(published):
 
 def test_a_switching_autoregression_against_statsmodels():
     sm = pytest.importorskip("statsmodels.api")
-    lines = GaussianRegression("~ z", [[0, 1, 0.5], [3, -1, 0.2]], [1.0, 2.0], "diag", lags=1)
+    lines = em.GaussianRegression("~ z", [[0, 1, 0.5], [3, -1, 0.2]], [1.0, 2.0], "diag", lags=1)
     data = data_of(em.HMM([0.5, 0.5], STICKY, lines), 200)
     table = exact_fit(em.HMM([0.5, 0.5], STICKY, lines), data, stationary=True).summary()
     y = data.values[:, 0]
@@ -176,7 +174,7 @@ def test_separation_is_flagged_and_leaves_the_other_errors_right():
 
 
 def test_a_draw_keeps_the_covariates_the_first_rows_and_the_gaps():
-    lines = GaussianRegression("~ z", [[0, 100, 0.5, 0.25]], [1e-12], "diag", lags=2)
+    lines = em.GaussianRegression("~ z", [[0, 100, 0.5, 0.25]], [1e-12], "diag", lags=2)
     model, x = em.HMM([1], [[1]], lines), np.arange(12.0) ** 2
     x[8] = np.nan
     design = model.prepare(em.Data(x, [4, 8], covariates=FRAME[:12], weights=[2, 1]))
@@ -191,7 +189,7 @@ def test_a_draw_keeps_the_covariates_the_first_rows_and_the_gaps():
 
 
 def test_the_bootstrap_agrees_with_the_information():
-    lines = GaussianRegression("~ w", [[0, 1, 0.5], [4, -1, 0.2]], [1.0, 1.0], "diag", lags=1)
+    lines = em.GaussianRegression("~ w", [[0, 1, 0.5], [4, -1, 0.2]], [1.0, 1.0], "diag", lags=1)
     truth = em.HMM([0.5, 0.5], MOVES, lines)
     fit = exact_fit(truth, data_of(truth, 400), frozen="start")
     drawn = fit.summary(method="bootstrap", n_boot=100)
@@ -252,7 +250,7 @@ def test_held_out_rows_of_an_autoregression_are_scored_given_their_lags():
 
 @pytest.mark.parametrize("model", ["hmm", "mixture"])
 def test_selection_finds_two_autoregressions(model):
-    lines = GaussianRegression("~ z", [[0, 2, 0.5], [1, -2, 0.2]], [0.3, 0.3], "diag", lags=1)
+    lines = em.GaussianRegression("~ z", [[0, 2, 0.5], [1, -2, 0.2]], [0.3, 0.3], "diag", lags=1)
     data = data_of(em.HMM([0.5, 0.5], MOVES, lines), 300)
     chain = {"transition" if model == "hmm" else "membership": "~ z"}
     found = em.select_states(
@@ -267,3 +265,20 @@ def test_a_fold_knows_the_categories_and_the_range_that_it_lacks():
     data = em.Data(np.random.default_rng(1).normal(size=100), covariates=frame)
     found = em.select_states(data, 1, model="mixture", regression="~ site + bs(z, df=4)")
     assert -50 < found.table.held_out[1] - found.table.log_likelihood[1] < 0
+
+
+def test_the_bootstrap_says_when_replicates_are_separated():
+    data = em.Data(np.repeat([0, 1, 0, 1], [10, 10, 9, 1]), covariates={"z": [0] * 20 + [1] * 10})
+    fit = em.fit_mixture(data, 1, "bernoulli", regression="~ z")
+    with pytest.warns(RuntimeWarning, match="of 20 bootstrap fits had separated coefficients"):
+        fit.summary(method="bootstrap", n_boot=20)
+
+
+def test_a_frozen_slope_is_an_offset():
+    y = np.random.default_rng(1).normal(FRAME.z + FRAME.w)
+    start = em.Mixture([1.0], em.GaussianRegression("~ z + w", [[0, 0.5, 0]], [1.0]))
+    fit = exact_fit(start, em.Data(y, covariates=FRAME), frozen="coefficients[0,0,1]")
+    line, rows = stats.linregress(FRAME.w, y - 0.5 * FRAME.z), fit.summary().iloc[[1, 3]]
+    assert_allclose(rows.estimate, [line.intercept, line.slope])
+    expected = np.array([line.intercept_stderr, line.stderr]) * np.sqrt(398 / 400)
+    assert_allclose(rows.std_error, expected, rtol=1e-5)

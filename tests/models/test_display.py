@@ -20,6 +20,16 @@ def test_a_model_in_a_terminal():
     ]
 
 
+def test_a_model_names_its_columns_symbols_and_terms():
+    parts = [em.Poisson([[2.0, 3.0]] * 2), em.Categorical([[0.5, 0.5]] * 2, ["no", "yes"])]
+    membership = em.Logit("~ age", [[0, 0], [1, 2]])
+    model = em.Mixture(membership, em.Independent(parts), ["cats", "dogs", "<b>"])
+    lines = [line.split() for line in repr(model).splitlines()]
+    for expected in "Intercept age", "cats dogs", "parts[1].probabilities (<b>)", "'no' 'yes'":
+        assert expected.split() in lines
+    assert "<b>" not in model._repr_html_()
+
+
 def test_labels_stay_text_in_a_notebook():
     emission = em.Categorical([[0.5, 0.5]], ["<script>alert(1)</script>", "a&b"])
     fit = em.run_em(em.Mixture([1.0], emission), ["a&b"] * 3)

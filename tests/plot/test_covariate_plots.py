@@ -7,12 +7,11 @@ from scipy import stats
 from scipy.special import expit
 
 import emlab as em
-from emlab.emissions.regression.gaussian import GaussianRegression
 from tests.fitting.test_errors_with_covariates import FRAME, MOVES, data_of
 from tests.plot.test_plots import line, svg
 
 Z = stats.norm.ppf(0.975)
-LINES = GaussianRegression("~ 1", [[0, 0.5], [4, 0.2]], [1.0, 2.0], "diag", lags=1)
+LINES = em.GaussianRegression("~ 1", [[0, 0.5], [4, 0.2]], [1.0, 2.0], "diag", lags=1)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from emlab.diagnostics.information import Precision
 from emlab.diagnostics.normal import INVOLVED, Normal
 from emlab.diagnostics.own.vector import BEND, Vector, calibrated, free_directions
 from emlab.diagnostics.quantity import Quantity
-from emlab.diagnostics.uncertainty import Uncertainty
+from emlab.diagnostics.uncertainty import UNFINISHED, Uncertainty
 from emlab.driver.problem import Problem
 from emlab.driver.run import MAX_ITER, TOL, Run
 
@@ -124,7 +124,7 @@ class OwnUncertainty(Uncertainty):
     def moved(self, change: Floats) -> Any:
         return self.vector.moved(change)
 
-    def refits(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Any, Floats, bool]]:
+    def refits(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Any, Floats, str]]:
         needed = "the bootstrap needs sample(n, rng), which returns (x, hidden) with len(x) == n"
         if not hasattr(self.model, "sample"):
             raise ValueError(needed)
@@ -133,7 +133,8 @@ class OwnUncertainty(Uncertainty):
             if not (isinstance(drawn, tuple) and len(drawn) == 2 and len(drawn[0]) == len(self.x)):
                 raise ValueError(needed)
             run = Run(Problem(drawn[0]), self.model).advance(MAX_ITER, TOL)
-            yield run.point.model, Vector(run.point.model).values, run.stop_reason == "converged"
+            trouble = "" if run.stop_reason == "converged" else UNFINISHED
+            yield run.point.model, Vector(run.point.model).values, trouble
 
     def entry_bounds(self, z: float, wanted: Array, notes: list[str]) -> Floats:
         return self.values + np.outer([-z, z], self.found.std_errors)
