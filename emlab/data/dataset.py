@@ -1,7 +1,7 @@
 """`Data`: the one container for observations, their sequences, and the inputs beside them."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from emlab.data.arrays import Observed, later_rows, offsets_of, read_observed
 from emlab.data.beside import read_states, read_weights
 from emlab.data.clock import Step, absent_before, index_times, read_step, runs_backwards
 from emlab.data.frames import group_rows, read_covariates, split_frame
-from emlab.data.values import BadValueError, Raw
+from emlab.data.given import GivenRows
 from emlab.display import counted
 
 if TYPE_CHECKING:
@@ -19,14 +19,7 @@ if TYPE_CHECKING:
 MAX_STATES = 4096
 
 
-class Origin(Protocol):
-    """The file that data came from."""
-
-    def error(self, row: int, column: int, problem: str) -> ValueError:
-        """The error that names the cell of this observation. `problem` continues the sentence."""
-
-
-class Data:
+class Data(GivenRows):
     """Observations in sequences, with any covariates, times, weights and known states.
 
     `x` is an array (N,) or (N, D), a Series or a DataFrame, split by `lengths`; or a list of
@@ -44,22 +37,13 @@ class Data:
     still come back in the order in which the rows were given.
     """
 
-    values: Raw  # (N, D)
-    offsets: Ints  # Sequence s is rows offsets[s] to offsets[s + 1].
     columns: tuple[str, ...] | None  # The observed columns' names, if they are distinct text.
-    index: "pd.Index | None"  # The rows' labels, if the data came from pandas.
     covariates: "pd.DataFrame | None" = None
     roles: "pd.DataFrame | None" = None  # The sequence and time columns, which formulas may read.
     times: Array | None = None  # (N,)
     weights: Floats | None = None
     states: Floats | None = None  # (N, 1), with -1 where unknown
-    positions: Ints | None = None  # (N,): where each row was given, if the order was another
-    origin: Origin | None = None
     step: Step = None
-    absent: Array | None = None  # (N,): marks the rows that `with_absent` put in
-    # After `without_leading`: the data before it, and the numbers that the rows have there.
-    whole: "Data | None" = None
-    kept: Ints
 
     def __init__(
         self,
@@ -117,9 +101,6 @@ class Data:
                 "a new sequence starts there, name the column that says so with sequence="
             )
 
-    def __len__(self) -> int:
-        return len(self.values)
-
     def __repr__(self) -> str:
         facts = [counted(len(self), "row"), counted(self.n_sequences, "sequence")]
         facts.append(
@@ -132,10 +113,6 @@ class Data:
         return f"Data({', '.join(facts)})"
 
     @property
-    def n_sequences(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
     def lengths(self) -> Ints:
         """The number of rows in each sequence."""
         return np.diff(self.offsets)
@@ -145,9 +122,9 @@ class Data:
         """The rows that do not begin a sequence."""
         return later_rows(self.offsets)
 
-    def evolve(self, **changes: Any) -> "Data":
+    def evolve(self, **changes: Any) -> Self:
         """A copy with attributes replaced and nothing checked."""
-        new = object.__new__(Data)
+        new = object.__new__(type(self))
         vars(new).update(vars(self), **changes)
         return new
 
@@ -222,7 +199,7 @@ class Data:
         repeated = self._rows(np.repeat(np.arange(len(self)), counts + 1))
         return self.evolve(**repeated, offsets=bounds[self.offsets], absent=absent).hiding(absent)
 
-    def without_absent(self) -> "Data":
+    def without_absent(self) -> Self:
         """The inverse of `with_absent`."""
         if self.absent is None:
             return self
@@ -243,82 +220,6 @@ class Data:
         kept = np.flatnonzero(steps >= np.repeat(np.minimum(count, lengths - 1), lengths))
         offsets = kept.searchsorted(self.offsets)
         return self.evolve(**self._rows(kept), offsets=offsets, whole=self, kept=kept)
-
-    def with_leading(self, result: Any, fill: Any = None) -> Any:
-        """A result with a row for each of `whole`. Those that were left out get any `fill`."""
-        if self.whole is None:
-            return result
-        rows = np.arange(len(self.whole))
-        stand_ins = self.kept.searchsorted(rows)
-        result = result.take(stand_ins, axis=0)
-        if fill is not None:
-            result[self.kept[stand_ins] != rows] = fill
-        return result
-
-    def at_given_rows(self, result: Any) -> Any:
-        """A result with a row for each of `values`, less those of the absent steps."""
-        return result if self.absent is None else result[~self.absent]
-
-    def among_given(self, row: int) -> int:
-        """The number that a row of `values` has when the absent steps are not counted."""
-        if self.whole is not None:
-            return self.whole.among_given(int(self.kept[row]))
-        return row if self.absent is None else row - int(self.absent[:row].sum())
-
-    def in_sequence_order(self, given: Any) -> Any:
-        """An array with an entry for each row as given, put in the order of `values`."""
-        return given if self.positions is None else given.take(self.positions, axis=0)
-
-    def in_given_order(self, result: Any) -> Any:
-        """A result with a row for each of `values`, as one for each row given, in that order."""
-        if self.whole is not None:
-            return self.whole.in_given_order(self.with_leading(result))
-        result = self.at_given_rows(result)
-        return result if self.positions is None else result.take(self.positions.argsort(), axis=0)
-
-    def present(self, result: Array, name: str = "state", fill: Any = None) -> Any:
-        """A result with a row for each of `values`, in the order given. pandas gives pandas."""
-        if self.whole is not None:
-            return self.whole.present(self.with_leading(result, fill), name)
-        result = self.in_given_order(result)
-        if self.index is None:
-            return result
-        import pandas as pd
-
-        index = self.in_given_order(self.index)
-        if result.ndim == 1:
-            return pd.Series(result, index, name=name, copy=False)
-        return pd.DataFrame(result, index, copy=False).rename_axis(columns=name)
-
-    def place(self, row: int) -> str:
-        """A row of `values` in words, such as 'step 2 of sequence 1 (row 7)'."""
-        if self.whole is not None:
-            return self.whole.place(int(self.kept[row]))
-        if self.absent is not None:
-            return self.without_absent().place(self.among_given(row))
-        label = "" if self.index is None else f", index {self.index[row : row + 1].tolist()[0]!r}"
-        if self.n_sequences == 1:
-            return f"step {row}{label}"
-        sequence = int(self.offsets.searchsorted(row, "right")) - 1
-        step = row - self.offsets[sequence]
-        return f"step {step} of sequence {sequence} (row {self._given(row)}{label})"
-
-    def _given(self, row: int) -> int:
-        return row if self.positions is None else int(self.positions[row])
-
-    def read_by(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """function(values, ...), with a value that it refuses named as the user knows it."""
-        try:
-            return function(self.values, *arguments, **options)
-        except BadValueError as error:
-            if self.absent is not None:  # The same fault, counted among the user's own rows.
-                self.without_absent().read_by(function, *arguments, **options)
-            if self.origin is not None:
-                problem = f"does not suit this emission: {error.rule}"
-                raise self.origin.error(error.row, error.column, problem) from None
-            if self.n_sequences == 1 and self.index is None:
-                raise
-            raise error.moved(row=self._given(error.row), place=self.place(error.row)) from None
 
 
 def check_states(data: Data, n_states: int) -> None:

@@ -11,6 +11,7 @@ from emlab.chain.logspace import Lattice
 from emlab.chain.plain import Chain, at_each
 from emlab.chain.segments import Segment
 from emlab.compute.arrays import Array, Floats, Ints, aligned, log_or_never, scratch
+from emlab.compute.cached import cached
 from emlab.compute.lanes import LANES
 from emlab.dynamics.base import SIZED_BY_EMISSION, Counts, Dynamics
 from emlab.dynamics.inputs import Inputs, Predictors
@@ -42,7 +43,7 @@ class WithCovariates(Dynamics):
 
     is_exact = False
 
-    @property
+    @cached
     def logits(self) -> dict[str, Logit]:
         fields = {name: getattr(self, name) for name in self.__match_args__}
         return {name: block for name, block in fields.items() if isinstance(block, Logit)}

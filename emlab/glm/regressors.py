@@ -63,7 +63,8 @@ class Regressors(NamedTuple):
     @classmethod
     def of(cls, matrix: Floats, terms: tuple[str, ...]) -> "Regressors":
         """Any finite matrix will do. Only a fit needs its columns to be independent."""
-        n_terms, n_used = len(terms), max(int(matrix.any(axis=1).sum()), 1)
+        matrix = np.asfortranarray(matrix)  # NumPy is slow along a short axis, and LAPACK wants it.
+        n_terms, n_used = len(terms), max(int((matrix != 0).any(axis=1).sum()), 1)
         triangle = np.zeros((n_terms, n_terms))
         triangle[: len(matrix)] = np.linalg.qr(matrix, mode="r") / np.sqrt(n_used)
         sizes = np.hypot.reduce(triangle, axis=0, initial=0.0)
