@@ -104,11 +104,11 @@ class VariationalHMM(BaseHMM):
         data = blank.prepare(*(sorted_sequences(*rows) if searches else rows), keep=True)
         prior = self._prior(blank, data)
         if searches:
-            posterior = self._searched(self._distribution(prior, blank, data), blank, data)
+            posterior = self._searched(self._distribution(prior, blank), blank, data)
         else:
             frozen = frozenset(self._blocks(set(self._stems) - set(self.params)))
             problem: Any = _ReportedProblem.of(
-                data, self._distribution(prior, blank, data), frozen=frozen
+                data, self._distribution(prior, blank), frozen=frozen
             )
             first: Any = self._first(start, prior, blank, data)
             posterior = plain_em(problem, first, self.n_iter, self.monitor_)  # type: ignore[assignment]
@@ -167,13 +167,11 @@ class VariationalHMM(BaseHMM):
         for letter, stems in self._stems.items():
             if not assigned.keys() >= set(stems):
                 guesses |= self._guess(letter, prior, blank, data, rng)
-        return self._distribution(guesses | assigned, blank, data, "posterior")
+        return self._distribution(guesses | assigned, blank, "posterior")
 
-    def _distribution(
-        self, arrays: Arrays, blank: Model, data: Prepared, side: str = "prior"
-    ) -> Posterior:
+    def _distribution(self, arrays: Arrays, blank: Model, side: str = "prior") -> Posterior:
         blocks = self._as_blocks(arrays)
-        check_proper(blank, data, blocks, side)
+        check_proper(blank, blocks, {}, side)
         return Posterior.of(blank, blocks, CONJUGATES | {Gaussian: WishartNormals})
 
     def _searched(self, prior: Posterior, blank: Model, data: Prepared) -> Posterior:
@@ -234,8 +232,8 @@ class VariationalCategoricalHMM(VariationalHMM, CategoricalHMM):
         if letter != "e":
             return super()._guess(letter, prior, blank, data, rng)
         rng, rows = _legacy_generator(self.random_state), prior["emissionprob"]
-        drawn = np.array([rng.dirichlet(row + _LEAST_DRAWN) for row in rows]) + _LEAST_DRAWN
-        return {"emissionprob": drawn * (rows > 0) * len(data) / len(rows)}
+        drawn = np.array([rng.dirichlet(row) for row in rows]) + _LEAST_DRAWN
+        return {"emissionprob": drawn * len(data) / len(rows)}
 
     def _as_blocks(self, arrays: Arrays) -> dict[str, Any]:
         return super()._as_blocks(arrays) | {"probabilities": arrays["emissionprob"]}

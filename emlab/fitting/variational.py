@@ -36,7 +36,7 @@ def fit_variational(
     """What `fit_hmm` and `fit_mixture` return for method="variational", given their problem."""
     check_offered(blank)
     data, given = posed.data, posed.context.prior
-    check_proper(blank, data, given)
+    check_proper(blank, given, blank.emission.unused(data.counted().values))
     has_alphabet = any(options.get(name) is not None for name in ("n_symbols", "labels"))
     prior = Posterior.of(blank, default_prior(blank, data, has_alphabet) | given)
     problem = VariationalProblem.of(data, prior, least_deviations(prior.model, data))

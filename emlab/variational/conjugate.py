@@ -1,6 +1,5 @@
 """What a conjugate distribution over one factor's parameters provides."""
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -58,11 +57,6 @@ class Conjugate(ABC):
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Random values of each block, along a new first axis."""
-
-
-def exp_or_least(logs: Floats) -> Floats:
-    """exp, with nothing below `LEAST`."""
-    return np.exp(np.maximum(logs, math.log(LEAST)))
 
 
 def log_gap(shape: Floats) -> Floats:

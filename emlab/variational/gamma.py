@@ -10,9 +10,9 @@ from emlab.compute.arrays import Floats
 from emlab.emissions.poisson import Poisson
 from emlab.family import Terms
 from emlab.variational.conjugate import (
+    LEAST,
     Conjugate,
     Marginals,
-    exp_or_least,
     log_gap,
     mean_divergence,
     shape_divergence,
@@ -59,7 +59,7 @@ class Gammas(Conjugate):
     def expected(self) -> ExpectedPoisson:
         """x E[log λ] − E[λ] is the density at exp E[log λ], plus the difference of the rates."""
         gap, mean = log_gap(self._shape), self.centre.rates
-        return ExpectedPoisson(exp_or_least(np.log(mean) + gap), mean * np.expm1(gap))
+        return ExpectedPoisson(np.maximum(mean * np.exp(gap), LEAST), mean * np.expm1(gap))
 
     def divergence(self, prior: Self) -> float:
         of_means = prior._shape * mean_divergence(self.centre.rates / prior.centre.rates)

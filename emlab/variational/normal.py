@@ -139,12 +139,13 @@ class Normals(Conjugate):
             of_scales = (prior._dof * mean_divergence(ratios))[: len(self._dof)].sum()
         else:
             whiteners = own._full_terms.whiteners
-            distance = np.square(whiteners @ shift[:, :, None]).sum()
+            whitened = whiteners @ shift[:, :, None]
+            distance = np.vdot(whitened, whitened)
             # The ratio of two triangular factors has that of the determinants on its diagonal.
             ratios = whiteners[: len(self._dof)] @ prior._factors
-            terms = np.square(ratios).sum(axis=2) - 1 - 2 * np.log(ratios.diagonal(0, 1, 2))
+            terms = np.vecdot(ratios, ratios) - 1 - 2 * np.log(ratios.diagonal(0, 1, 2))
             of_scales = (prior._dof * terms).sum()
-        of_beta = mean_divergence(prior_beta / beta).mean() * shift.size
+        of_beta = mean_divergence(prior_beta / beta).sum() * (shift.size / beta.size)
         of_dof = ((self._gammas[1] - prior._gammas[1]) * self._gaps).sum()
         normalisers = prior._log_normaliser - self._log_normaliser
         return float((distance + of_scales + of_beta) / 2 + of_dof + normalisers)

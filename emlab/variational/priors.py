@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from emlab.compute.arrays import Floats
+from emlab.compute.arrays import Array, Floats
 from emlab.data.resolution import Resolution
 from emlab.data.scale import Scale
 from emlab.dynamics import Stationary
@@ -172,15 +172,18 @@ def least_deviations(prior: Model, data: Prepared) -> Floats:
     return least
 
 
-def check_proper(blank: Model, data: Prepared, blocks: dict[str, Any], side: str = "prior") -> None:
-    """Refuse hyperparameters that are no distribution's, for which there is no bound."""
+def check_proper(
+    blank: Model, blocks: dict[str, Any], unused: dict[str, Array], side: str = "prior"
+) -> None:
+    """Refuse hyperparameters that are no distribution's, for which there is no bound.
+
+    Only the symbols that are marked `unused` may be ruled out by a concentration of zero.
+    """
     spaces = blank.spaces()
     for name, value in blocks.items():
         if spaces[name] is SIMPLEX:
-            needs, is_proper = "concentrations above zero", (value > 0).all()
-            if not is_proper and (value >= 0).all() and value.any(axis=-1).all():
-                unused = blank.emission.unused(data.counted().values)  # These may be ruled out.
-                is_proper = ((value > 0) | unused.get(name, False)).all()
+            needs, allowed = "concentrations above zero", (value > 0) | unused.get(name, False)
+            is_proper = allowed.all() and value.any(axis=-1).all()
         elif spaces[name] is COVARIANCE:
             least = value[0].shape[-1] - 1
             needs = f"a positive definite scatter and a weight above {least}"
