@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
         "docs/default-fit.md",
         "docs/own-models.md",
         "docs/streams.md",
+        "docs/variational.md",
         "docs/covariates.md",
         "docs/worked-examples.md",
     ],

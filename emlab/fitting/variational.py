@@ -105,6 +105,11 @@ class VariationalFit(Fit[M]):
         return tuple(state for state in super().floored_states if self.is_used[state])
 
     @cached_property
+    def discount(self) -> float:
+        """Zero, since the prior and the floors leave no spikes to discount."""
+        return 0.0
+
+    @cached_property
     def pruned(self) -> Model:
         """`model` without its empty states."""
         return of_states(self.model, np.flatnonzero(self.is_used))

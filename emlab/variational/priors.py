@@ -8,6 +8,7 @@ from emlab.compute.arrays import Array, Floats
 from emlab.data.resolution import Resolution
 from emlab.data.scale import Scale
 from emlab.dynamics import Stationary
+from emlab.dynamics.ending import Ending
 from emlab.emissions.categorical import Categorical
 from emlab.emissions.gaussian import Gaussian
 from emlab.emissions.poisson import Poisson
@@ -21,13 +22,19 @@ _NEIGHBOURS = 1 / 16  # The share of those that count as near a row.
 
 
 def check_offered(model: Model) -> None:
-    """Refuse a model that has no conjugate prior here."""
+    """Refuse a model that variational Bayes does not fit here, and say why."""
     if isinstance(model.dynamics, Stationary):
         raise ValueError(
             "method='variational' cannot be stationary: a start that follows from the transitions "
             "has no conjugate prior; leave out one of the two"
         )
-    if type(model.dynamics) not in CONJUGATES or model.emission.designs or model.emission.lags:
+    chain = model.dynamics
+    if isinstance(chain, Ending) or not all(getattr(chain, n).all() for n in chain.own_spaces()):
+        raise ValueError(
+            "method='variational' takes no structure or ends: its search empties states and "
+            "reroutes the chain round them, which needs a plain chain; leave out one of the two"
+        )
+    if type(chain) not in CONJUGATES or model.emission.designs or model.emission.lags:
         raise ValueError(
             "method='variational' takes a plain chain or mixture, with no covariates or lags, "
             "whose coefficients have no conjugate prior here; leave out the method or the formulas"

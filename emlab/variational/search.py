@@ -30,7 +30,7 @@ _ROUND = 6  # Updates between looks at whether a run can still win.
 _HORIZON = 10  # A run is dropped if this many rounds at its present pace would not catch up.
 _MAX_UPDATES = 120
 _LONG = 20_000  # Rows, from which the prior is too faint to make optima that the likelihood lacks.
-_PATIENCE = 10  # Shaken leaders that must fail in a row.
+_PATIENCE = 16  # Shaken leaders that must fail in a row.
 _PROMISING = 25.0  # Nats by which a run with a split state may trail and still be pruned.
 
 
