@@ -8,7 +8,6 @@ import numpy as np
 from emlab.chain.operators import fixed_moves
 from emlab.chain.passes import ChainPasses
 from emlab.chain.sampling import sample_chain
-from emlab.chain.tables import FLOOR, NEGLIGIBLE
 from emlab.compute.arrays import Floats, Ints, Numbers
 from emlab.compute.cached import cached
 from emlab.dynamics.base import SIZED_BY_EMISSION, Counts, Dynamics
@@ -47,12 +46,8 @@ class Markov(Dynamics):
 
     @cached
     def _passes(self) -> ChainPasses:
-        transition, moves = self.transition, fixed_moves(self.start, self.transition)
-
-        def is_sparse() -> bool:
-            return 4 * int(np.count_nonzero(transition < FLOOR / NEGLIGIBLE)) >= transition.size
-
-        return ChainPasses(len(transition), lambda segment: moves, is_sparse)
+        moves = fixed_moves(self.start, self.transition)
+        return ChainPasses(len(self.start), lambda segment: moves, lambda: moves.is_sparse)
 
     def passes(self, inputs: Inputs = NO_INPUTS) -> ChainPasses:
         return self._passes

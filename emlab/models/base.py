@@ -169,6 +169,9 @@ class Model(Factor, Inference, Described):
         With `per_sequence`, an array of the sum's terms. For a mixture that was given no sequences
         there is one for each row.
         """
+        is_plain = weights is None and not per_sequence
+        if is_plain and (score := self.bare_score(x, lengths)) is not None:
+            return score
         prepared = self.prepare(x, lengths, weights)
         return scores_by_sequence(self, prepared) if per_sequence else self.score(prepared)
 
@@ -179,6 +182,8 @@ class Model(Factor, Inference, Described):
 
     def posterior(self, x: Any, lengths: Any = None, states: Any = None) -> Any:
         """γ (N, K): the states' probabilities, given the whole sequence and any known states."""
+        if states is None and (gamma := self.bare_posterior(x, lengths)) is not None:
+            return gamma
         prepared = self.prepare(x, lengths, states=states)
         return prepared.data.present(self.smooth(prepared))
 
@@ -193,6 +198,9 @@ class Model(Factor, Inference, Described):
         """The most probable path (N,), or with method="posterior" each step's likeliest state."""
         if method not in ("viterbi", "posterior"):
             raise ValueError(f"method is {method!r}; choose 'viterbi' or 'posterior'")
+        is_plain = states is None and method == "viterbi"
+        if is_plain and (path := self.bare_path(x, lengths)) is not None:
+            return path
         prepared = self.prepare(x, lengths, states=states)
         if method == "viterbi":
             return prepared.data.present(self.scored_path(prepared)[1])
