@@ -19,6 +19,17 @@ def simulate(
         Path | None,
         typer.Option(metavar="FILE", help="A new CSV file.", show_default="standard output"),
     ] = None,
+    covariates: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For a model with formulas: a row for each step."),
+    ] = None,
+    encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    decimal: shared.Decimal = None,
+    missing: shared.Missing = None,
+    blank_rows: shared.BlankRows = None,
+    header: shared.Header = None,
+    worksheet: shared.Worksheet = None,
 ) -> None:
     """Draw data, with their true states, from a saved model."""
     from emlab.analysis import rows
@@ -27,7 +38,10 @@ def simulate(
 
     if out and out.exists():
         raise ValueError(f"{out} already exists; give --out the name of a new file")
-    columns = rows.simulate(load_named(model_file(model)), length, sequences, seed)
+    named = load_named(model_file(model))
+    style = shared.style(encoding, separator, decimal, missing, blank_rows, header, worksheet)
+    given = None if covariates is None else rows.read_covariates(named, covariates, style)
+    columns = rows.simulate(named, length, sequences, seed, given)
     if out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # These are data, which `fit` reads as UTF-8.
@@ -36,4 +50,4 @@ def simulate(
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         rows.write_columns(columns, file)
-    typer.echo(f"Written to {out}: {length * sequences:,} rows")
+    typer.echo(f"Written to {out}: {len(next(iter(columns.values()))):,} rows")

@@ -142,3 +142,16 @@ def test_an_exposure_gives_rates(emlab):
     assert "Exposure: people at risk." in Path("fit/report.html").read_text("utf-8")
     total = poisson.logpmf([3, 9, 0], [3, 7.5, 1.5]).sum()
     assert f"is −{-total:.2f}," in words(emlab("apply fit data.csv"))
+
+
+def test_simulate_takes_its_covariates_from_a_file(emlab):
+    # State 1 is as good as certain where it is warm, and state 0 where it is not.
+    logit = em.Logit("~ 0 + temp", [[0.0], [1e4]])
+    em.Mixture(logit, em.Poisson([1.0, 9.0]), ["n"]).save("model.json")
+    assert "give --covariates" in emlab("simulate model.json", 2)
+    Path("days.csv").write_text("day;temp\nMon;1,5\nTue;-2,5\nWed;0,5\n")
+    emlab("simulate model.json --covariates days.csv --sequences 2 --out drawn.csv")
+    drawn = pd.read_csv("drawn.csv")
+    assert list(drawn) == ["sequence", "step", "temp", "n", "state"]
+    assert drawn.temp.tolist() == [1.5, -2.5, 0.5] * 2
+    assert drawn.state.tolist() == [1, 0, 1] * 2
