@@ -11,6 +11,7 @@ from emlab.data import Data, as_data
 from emlab.data.arrays import Wanted, offsets_of
 from emlab.data.clock import runs_backwards
 from emlab.dynamics import Markov
+from emlab.dynamics.ending import Ending
 from emlab.models.covariates import with_covariates_apart
 from emlab.models.prepared import Prepared
 
@@ -25,6 +26,20 @@ def read_batch(model: AnyModel, x: Any, lengths: Any = None) -> Data:
         x, lengths = with_covariates_apart(x, lengths, model.columns)
     wanted = Wanted(model.emission.n_features, model.is_chain, model.columns)
     return as_data(x, lengths, wanted=wanted)
+
+
+def has_ends(model: AnyModel) -> bool:
+    """Whether the model's sequences end by themselves, so that it judges only whole ones."""
+    return isinstance(model.dynamics, Ending)
+
+
+def refuse_ends(model: AnyModel) -> None:
+    """For a sequence that is not known to have ended."""
+    if has_ends(model):
+        raise ValueError(
+            "a model with ends needs whole sequences, and cannot follow one that arrives in "
+            "pieces; give each sequence at once, or use a model without ends"
+        )
 
 
 def last_rows(data: Data, lags: int) -> Data:

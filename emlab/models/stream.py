@@ -22,6 +22,7 @@ from emlab.models.continuing import (
     last_rows,
     prepared_after,
     read_batch,
+    refuse_ends,
     starting_from,
     with_any_start,
 )
@@ -51,6 +52,7 @@ class Stream:
     """
 
     def __init__(self, model: AnyModel, lag: int = 0) -> None:
+        refuse_ends(model)
         self._model, self._lag = model, whole("lag", lag, 0, MAX_LAG)
         self.log_likelihood = 0.0  # Of all rows so far.
         self.n_steps = 0

@@ -47,10 +47,13 @@ def kept_open(model: Model, initial: Model, context: Context, share: float) -> M
         space = spaces[name]
         if name in context.frozen or (wide := space.widened(block)) is block:
             continue
-        if space is SIMPLEX:
-            wide = wide * (firsts[name] > 0)
-            wide /= wide.sum(axis=-1, keepdims=True)
+        held = context.held.get(name, np.False_)
+        if space is SIMPLEX:  # The free entries of a row share out what they have between them.
+            free = (firsts[name] > 0) & ~held
+            theirs, widened = ((own * free).sum(axis=-1, keepdims=True) for own in (block, wide))
+            wide = wide * theirs / np.maximum(widened, 1e-300)
         else:
-            wide = np.where(space.room(firsts[name]) > 0, wide, block)
+            free = (space.room(firsts[name]) > 0) & ~held
+        wide = np.where(free, wide, block)
         blocks[name] = block + share * (wide - block)
     return model.with_parameters(blocks, check=False)

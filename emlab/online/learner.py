@@ -9,7 +9,13 @@ from emlab.arguments import whole
 from emlab.data import Data
 from emlab.driver.options import context_of
 from emlab.models import ImpossibleDataError, Model, Prepared
-from emlab.models.continuing import last_rows, prepared_after, read_batch, with_any_start
+from emlab.models.continuing import (
+    last_rows,
+    prepared_after,
+    read_batch,
+    refuse_ends,
+    with_any_start,
+)
 from emlab.models.inference import Expectations
 from emlab.online.stepwise import Stepwise
 
@@ -60,6 +66,8 @@ class OnlineEM:
         continues: the batch's first sequence goes on from the last row of the batch before.
         """
         stepwise = self._stepwise
+        if continues:
+            refuse_ends(stepwise.initial)
         data = read_batch(stepwise.working, batch, lengths)
         if not len(data):
             return self
@@ -75,7 +83,7 @@ class OnlineEM:
             parts.append(prepared_after(shape, self._last_rows, first))
         if len(rest):
             parts.append(prepared_after(model, None, rest))
-        stepwise = stepwise.witnessing(data)
+        stepwise = stepwise.witnessing(data, continues)
         try:
             for _, prepared, begin in parts:
                 stepwise = stepwise.after(_unlabelled(prepared), begin)

@@ -23,18 +23,19 @@ from emlab.driver.problem import Point
 from emlab.dynamics.covariates import LogitCounts
 from emlab.family import Emission
 from emlab.models import Model, Prepared
-from emlab.models.continuing import starting_from, with_first_row_hidden
+from emlab.models.continuing import has_ends, starting_from, with_first_row_hidden
 from emlab.models.inference import Expectations
 from emlab.online.caution import damped, kept_open
 from emlab.online.witnesses import Jury, Witnesses
 from emlab.parameters.context import Context
 from emlab.parameters.statistics import add_up
 
-_WINDOW = 3.0  # Times the root of the number of rows.
-_LEAST_WINDOW, _ROWS_A_PARAMETER = 128, 4
+_WINDOW = 3.0  # Times the root of the number of rows; more for a model with many parameters.
+_LEAST_WINDOW, _ROWS_A_PARAMETER = 128, 8
 _STEPS_A_WINDOW = 2
-_BURN_IN = 40  # In least windows. Earlier rows met a poor model, and count for less overall.
-_ANCHOR = 0.05  # The overall sum's weight beside the recent one. It holds states that are away.
+# Before so many rows, plus so many least windows, the working model is poor. Those count for less.
+_BURN_IN_ROWS, _BURN_IN_WINDOWS = 4500, 4
+_ANCHOR = 0.15  # The overall sum's weight beside the recent one. It holds states that are away.
 _ERAS, _ERA_GROWTH = 8, 1.4  # An era ends when the rows seen have grown by this factor.
 _REVIEW_GROWTH = 1.1  # Likewise, for choosing the eras that count.
 _OPEN_ROWS = 1000  # Beyond so many rows, the estimate keeps ever less room for the unseen.
@@ -73,6 +74,7 @@ class Stepwise:
     eras: tuple[Sum, ...] = (Sum(),)  # The newest first.
     n_left_out: int = 0  # Of the oldest eras.
     is_reviewed: bool = True  # Not if there are rows that no witness speaks for.
+    starts_cold: bool = True  # Not if it goes on from a fit, which needs no burn-in.
     era_began: int = 0  # At this number of rows,
     reviewed: int = 0  # and `n_left_out` was chosen at this.
     witnesses: Witnesses = field(default_factory=Witnesses)
@@ -83,25 +85,26 @@ class Stepwise:
     @classmethod
     def of(cls, model: Model, memory: int | None, context: Context) -> Self:
         size = sum(block.size for block in model.parameters().values())
+        # Only whole sequences could be witnesses for a model with ends.
+        is_reviewed = not memory and not has_ends(model)
         return cls(
             model,
             model,
             max(_LEAST_WINDOW, _ROWS_A_PARAMETER * size),
             memory,
             context,
-            is_reviewed=not memory,
+            is_reviewed=is_reviewed,
         )
 
     @property
     def window(self) -> float:
         """About how many rows the recent sum holds."""
-        return min(
-            max(self.least_window, _WINDOW * math.sqrt(self.n_rows)), self.memory or math.inf
-        )
+        rows = _WINDOW * math.sqrt(self.n_rows * self.least_window / _LEAST_WINDOW)
+        return min(max(self.least_window, rows), self.memory or math.inf)
 
     @property
     def _burn_in(self) -> float:
-        return _BURN_IN * self.least_window
+        return _BURN_IN_ROWS + _BURN_IN_WINDOWS * self.least_window
 
     @property
     def overall(self) -> Sum:
@@ -123,7 +126,8 @@ class Stepwise:
             size = state.step_rows - state.unused_rows
             end = min(begin + max(size, 1), len(data))
             # A sequence is cut only if its end is far, since its future is lost to the E-step.
-            if (bound := int(offsets[offsets.searchsorted(end)])) <= end + state.step_rows:
+            bound = int(offsets[offsets.searchsorted(end)])
+            if bound <= end + state.step_rows or has_ends(self.initial):
                 end = bound
             state, begin = state._after_piece(data, begin, end)._tidied(), end
         return state
@@ -132,13 +136,14 @@ class Stepwise:
         """As if the rows behind these statistics had been learnt from."""
         total = Sum(expected, float(expected.dynamics.visits.sum()))
         state = replace(self, eras=(total,), n_rows=round(total.rows), is_reviewed=False)
-        return replace(state, recent=total.worth(state.window))
+        return replace(state, recent=total.worth(state.window), starts_cold=False)
 
-    def witnessing(self, batch: Data) -> Self:
+    def witnessing(self, batch: Data, continues: bool) -> Self:
         """With this batch's share of the witnesses. It comes before the batch is learnt from."""
-        witnesses, context = self.witnesses.with_rows(batch, self.initial), self.context
+        witnesses = self.witnesses.with_rows(batch, continues, self.initial.emission)
+        context = self.context
         if witnesses.stretches is not self.witnesses.stretches:
-            context = Context(witnesses.scale, context.frozen, context.prior)
+            context = replace(context, scale=witnesses.scale)
         return replace(self, witnesses=witnesses, context=context)
 
     def _tidied(self) -> Self:
@@ -195,7 +200,7 @@ class Stepwise:
 
         new, n_rows = expect(), self.n_rows + end - begin
         older = self.recent * max(1 - new.rows / self.window, 0.0)
-        weight = 1 / (1 + (self._burn_in / n_rows) ** 2) if self.is_reviewed else 1.0
+        weight = 1 / (1 + (self._burn_in / n_rows) ** 2) if self.starts_cold else 1.0
         state = replace(
             self,
             recent=new + older,

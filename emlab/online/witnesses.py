@@ -14,6 +14,7 @@ from emlab.data import Data
 from emlab.data.scale import Scale
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import Point, Run
+from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.models.continuing import stacked, starting_from, with_any_start
 from emlab.parameters.context import Context
@@ -36,23 +37,28 @@ class Witnesses:
     stretches: dict[int, _Stretch] = field(default_factory=dict)
     n_offered: int = 0
 
-    def with_rows(self, batch: Data, model: Model) -> Self:
-        """With any of the stretches that begin in this batch."""
+    def with_rows(self, batch: Data, continues: bool, emission: Emission) -> Self:
+        """With this batch's rows of the stretches that are kept."""
         before, after = self.n_offered, self.n_offered + len(batch)
         new = np.arange(-(-before // _ROWS), -(-after // _ROWS))
         numbers = np.append(np.fromiter(self.stretches, np.int64), new)
         kept = np.sort(numbers[np.argsort((numbers + 1) * _GOLDEN % 1)[:_COUNT]]).tolist()
-        if kept == list(self.stretches):
+        if kept[-1] < before // _ROWS:
             return replace(self, n_offered=after)
 
-        def cut(number: int) -> _Stretch:
-            first = number * _ROWS - before
-            rows = batch.take(np.arange(first, min(first + _ROWS, len(batch))))
+        def stretch(number: int) -> _Stretch:
+            first, earlier = number * _ROWS - before, self.stretches.get(number)
+            if earlier is not None and first + _ROWS <= 0:
+                return earlier
+            rows = batch.take(np.arange(max(first, 0), min(first + _ROWS, len(batch))))
             rows = rows.evolve(index=None, times=None, step=None, weights=None, states=None)
-            return _Stretch(rows, model.emission.encode(rows.values).values)
+            if earlier is not None:  # It began in the batch before.
+                rows = stacked([earlier.rows, rows])
+                if continues:
+                    rows.offsets = np.delete(rows.offsets, earlier.rows.n_sequences)
+            return _Stretch(rows, emission.encode(rows.values).values)
 
-        stretches = {number: self.stretches.get(number) or cut(number) for number in kept}
-        return replace(self, stretches=stretches, n_offered=after)
+        return replace(self, stretches={n: stretch(n) for n in kept}, n_offered=after)
 
     @property
     def scale(self) -> Scale:
