@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats
+from emlab.compute.arrays import Array, Floats, Ints
 from emlab.data import Data
 from emlab.diagnostics.entries import Entries
-from emlab.diagnostics.simulation import all_rows, with_observations
+from emlab.diagnostics.simulation import all_rows, has_ends, with_observations
 from emlab.diagnostics.terms import directions_of
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model, Prepared
+from emlab.models.scores import scores_by_sequence
 
 _MAX_PARAMETERS = 300  # The cost grows with the cube of this.
 _ROWS = 50  # For each parameter: enough that every symbol occurs.
@@ -47,6 +48,8 @@ def redundant(problem: ModelProblem, fitted: Entries, held: Array) -> tuple[Arra
     def by_row(step: Floats) -> Floats:
         """log P(row | the rows before it) after a step, up to a constant for each row, (N,)."""
         moved = entries.moved(step)
+        if has_ends(moved):  # An end belongs to no one row, so whole sequences are scored.
+            return scores_by_sequence(moved, simulated)
         density = np.exp(simulated.log_density(moved.emission) - peak)
         return np.log(np.einsum("nk,nk->n", moved.predicted(simulated), density))
 
@@ -67,10 +70,10 @@ def _simulate(model: Model, data: Prepared, n_parameters: int) -> Prepared | Non
 
     Each kind of row in the data is equally common here, so that no rare one is left out.
     """
-    rng, like = np.random.default_rng(0), _rows_like(model, data, n_parameters)
-    if like is None:
+    rng = np.random.default_rng(0)
+    if (drawn := _draw(model, data, n_parameters, rng)) is None:
         return None
-    x, states = model.sample_like(like, rng)
+    like, x, states = drawn
     data = data.counted()
     if np.bincount(states, minlength=model.n_states).min() < _ROWS:
         return None
@@ -85,6 +88,22 @@ def _simulate(model: Model, data: Prepared, n_parameters: int) -> Prepared | Non
     if data.states is not None:
         known = np.where(np.isin(states, data.states) & (rng.random(len(x)) < 0.5), states, -1)
     return model.prepare(with_observations(like, x, known), keep=True)
+
+
+def _draw(
+    model: Any, data: Prepared, n_parameters: int, rng: np.random.Generator
+) -> tuple[Data, Array, Ints] | None:
+    """The rows' design, their observations and their states; None if there is no way to draw."""
+    if not has_ends(model):
+        if (like := _rows_like(model, data, n_parameters)) is None:
+            return None
+        x, states = model.sample_like(like, rng)
+        return like, x, states
+    count = _ROWS * (n_parameters + 4 * model.n_states) // 4
+    if model.designs or count * model.dynamics.mean_visits().sum() * n_parameters > _MAX_SCORES:
+        return None
+    x, states, lengths = model.sample_sequences(count, rng)
+    return Data(x, lengths), x, states
 
 
 def _rows_like(model: Model, data: Prepared, n_parameters: int) -> Data | None:

@@ -1,9 +1,12 @@
 """Data drawn from a model, in the design of the data that were fitted."""
 
+from typing import Any
+
 import numpy as np
 
 from emlab.compute.arrays import Array, Ints
 from emlab.data import Data
+from emlab.dynamics.ending import Ending
 from emlab.models import Model, Prepared
 
 MAX_ROWS = 10**8  # In one simulated data set, which weights can make far larger than the data.
@@ -18,11 +21,14 @@ def simulate(model: Model, design: Prepared, rng: np.random.Generator) -> tuple[
     """Data and its states, like `design` in all but the observations.
 
     They keep its sequences, covariates, gaps, totals and labelled rows, and the first rows that an
-    autoregression is conditional on. A weight is a number of independent copies.
+    autoregression is conditional on. A weight is a number of independent copies. Sequences that
+    end by themselves keep only their number.
     """
     like = all_rows(design)
     if like.weights is not None:
         like = _copies(like, design, rng)
+    if has_ends(model):
+        return _until_they_end(model, like, design, rng)
     values = like.read_by(design.emission.encode).values
     x, states = model.sample_like(like, rng)
     groups = model.emission.given(values)
@@ -33,6 +39,25 @@ def simulate(model: Model, design: Prepared, rng: np.random.Generator) -> tuple[
         x = np.where(missing, np.nan, x.reshape(len(like), -1))
     known = None if like.states is None else np.where(like.states[:, 0] < 0, -1, states)
     return with_observations(like, x, known), states
+
+
+def has_ends(model: Model) -> bool:
+    """Whether the model draws its sequences' lengths too."""
+    return isinstance(model.dynamics, Ending)
+
+
+def _until_they_end(
+    model: Any, like: Data, design: Prepared, rng: np.random.Generator
+) -> tuple[Data, Ints]:
+    groups = model.emission.given(design.values)
+    is_plain = len(groups) == 1 and groups[0][1] == model.emission and not model.designs
+    if not is_plain or like.states is not None or np.isnan(design.values).any():
+        raise ValueError(
+            "the bootstrap draws new lengths for a model with ends, so it cannot keep the rows' "
+            "gaps, known states, totals, covariates or lags; use method='information'"
+        )
+    x, states, lengths = model.sample_sequences(int(np.count_nonzero(like.lengths)), rng)
+    return Data(x, lengths), states
 
 
 def with_observations(like: Data, x: Array, known: Ints | None) -> Data:

@@ -15,12 +15,12 @@ def has_terms(name: str) -> bool:
 
 
 def dynamics_names(dynamics: Factor) -> dict[str, BlockNames]:
-    """For each block of a chain, whose axes run over the states unless it has labels for them."""
+    """For each block of a chain, whose axes run over the states, or else over a logit's terms."""
     names: dict[str, BlockNames] = {}
     for prefix, inner in dynamics.factors():
         names |= {prefix + name: own for name, own in dynamics_names(inner).items()}
     for name in dynamics.own_spaces():
-        labelled = _labelled_axes(dynamics, name, block := getattr(dynamics, name))
+        labelled = _labelled_axes(dynamics, name, block := getattr(dynamics, name), "state")
         names[name] = BlockNames(tuple(labelled.get(i, Axis("state")) for i in range(block.ndim)))
     return names
 
@@ -52,11 +52,12 @@ def _inner_states(outer: Any, inner: Any, states: Sequence[str] | None) -> Seque
     return [f"{k}, component {m}" for k in states or range(outer.n_states) for m in range(count)]
 
 
-def _labelled_axes(factor: Factor, name: str, block: Floats) -> dict[int, Axis]:
+def _labelled_axes(factor: Factor, name: str, block: Floats, role: str) -> dict[int, Axis]:
+    """The axes that the factor names. Any but that of the terms has this role."""
     axes = {}
     for axis, labels in factor.own_labels().get(name, {}).items():
         is_terms = has_terms(name) and axis % block.ndim == block.ndim - 1
-        axes[axis % block.ndim] = Axis("term" if is_terms else "label", labels)
+        axes[axis % block.ndim] = Axis("term" if is_terms else role, labels)
     return axes
 
 
@@ -68,7 +69,7 @@ def _axis(
     columns: Sequence[str] | None,
     states: Sequence[str] | None,
 ) -> Axis:
-    if labelled := _labelled_axes(emission, name, block).get(axis):
+    if labelled := _labelled_axes(emission, name, block, "label").get(axis):
         is_terms = labelled.role == "term"
         return _with_lagged_columns(labelled, emission.lags, columns) if is_terms else labelled
     if axis == 0 and name not in emission.shared():

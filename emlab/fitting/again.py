@@ -26,4 +26,5 @@ def fitted_again(
     if fit.blank is None:
         return Fit.of(settings.finish(settings.begin(problem, fit.initial)), initial=fit.initial)
     run = best_run(problem, fit.blank, rng, settings).run
-    return replace(Fit.of(run, blank=fit.blank), model=problem.for_new_data(run.point))
+    again = Fit.of(run, initial=fit.initial, blank=fit.blank)
+    return replace(again, model=problem.for_new_data(run.point, fit.initial))

@@ -7,7 +7,7 @@ import numpy as np
 
 from emlab.arguments import Seed, generator, whole
 from emlab.compute.arrays import Floats
-from emlab.diagnostics.simulation import simulate
+from emlab.diagnostics.simulation import has_ends, simulate
 from emlab.display import Described, Description, counted
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import MAX_ITER
@@ -99,6 +99,11 @@ def _check_fits(null: Any, alternative: Any) -> None:
         raise ValueError(
             f"the fits have {lags[0]} and {lags[1]} lags, so their likelihoods are of different "
             "rows; give both the larger number, and freeze the null's further lags at zero"
+        )
+    if has_ends(null.model) != has_ends(alternative.model):
+        raise ValueError(
+            "only one of the fits has ends, so only its likelihood counts the sequences' lengths; "
+            "give ends to both or to neither"
         )
     if not _have_same_data(null, alternative):
         raise ValueError(

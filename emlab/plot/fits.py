@@ -38,21 +38,27 @@ def transitions(model: HMM, ax: Axes | None = None, at: Any = None) -> Axes:
         )
     if not isinstance(at := {} if at is None else at, Mapping) or any(map(np.ndim, at.values())):
         raise ValueError("at must be a dict with one value for each covariate")
-    matrix = model.transition_at(pd.DataFrame(dict(at), [0]))[0]
+    if model.ends is None:
+        matrix = model.transition_at(pd.DataFrame(dict(at), [0]))[0]
+    else:
+        matrix = np.column_stack([model.transition, model.ends])
     ax, size = canvas.axes(ax, 4.4, 4.0), model.n_states
     shades = LinearSegmentedColormap.from_list("probability", ["white", canvas.colour(0)])
     if size > _WRITTEN:
         image = ax.imshow(matrix, shades, vmin=0)
         ax.figure.colorbar(image, ax=ax, label="probability", shrink=0.8)
     else:
-        edges = np.arange(size + 1) - 0.5
-        ax.pcolormesh(edges, edges, matrix, cmap=shades, vmin=0, vmax=1, ec=canvas.PALE)
+        down, across = (np.arange(count + 1) - 0.5 for count in matrix.shape)
+        ax.pcolormesh(across, down, matrix, cmap=shades, vmin=0, vmax=1, ec=canvas.PALE)
         ax.set(aspect="equal", ylim=(size - 0.5, -0.5))
         for (i, j), p in np.ndenumerate(matrix):
             look: Any = {"color": "white" if p > 0.7 else INK, "size": 10 if size < 6 else 6.5}
             ax.text(j, i, _probability(p), ha="center", va="center", **look)
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_locator(MaxNLocator(_WRITTEN + 1, integer=True, min_n_ticks=1))
+    if model.ends is not None:
+        ticks = canvas.evenly(size + 1, _WRITTEN + 1).tolist()
+        ax.set_xticks(ticks, [*map(str, ticks[:-1]), "end"])
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     return canvas.label(ax, "to state", "from state")
