@@ -4,9 +4,9 @@ import math
 
 from emlab.chain.operators import Operator, push, start_of
 from emlab.chain.segments import FIRST, Loaded
-from emlab.chain.stitch import LOW, Ends, differ
+from emlab.chain.stitch import LOW, Ends, differ, guess
 from emlab.chain.tables import FLOOR, Tables
-from emlab.chain.work import Work, fill, write_lane
+from emlab.chain.work import Work, write_lane
 from emlab.compute.arrays import Floats
 from emlab.compute.elementary import log
 from emlab.compute.jit import inline, kernel
@@ -49,7 +49,7 @@ def sweep_forward(
     b, marks, joint, pushed = loaded.b, loaded.marks, work.carried, work.pushed
     n_states, n_steps = len(joint), marks.shape[1]
     least, normaliser = splat(1.0), splat(1.0)
-    fill(joint, 1.0 / n_states)
+    guess(ends, 1.0 / n_states, joint)
     for attempt in range(2 if ends.past_guessed else LANES):
         for k in range(n_states):
             alpha = load(joint, k, 0) * normaliser

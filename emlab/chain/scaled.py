@@ -13,7 +13,7 @@ from emlab.chain.tables import FORWARD, Tables, compiled_tables_in, table_rows, 
 from emlab.chain.work import WORK_ARRAYS, Work, work_in, work_memory
 from emlab.compute.arrays import Floats, reused, scratch
 from emlab.compute.jit import inline, kernel, kernel_size, specialised
-from emlab.compute.lanes import LANES, highest, lowest
+from emlab.compute.lanes import LANES, highest, load, lowest, store
 from emlab.compute.processor import flush_subnormals, restore_subnormals, sized_vectors
 
 # How a call ends.
@@ -111,6 +111,9 @@ def _solve(
     for k in range(len(tables.alpha)):  # The filter at both edges, for the neighbours to compare.
         ends.past[LOW, k] = tables.alpha[k, ends.low] * tables.normaliser[0, ends.low]
         ends.past[HIGH, k] = tables.alpha[k, ends.high] * tables.normaliser[0, ends.high]
+    last = loaded.weight.shape[1] - LANES
+    for k in range(len(ends.lanes)):
+        store(ends.lanes, k, 0, load(tables.alpha, k, last) * load(tables.normaliser, 0, last))
     log_likelihood, largest = log_likelihood_in(tables, loaded.weight)
     if forgetting == GAVE_UP:
         leave_unsolved(ends.past)

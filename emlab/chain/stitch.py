@@ -22,7 +22,7 @@ import numpy as np
 from emlab.chain.segments import Segment
 from emlab.compute.arrays import Floats, free_large_scratch, reused, scratch
 from emlab.compute.jit import brief_kernel, inline
-from emlab.compute.lanes import Mask, Vector, maximum, where
+from emlab.compute.lanes import LANES, Mask, Vector, load, maximum, splat, store, where
 from emlab.compute.threads import each, in_runs, sums_of_runs
 
 SETTLED = 1e-12  # Relative difference, in every entry, at which two vectors are the same.
@@ -36,6 +36,9 @@ class Ends(NamedTuple):
     high: int  # The column of its own last row.
     past: Floats  # (2, K): the forward recursion's vector at LOW and at HIGH
     future: Floats  # (2, K): what the backward recursion brings to them from the row after
+    # (K, 8): the vectors on which the lanes ended when the segment was last solved, or NaN. They
+    # are the best guesses for the next time. It has no rows if there will be none.
+    lanes: Floats
     past_given: bool  # Whether past[LOW] comes filled in, and is to be used.
     future_given: bool  # The same for future[HIGH].
     past_guessed: bool  # Whether there is a past, and it is not given. Then a kernel may give up.
@@ -88,7 +91,7 @@ def stitch(
 def _unread_ends(n_states: int) -> Ends:
     """For a segment that has no neighbour to read its messages."""
     unread = scratch("messages", 2, n_states)
-    return Ends(0, 0, unread, unread, False, False, False, False)
+    return Ends(0, 0, unread, unread, np.empty((0, LANES)), False, False, False, False)
 
 
 class _Cuts:
@@ -104,6 +107,7 @@ class _Cuts:
     ) -> None:
         self.segments, self._solve, self.same, self.backward = segments, solve, same, backward
         self.past, self.future = np.zeros((2, len(segments), 2, n_states))
+        self.lanes = np.full((len(segments), n_states, LANES), np.nan)
         self.has_past = [segment.begin < segment.low for segment in segments]
         self.has_future = [backward and segment.high < segment.end for segment in segments]
         self.given = [False] * len(segments)
@@ -115,6 +119,7 @@ class _Cuts:
             segment.high_edge,
             self.past[i],
             self.future[i],
+            self.lanes[i],
             past_given=given and self.has_past[i],
             future_given=given and self.has_future[i],
             past_guessed=self.has_past[i] and not given,
@@ -153,6 +158,14 @@ class _Cuts:
             if self.wrong_future(i) or (self.backward and np.isnan(self.future[i, LOW, 0])):
                 self.give(i)
                 keep(i, self.solve(i))
+
+
+@inline
+def guess(ends: Ends, blind: float, vectors: Floats) -> None:
+    """Fill (K, 8) with what the lanes are likely to end on; with `blind` if nothing is known."""
+    for k in range(len(vectors)):
+        known = load(ends.lanes, k, 0) if len(ends.lanes) else splat(np.nan)
+        store(vectors, k, 0, where(known == known, known, blind))
 
 
 @inline

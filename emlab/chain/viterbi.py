@@ -16,8 +16,8 @@ from emlab.chain.forward import AHEAD
 from emlab.chain.independent import weighted_total
 from emlab.chain.operators import Operator, Targets, best, origins, start_of
 from emlab.chain.segments import FIRST, Loaded
-from emlab.chain.stitch import HIGH, LOW, SETTLED, Ends, leave_unsolved
-from emlab.chain.work import WORK_ARRAYS, Work, fill, work_in, work_memory, write_lane
+from emlab.chain.stitch import HIGH, LOW, SETTLED, Ends, guess, leave_unsolved
+from emlab.chain.work import WORK_ARRAYS, Work, work_in, work_memory, write_lane
 from emlab.compute.arrays import Array, Floats, Ints, reused, scratch
 from emlab.compute.bayes import LOWEST
 from emlab.compute.jit import inline, kernel, specialised
@@ -97,6 +97,8 @@ def _solve(
         leave_unsolved(ends.future)
         return np.nan
     delta, states, n_states = trellis.delta, trellis.states[0], len(work.carried)
+    for k in range(len(ends.lanes)):
+        store(ends.lanes, k, 0, load(delta, k, len(states) - LANES))
     _trace(operator, floor, loaded.marks, ends, trellis, n_states, skip, path)
     for k in range(n_states):
         ends.past[LOW, k], ends.past[HIGH, k] = delta[k, ends.low], delta[k, ends.high]
@@ -114,7 +116,7 @@ def _sweep(
     """Fill δ and the gains. Returns whether all lanes were seen to forget their guesses."""
     log_b, carried, predicted = loaded.b, work.carried, work.pushed
     n_states = len(carried)
-    fill(carried, 0.0)
+    guess(ends, 0.0, carried)
     for attempt in range(2 if ends.past_guessed else LANES):
         for k in range(n_states):
             store(carried, k, 0, from_lane_before(load(carried, k, 0), 0.0))
