@@ -9,7 +9,8 @@ from __future__ import annotations  # Or inner functions would evaluate theirs o
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -70,7 +71,7 @@ class Smoothed:
 
 
 def _added(parts: list[Smoothed]) -> Smoothed:
-    return sum(parts[1:], parts[0]) if parts else Smoothed(0.0, None, [])
+    return reduce(add, parts) if parts else Smoothed(0.0, None, [])
 
 
 class Filtered(NamedTuple):

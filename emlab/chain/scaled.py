@@ -9,7 +9,7 @@ from emlab.chain.forward import GAVE_UP, log_likelihood_in, sweep_forward
 from emlab.chain.operators import Moves, Operator
 from emlab.chain.segments import Loaded
 from emlab.chain.stitch import HIGH, LOW, Ends, leave_unsolved
-from emlab.chain.tables import FORWARD, Tables, compiled_tables_in, table_rows, tables_in
+from emlab.chain.tables import COUNT, FORWARD, Tables, compiled_tables_in, table_rows, tables_in
 from emlab.chain.work import WORK_ARRAYS, Work, work_in, work_memory
 from emlab.compute.arrays import Floats, reused, scratch
 from emlab.compute.jit import inline, kernel, kernel_size, specialised
@@ -25,6 +25,8 @@ LOST = 2  # Invented paths may matter, in the columns that the table `lost` mark
 Outcome = tuple[float, float, float, int]
 
 _STRETCH = 63 * LANES  # Columns whose moves are counted together. An odd number of cache lines.
+# For the stages that count nothing, by the number of axes of the operator's weights.
+_NO_SUMS = {n: Sums(np.empty(0), np.empty((0,) * n), np.empty((0, _STRETCH))) for n in (1, 2)}
 
 
 class Workspace(NamedTuple):
@@ -54,7 +56,10 @@ def run(
 ) -> tuple[Outcome, Floats, Floats]:
     """Fill the tables of one segment of data with `n_rows` in all. COUNT also gives Σγ_1 and Σξ."""
     n_states, operator = len(space.arrivals), moves.backward
-    sums = Sums(np.empty(n_states), np.empty(operator.weights.shape), space.arrivals)
+    if stage == COUNT:
+        sums = Sums(np.empty(n_states), np.empty(operator.weights.shape), space.arrivals)
+    else:
+        sums = _NO_SUMS[operator.weights.ndim]
     size = kernel_size(n_states, n_rows)
     outcome = solve(
         type(operator),

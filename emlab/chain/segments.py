@@ -70,7 +70,7 @@ class Segment(NamedTuple):
     def pack(self, rows: Array, out: Floats) -> Floats:
         """Copy the window from (N, D) into (D, width). Padding repeats the last row."""
         window = np.ascontiguousarray(rows[self.begin : self.end])
-        window.setflags(write=False)  # One compiled version, whoever owns the data.
+        window.setflags(False)  # Read-only: one compiled version, whoever owns the data.
         transposing.pack(window, out)
         return out
 
@@ -105,9 +105,11 @@ def cut(offsets: Ints, n_states: int, n_features: int, n_sums: int, halos: bool)
     `n_sums` is about the size of one segment's statistics, which should not exceed that of its γ.
     """
     n_rows = offsets.item(-1)
+    if 0 < n_rows < 4 * MIN_HALO:
+        return [Segment.of(0, 0, n_rows, n_rows)]
     rows = max(CACHED_NUMBERS // (3 * n_states + n_features), MIN_ROWS, n_sums // n_states)
     nanoseconds = n_rows * (4 + n_states * (2.5 + 0.15 * n_states + 0.4 * n_features))
-    if n_rows <= rows and (nanoseconds < WORTH_A_THREAD or n_rows < 4 * MIN_HALO):
+    if n_rows <= rows and nanoseconds < WORTH_A_THREAD:
         return [Segment.of(0, 0, n_rows, n_rows)] if n_rows else []
     count = 2 * -(-n_rows // (2 * rows))  # An even number, for two threads to share equally.
     halo = min(max(n_rows // count // 16, MIN_HALO), MAX_HALO) if halos else 0
