@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import processes
+from hmmlearn import vhmm
 from matplotlib.figure import Figure
 from measuring import fastest, figure, silence, table
 from problems import PEER_FAMILIES, Problem, plain
@@ -150,6 +151,26 @@ def drop_in(n_rows: int) -> Iterator[Case]:
         yield Case(f"`GaussianHMM.{method}`", problem, *calls)
 
 
+def variational(n_rows: int) -> Iterator[Case]:
+    """The default fit with states to spare, and updates from one start against hmmlearn's."""
+    for family in "gaussian", "categorical":
+        problem, name = plain(family, n_rows), f"Variational{family.title()}HMM"
+        fit = partial(em.fit_hmm, problem.x, 8, family, method="variational")
+        yield Case(f"`fit_hmm`, variational, {family}", problem, fit)
+        x = problem.x.reshape(n_rows, -1)
+        start = getattr(estimators, name)(3, n_iter=1, random_state=0).fit(x)
+        names = [n for n in dir(start) if n.endswith(("_prior_", "_posterior_"))]
+
+        def updated(cls: Any, x: Any = x, start: Any = start, names: list[str] = names) -> None:
+            model = cls(3, n_iter=20, tol=-np.inf, init_params="", implementation="scaling")
+            for attribute in names:
+                setattr(model, attribute, getattr(start, attribute))
+            model.fit(x)
+
+        calls = (partial(updated, getattr(module, name)) for module in (estimators, vhmm))
+        yield Case(f"`{name}.fit`, 20 updates", problem, *calls)
+
+
 def _against(case: Case, seconds: float) -> str:
     if case.peer is not None:
         return f"{figure(fastest(case.peer) / seconds)}× peer's speed"
@@ -160,7 +181,7 @@ def _against(case: Case, seconds: float) -> str:
 
 def rows(words: list[str]) -> Iterator[list[str]]:
     """A row for each feature. The peer is not run at the largest size."""
-    for group in default_fits, updates, inference, drop_in:
+    for group in default_fits, updates, inference, drop_in, variational:
         for small, large, huge in zip(*map(group, SIZES), strict=True):
             if words and not any(word in small.name for word in words):
                 continue
