@@ -12,7 +12,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, BinaryIO, NoReturn, TypeVar
 
 from emlab.compute.threads import get_threads
@@ -102,5 +102,6 @@ def _serve(work: Callable[[], Any], sending: BinaryIO) -> NoReturn:
 
 
 def _end(copy: int) -> None:
-    os.kill(copy, signal.SIGKILL)
-    os.waitpid(copy, 0)
+    with suppress(OSError):  # Where SIGCHLD is ignored, the system has cleared it away already.
+        os.kill(copy, signal.SIGKILL)
+        os.waitpid(copy, 0)

@@ -1,6 +1,7 @@
 """`emlab fit` and `emlab apply` with formulas, against the same fits made from a clean frame."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -78,11 +79,22 @@ def test_the_table_names_each_coefficient_and_the_mean_stay_follows_the_rows(eml
     assert float(output.split("─ 0 ")[1].split()[1]) == pytest.approx(stay, abs=0.02)
 
 
+def test_the_regressions_of_several_families_share_a_table(emlab):
+    FRAME.to_csv("data.csv", index=False)
+    output = emlab(
+        "fit data.csv --regression 'y + site ~ temp' --emission gaussian,categorical --states 1"
+    )
+    slope = np.polyfit(FRAME.temp, FRAME.y, 1)[0]
+    assert re.search(rf"0 y – temp {slope:.2f}.* 0 site wood temp ", words(output))
+    assert "site open" not in words(output)
+
+
 def test_separation_is_a_finding_and_no_warning(emlab):
     frame = FRAME.assign(site=np.where((FRAME.y < 0) & (FRAME.site == "open"), "den", "field"))
     frame.to_csv("data.csv", index=False)
     output = emlab("fit data.csv --columns y --model mixture --states 2 --membership site")
     assert "! Perfect separation:" in output
+    assert "site[T.field] (membership, 1)" in words(output)
     assert "Warning" not in output
 
 

@@ -69,12 +69,16 @@ class Covariates:
         return ValueError(f"covariate {name!r} is {shown} at {place}; {problem}")
 
     def _column(self, name: str) -> Any:
+        """At these rows, as a Series."""
         if name not in self._columns:
-            column = self._find(name)
-            if column.ndim != 1:
-                raise ValueError(f"two columns are named {name!r}; rename one")
+            column = self._whole(name)
             self._columns[name] = column if self._all else column.take(self.rows)
         return self._columns[name]
+
+    def _whole(self, name: str) -> Any:
+        if (column := self._find(name)).ndim != 1:
+            raise ValueError(f"two columns are named {name!r}; rename one")
+        return column
 
     def _find(self, name: str) -> Any:
         """Letter case and spacing count only where they tell columns apart."""
@@ -111,9 +115,10 @@ class Covariates:
 
     def numbers(self, name: str) -> Floats:
         """A column of finite numbers. True and False are 1 and 0."""
-        column = self._column(name)
-        if column.dtype.kind in "biuf":
-            values = column.to_numpy(np.float64, na_value=np.nan)
+        column = self._whole(name)
+        if column.dtype.kind in "biuf":  # NumPy picks the rows much faster than pandas would.
+            values = np.asarray(column.array, np.float64)
+            values = values if self._all else values[self.rows]
         else:
             codes, labels = self._labels(name)
             self._refuse_dates(name, labels)

@@ -16,7 +16,7 @@ from emlab.analysis.rows import write_states
 from emlab.data import Data
 from emlab.data.formats import is_text
 from emlab.escaping import one_line
-from emlab.report.fit.covariates import LOGITS, coefficient_tables, curves, regressions_in
+from emlab.report.fit.covariates import coefficient_tables, curves, formula_of, regressions_in
 from emlab.report.fit.findings import findings
 from emlab.report.fit.tables import parameter_table, selection_table, state_table
 from emlab.report.page.document import (
@@ -193,7 +193,7 @@ def _drawn(function: Callable[..., object], *arguments: object, **options: objec
 def _formulas(decoding: Decoding) -> list[str]:
     model = decoding.named.model
     items = [
-        f"{LOGITS[prefix.rstrip('.')][0]}: {logit.design.formula}"
+        f"{formula_of(prefix)[0]}: {logit.design.formula}"
         for prefix, logit in model.dynamics.factors()
     ]
     regressions = list(regressions_in(model.emission))

@@ -28,13 +28,16 @@ _OPEN_ROWS = 40
 _MOVES_SHOWN = 12  # More curves in one plot cannot be told apart.
 
 # By the block that a logit stands for: the title of its table, and what a coefficient means.
-LOGITS = {
+_LOGITS = {
     "transition": (
         "Transitions",
         "A coefficient adds to the log-odds of the move against staying. A row's covariates "
         "govern the move into that row.",
     ),
-    "start": ("Start", "A coefficient adds to the log-odds of beginning in the state, against 0."),
+    "start": (
+        "Start",
+        "A coefficient adds to the log-odds of beginning in the state, against state 0.",
+    ),
     "weights": ("Membership", "A coefficient adds to the log-odds of the state, against state 0."),
 }
 _REGRESSION = (
@@ -44,15 +47,18 @@ _REGRESSION = (
 )
 
 
+def formula_of(name: str) -> tuple[str, str]:
+    """For the name of a block of coefficients or of an entry: its title, and what it means."""
+    return _LOGITS.get(name.partition(".")[0], _REGRESSION)
+
+
 def coefficient_tables(decoding: Decoding, diagnosis: Diagnosis) -> list[Table]:
     """One for each logit of the chain, and one for the emission's regression."""
     estimates = _parameters_among(diagnosis.estimates, decoding.named.model)
     estimates = estimates[is_coefficient(estimates)]
-    blocks = [name.partition(".")[0] for name in estimates.index]
-    groups = np.array([block if block in LOGITS else "regression" for block in blocks])
     tables = []
-    for group, rows in estimates.groupby(groups, sort=False):
-        title, note = LOGITS.get(str(group), _REGRESSION)
+    for _, rows in estimates.groupby(lambda name: formula_of(name)[0], sort=False):
+        title, note = formula_of(rows.index[0])
         naming = naming_columns_of(rows)
         columns, folded = naming | estimate_columns(diagnosis.has_errors), len(rows) > _OPEN_ROWS
         tables.append(tabulate(title, rows.itertuples(), columns, note, len(naming), folded))
@@ -114,16 +120,15 @@ def _effects(decoding: Decoding) -> Iterator[_Effect]:
     model = decoding.named.model
     size = model.n_states
     for prefix, logit in model.dynamics.factors() if size > 1 else ():
-        block = prefix.rstrip(".")
         draws: list[Callable[..., Any]] = [plot.membership_curves]
         caption = "Each state's probability."
-        if block == "transition":
+        if prefix == "transition.":
             draws = [plot.long_run_curves]
             caption = "Each state's share in the long run, if the covariates stayed as they are."
             if size * (size - 1) <= _MOVES_SHOWN:
                 draws = [plot.transition_curves, plot.long_run_curves]
                 caption = f"Above: the probability of each move. Below: {caption.lower()}"
-        yield _Effect(LOGITS[block][0], logit.design.variables, draws, caption)
+        yield _Effect(formula_of(prefix)[0], logit.design.variables, draws, caption)
     # The commands give every column the same formula.
     if regression := next(regressions_in(model.emission), None):
         columns = range(min(model.emission.n_features, _COLUMNS_SHOWN))

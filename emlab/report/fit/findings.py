@@ -7,6 +7,7 @@ from scipy.special import bdtrc, ndtr
 
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis
+from emlab.report.fit.covariates import formula_of
 from emlab.report.fit.tables import CRITERIA, candidate
 from emlab.report.page.document import Finding
 from emlab.report.page.text import count, listing, number, percent
@@ -84,7 +85,9 @@ def _separation(decoding: Decoding, diagnosis: Diagnosis) -> Iterator[Finding]:
     if not (decoding.fit and decoding.named.model.designs and decoding.fit.separated):
         return
     rows = diagnosis.estimates.loc[list(decoding.fit.separated)]
-    names = [f"{row.term} (state {row.state})" for row in rows.itertuples()]
+    names = [
+        f"{row.term} ({formula_of(row.Index)[0].lower()}, {row.state})" for row in rows.itertuples()
+    ]
     yield Finding(
         f"Perfect separation: {listing(dict.fromkeys(names), 4)}.",
         "At some values of the covariates an outcome always or never occurs, so the likelihood "

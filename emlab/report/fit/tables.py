@@ -117,7 +117,7 @@ def parameter_table(diagnosis: Diagnosis) -> Table:
 
 def is_coefficient(estimates: pd.DataFrame) -> np.ndarray:
     """Which rows are the coefficients of a formula's terms or of lags."""
-    return np.array([has_terms(name.partition("[")[0]) for name in estimates.index], bool)
+    return np.array([has_terms(name.rpartition("[")[0]) for name in estimates.index], bool)
 
 
 def naming_columns_of(estimates: pd.DataFrame) -> dict[str, Any]:
