@@ -13,7 +13,7 @@ from emlab.data import Data
 from emlab.data.files import DataFile
 from emlab.data.names import order_by_name
 from emlab.fitting.fit import Fit
-from emlab.models import HMM, ImpossibleDataError, Prepared
+from emlab.models import HMM, ImpossibleDataError, Model, Prepared
 from emlab.models.building import made_stationary
 
 if TYPE_CHECKING:
@@ -40,11 +40,11 @@ class Decoding:
     criterion: str = "bic"
 
     @cached_property
-    def mean_transition(self) -> np.ndarray:
-        """The matrix (K, K). If it varies, each origin's mean over the moves that it is left by."""
+    def mean_chain(self) -> Model:
+        """The model; or if its transitions vary, a plain one with their mean from each state."""
         model, steps = self.named.model, self.prepared
-        if not steps.inputs:
-            return model.dynamics.fixed_transition()
+        if "transition" not in steps.inputs:
+            return model
         chain, size = model.chain(steps), model.n_states
         smoothed, later = model.smooth(steps), steps.data.later_rows
         sums = np.zeros((size, size))
@@ -52,7 +52,8 @@ class Decoding:
             # The floor gives a state that is never visited the plain mean.
             origins = np.maximum(smoothed[rows - 1], 1e-200)
             sums += np.einsum("ti,tij->ij", origins, chain.transition(rows))
-        return sums / sums.sum(axis=1, keepdims=True) if len(later) else np.eye(size)
+        means = sums / sums.sum(axis=1, keepdims=True) if len(later) else np.eye(size)
+        return model.relaxed().with_parameters({"transition": means})
 
 
 def decode(

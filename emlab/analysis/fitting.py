@@ -39,6 +39,8 @@ class Request:
     zero_mass: tuple[str, ...] = ()  # the columns that have one
     one_mass: tuple[str, ...] = ()
     stationary: bool = False
+    structure: str | tuple[tuple[bool, ...], ...] | None = None  # "left_to_right", or a mask
+    ends: bool = False
     # By their names in `fit_hmm` and `fit_mixture`: transition, start, membership and regression.
     formulas: Mapping[str, str] = field(default_factory=dict)
     lags: int = 0
@@ -71,7 +73,7 @@ def fit_file(
 
     emission, options = _emission(emissions, _masses(source, request), request)
     options |= {"seed": request.seed, "n_starts": request.starts, **request.formulas}
-    for name in "stationary", "lags", "shared", "exposure":
+    for name in "stationary", "structure", "ends", "lags", "shared", "exposure":
         if value := getattr(request, name):
             options[name] = value
     with warnings.catch_warnings():
@@ -132,8 +134,9 @@ def _family_by_column(source: Source, request: Request) -> tuple[str, ...]:
             f"--emission names {len(request.emissions)} families and --columns "
             f"{len(source.columns)}; give one family for all columns, or one for each"
         )
-    if request.stationary and request.model != "hmm":
-        raise ValueError("--stationary applies to a chain, not to --model mixture; leave it out")
+    for name in "stationary", "structure", "ends":
+        if getattr(request, name) and request.model != "hmm":
+            raise ValueError(f"--{name} applies to a chain, not to --model mixture; leave it out")
     if request.symbols and "categorical" not in request.emissions:
         raise ValueError("--symbols applies to --emission categorical; leave it out")
     if unknown := [kind for kind in request.covariances if kind not in COVARIANCE_TYPES]:
@@ -148,7 +151,13 @@ def _family_by_column(source: Source, request: Request) -> tuple[str, ...]:
 
 
 def _state_counts(source: Source, request: Request, table: DataFile, n_known: int) -> list[int]:
-    if not (counts := list(request.states) or [n_known] * (n_known > 0)):
+    counts = list(request.states)
+    if isinstance(request.structure, tuple):
+        size = len(request.structure)
+        if counts not in ([], [size]):
+            raise ValueError(f"--structure has a row for each of {size} states; leave out --states")
+        counts = [size]
+    if not (counts := counts or [n_known] * (n_known > 0)):
         raise ValueError("--states is missing; give a number such as 2, or a range such as 1-5")
     if n_known > min(MAX_STATES, *counts):
         raise ValueError(

@@ -18,6 +18,7 @@ from emlab.data.file_covariates import FileCovariates
 from emlab.data.rows import read_sheet
 from emlab.data.sheet import Style, folded
 from emlab.escaping import as_text
+from emlab.models import HMM
 
 MAX_SIMULATED = 10**8  # Numbers in one simulated file.
 _QUOTED = ',;\t"\r\n'  # Spreadsheets in some countries split cells at semicolons.
@@ -73,13 +74,24 @@ def simulate(
         )
     if covariates is not None:
         covariates = covariates.take(np.arange(rows) % length)
-    x, path = model.sample(np.full(sequences, length), seed, covariates)
+    if isinstance(model, HMM) and model.ends is not None:
+        if covariates is not None:
+            raise ValueError(
+                "this model's sequences end by themselves, so their rows cannot be matched to "
+                "covariates beforehand; to simulate, fit it without --ends"
+            )
+        x, path, lengths = model.sample_sequences(sequences, seed, max_length=length)
+    else:
+        lengths = np.full(sequences, length)
+        x, path = model.sample(lengths, seed, covariates)
+    rows, firsts = len(path), np.cumsum(lengths) - lengths
     names = named.columns or (["x"] if width == 1 else [f"x{d}" for d in range(width)])
     taken = [*names, *named.covariates]
     sequence, step, state = _unused(["sequence", "step", "state"], taken, "simulated_")
-    columns: dict[str, Any] = dict(
-        zip((sequence, step), np.divmod(np.arange(rows), length), strict=True)
-    )
+    columns: dict[str, Any] = {
+        sequence: np.repeat(np.arange(sequences), lengths),
+        step: np.arange(rows) - np.repeat(firsts, lengths),
+    }
     for name, column in () if covariates is None else covariates.items():
         is_numeric = column.dtype.kind == "f"
         columns[name] = column.to_numpy() if is_numeric else _cells(column.fillna("").tolist())

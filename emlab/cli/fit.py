@@ -68,6 +68,16 @@ def fit(
         typer.Option(metavar="NAMES", help="Likewise for exactly 1, in beta columns."),
     ] = None,
     stationary: shared.Stationary = False,
+    structure: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MOVES",
+            help="left_to_right, or the moves allowed from each state, such as 110,011,001.",
+        ),
+    ] = None,
+    ends: Annotated[
+        bool, typer.Option("--ends", help="Give each state a probability that the sequence ends.")
+    ] = False,
     seed: Annotated[int, typer.Option(min=0, help="For the choice of starting points.")] = 0,
     starts: Annotated[
         int | None,
@@ -129,6 +139,8 @@ def fit(
         zero_mass=shared.names(zero_mass),
         one_mass=shared.names(one_mass),
         stationary=stationary,
+        structure=None if structure is None else _structure(structure),
+        ends=ends,
         formulas={name: text for name, text in formulas.items() if text is not None},
         lags=lags or 0,
         shared=_terms(shared_terms or []),
@@ -140,6 +152,19 @@ def fit(
     out = out or Path("results", data.stem)
     check_destination(out, ("model.json", "states.csv", "report.html"), [data])
     shared.finish(fit_file(source, request, meanwhile=shared.import_report), out)
+
+
+def _structure(text: str) -> str | tuple[tuple[bool, ...], ...]:
+    """The name left_to_right, or the mask in a text such as "110,011,001"."""
+    if re.fullmatch(r"left.to.right", text.strip().lower()):
+        return "left_to_right"
+    rows = re.split(r"[\s,;]+", text.strip())
+    if not all(re.fullmatch("[01]+", row) and len(row) == len(rows) for row in rows):
+        raise ValueError(
+            f"--structure is {text[:80]!r}; give left_to_right, or for each state a row with a 0 "
+            "or a 1 for each state that it might move to, such as 110,011,001"
+        )
+    return tuple(tuple(digit == "1" for digit in row) for row in rows)
 
 
 def _terms(values: list[str]) -> tuple[str, ...]:

@@ -141,8 +141,7 @@ def _parameters(decoding: Decoding, diagnosis: Diagnosis) -> list[Element]:
     if model.is_chain and model.n_states > 1:
         varies = "transition" in decoding.prepared.inputs
         title = "Mean transition probabilities" if varies else "Transition probabilities"
-        plain = model.relaxed().with_parameters({"transition": decoding.mean_transition})
-        panels.append(Panel(title, _drawn(plot.transitions, plain)))
+        panels.append(Panel(title, _drawn(plot.transitions, decoding.mean_chain)))
     if fit and len(decoding.data) <= _TRACED_ROWS:
         panels.append(Panel("Log-likelihood during EM", _drawn(plot.trace, fit)))
     if (table := parameter_table(diagnosis)).rows:

@@ -120,17 +120,30 @@ def _effects(decoding: Decoding) -> Iterator[_Effect]:
     model = decoding.named.model
     size = model.n_states
     for prefix, logit in model.dynamics.factors() if size > 1 else ():
-        draws: list[Callable[..., Any]] = [plot.membership_curves]
-        caption = "Each state's probability."
-        if prefix == "transition.":
-            draws = [plot.long_run_curves]
-            caption = "Each state's share in the long run, if the covariates stayed as they are."
-            if size * (size - 1) <= _MOVES_SHOWN:
-                draws = [plot.transition_curves, plot.long_run_curves]
-                caption = f"Above: the probability of each move. Below: {caption.lower()}"
-        yield _Effect(formula_of(prefix)[0], logit.design.variables, draws, caption)
+        shown: dict[Callable[..., Any], str] = {}
+        if prefix != "transition.":
+            shown[plot.membership_curves] = "Each state's probability."
+        else:
+            if np.count_nonzero(logit.allowed & ~np.eye(size, dtype=bool)) <= _MOVES_SHOWN:
+                shown[plot.transition_curves] = "The probability of each move."
+            if _reaches_every_state(logit.allowed):
+                shown[plot.long_run_curves] = (
+                    "A long-run share is that which a state would have if the covariates stayed "
+                    "as they are."
+                )
+        if shown:
+            title, caption = formula_of(prefix)[0], " ".join(shown.values())
+            yield _Effect(title, logit.design.variables, list(shown), caption)
     # The commands give every column the same formula.
     if regression := next(regressions_in(model.emission), None):
         columns = range(min(model.emission.n_features, _COLUMNS_SHOWN))
-        draws = [partial(plot.regression_curves, column=column) for column in columns]
+        draws: list[Callable[..., Any]] = [
+            partial(plot.regression_curves, column=column) for column in columns
+        ]
         yield _Effect("Means", regression.design.variables, draws, "Each state's regression.")
+
+
+def _reaches_every_state(allowed: np.ndarray) -> bool:
+    """Whether each state leads to each other. If not, long-run shares would show only a trap."""
+    steps = allowed | np.eye(len(allowed), dtype=bool)
+    return bool(np.linalg.matrix_power(steps, len(allowed)).all())

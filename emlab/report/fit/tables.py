@@ -12,6 +12,7 @@ from emlab.display import ROLES
 from emlab.family.blend import atoms_of, is_circular
 from emlab.family.naming import has_terms
 from emlab.fitting.selection import Selection
+from emlab.models import HMM
 from emlab.report.page.document import Cell, Table
 from emlab.report.page.tables import tabulate
 from emlab.report.page.text import MISSING, number, percent
@@ -37,13 +38,14 @@ def state_table(decoding: Decoding) -> Table:
     }
     note = "Rows: the share decoded as the state."
     if model.is_chain and model.n_states > 1:
-        leaving = decoding.mean_transition.sum(axis=1, where=~np.eye(model.n_states, dtype=bool))
-        columns["Mean stay"] = [
-            number(1 / chance) if chance > 1e-9 else "never left" for chance in leaving
-        ].__getitem__
+        stays = decoding.mean_chain.mean_dwell_times.tolist()
+        columns["Mean stay"] = lambda k: number(stays[k]) if stays[k] < 1e9 else "never left"
         varies = "transition" in decoding.prepared.inputs
         how = "at the state's mean chance of being left" if varies else "under the model"
         note += f" Mean stay: in steps, {how}."
+    if isinstance(model, HMM) and (ends := model.ends) is not None:
+        columns["Ends"] = lambda k: percent(float(ends[k]))
+        note += " Ends: the chance that a sequence ends after a step in the state."
     if model.emission.designs:
         note += " The columns are described with each term of the regression at its mean."
     for d, name in enumerate(decoding.table.names[:_COLUMNS_SHOWN]):
