@@ -178,3 +178,16 @@ def test_a_prior_is_a_ridge_on_the_slopes():
     terms = np.column_stack([np.ones(len(frame)), frame.x])
     expected = np.linalg.solve(terms.T @ terms + np.diag([0, 50]), terms.T @ frame.y + [0, 50])
     assert_allclose(own, expected, 1e-10)
+
+
+@pytest.mark.parametrize("case", ["full", "shared diag", "poisson", "categorical"])
+def test_a_frozen_coefficient_stays_and_the_others_reach_their_optimum(case):
+    start = random_model(case)
+    data, entry = drawn(start, (400,)), "coefficients[1,1,1]"
+    fit = em.run_em(start, data, frozen=[entry], accelerate=True, tol=1e-10)
+    assert fit.model.emission.coefficients[1, 1, 1] == start.emission.coefficients[1, 1, 1]
+    for step in (-1e-3, 1e-3):
+        moved = fit.model.emission.coefficients.copy()
+        moved[1, -1, 0] += step
+        nearby = fit.model.with_parameters({"coefficients": moved})
+        assert nearby.log_likelihood(data) < fit.log_likelihood

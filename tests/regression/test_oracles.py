@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import emlab as em
+from emlab import referee
 from emlab.emissions.regression import GaussianRegression
 from tests.regression.cases import FORMULA, covariates_of, drawn, random_model
 
@@ -120,3 +121,37 @@ def test_two_crossing_parabolas(published, seed):
     data = em.Data(published("npreg"), columns=["yn"])
     fit = em.fit_mixture(data, 2, regression="~ x + I(x**2)", seed=seed)
     assert fit.log_likelihood == pytest.approx(-642.532014, abs=1e-5)
+
+
+def with_covariates_on_the_chain(model):
+    moves = [[[0, 0], [-1.5, 1.0]], [[-1.0, -2.0], [0, 0]]]
+    return em.HMM(model.start, em.Logit("~ x", moves), model.emission)
+
+
+@pytest.mark.parametrize("kind", ["forecast", "ordinary"])
+def test_a_residual_rests_on_the_referees_posterior_without_its_row(kind):
+    model = with_covariates_on_the_chain(random_model("gaussian"))
+    data = drawn(model, (7, 5))
+    terms = sm.add_constant(data.covariates[["x", "z"]].to_numpy())
+    means, deviations = terms @ model.emission.coefficients[:, 0].T, model.emission.deviations().T
+    expected = []
+    for t, below in enumerate(stats.norm.cdf(data.values, means, deviations)):
+        hidden = data.values.copy()
+        hidden[t : t + 1 if kind == "ordinary" else None] = np.nan
+        expected.append(referee.posterior(model, hidden, (7, 5), data.covariates)[t] @ below)
+    scores = em.pseudo_residuals(model, data, kind=kind)[:, 0]
+    assert_allclose(scores, stats.norm.ppf(expected), 1e-9)
+
+
+def test_a_forecast_two_steps_ahead_is_the_integral_over_the_first():
+    emission = GaussianRegression("~ x", [[0, 1, 0.7], [2, -1, -0.3]], [0.4, 1], lags=1)
+    model = with_covariates_on_the_chain(em.HMM([0.5, 0.5], np.eye(2), emission))
+    data, grid = drawn(model, (12,)), np.linspace(-12, 14, 105)
+    forecast = model.forecast(data.take(np.arange(10)), 2, covariates=data.covariates[10:])
+    pairs = data.take(np.tile(np.arange(12), len(grid) ** 2))
+    pairs.values[10::12, 0], pairs.values[11::12, 0] = np.tile(grid, 105), grid.repeat(105)
+    density = np.exp(model.log_likelihood(pairs, per_sequence=True)).reshape(105, 105).sum(axis=1)
+    mean = np.average(grid, weights=density)
+    assert forecast.mean[1, 0] == pytest.approx(mean, 1e-8)
+    variance = np.average((grid - mean) ** 2, weights=density)
+    assert forecast.variance[1, 0] == pytest.approx(variance, 1e-8)

@@ -13,7 +13,7 @@ from emlab.emissions.regression.terms import INTERCEPT, as_design, lag_terms, na
 from emlab.family import REAL, Array, Emission, Encoded, Floats, Ints, Raw, Scale, Space
 from emlab.family.inputs import Learnt, earlier_rows, modelled_rows
 from emlab.family.registry import MAX_LAGS, draw_of, template_of
-from emlab.glm import Regressors
+from emlab.glm import Basis, Regressors
 
 E = TypeVar("E", bound=Emission)
 
@@ -270,13 +270,19 @@ class Regression(Emission):
     def _plain(self, states: Ints, predictors: Floats) -> Emission:
         """The plain emission of these states (n,), with these linear predictors (n, D)."""
 
+    def _on_inputs(self, basis: Basis) -> Floats:
+        """The coefficients (K, D, inputs) of the orthonormal regressors, and of an exposure."""
+        own = basis.on_rows(self.coefficients)
+        return np.dstack([own, np.ones(own.shape[:2])]) if self.exposure else own
+
     def at(self, states: Ints, inputs: Any) -> Emission:
-        count = self.coefficients.shape[2]
-        coefficients = inputs.basis.on_rows(self.coefficients).take(states, axis=0)
-        predictors = np.einsum("ndp,np->nd", coefficients, inputs.rows[:, :count])
-        if self.exposure:
-            predictors += inputs.rows[:, count:]
-        return self._plain(states, predictors)
+        coefficients = self._on_inputs(inputs.basis).take(states, axis=0)
+        return self._plain(states, np.einsum("ndp,np->nd", coefficients, inputs.rows))
+
+    def at_each(self, inputs: Regressors) -> Emission:
+        predictors = inputs.rows @ self._on_inputs(inputs.basis).reshape(-1, self.n_inputs).T
+        states = np.tile(np.arange(self.n_states), len(predictors))
+        return self._plain(states, predictors.reshape(len(states), self.coefficients.shape[1]))
 
     @cached
     def at_typical(self) -> Emission:

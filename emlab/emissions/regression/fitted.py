@@ -37,14 +37,13 @@ class Fitted(Regression):
         """The coefficients as `glm` holds them, with a group for each state and column."""
         return self.coefficients.reshape(-1, 1, self.coefficients.shape[2])
 
-    def _on_inputs(self, columns: Columns) -> Floats:
+    def _on_columns(self, columns: Columns) -> Floats:
         """The coefficients (K D, inputs) of `columns.inputs`."""
-        matrix = columns.basis.on_rows(self._by_group[:, 0])
-        return np.hstack([matrix, np.ones((len(matrix), 1))]) if self.exposure else matrix
+        return self._on_inputs(columns.basis).reshape(-1, len(columns.inputs))
 
     def _predictors(self, columns: Columns) -> Floats:
         """η (K D, n), in scratch memory."""
-        matrix = self._on_inputs(columns)
+        matrix = self._on_columns(columns)
         out = scratch("predictors", len(matrix), columns.y.shape[1])
         product(matrix, full_bands(*matrix.shape), columns.inputs, out)
         return out
@@ -55,14 +54,14 @@ class Fitted(Regression):
         raise NotImplementedError
 
     def log_density(self, features: Columns, out: Floats) -> None:
-        kernels.log_density(self._law, features.y, features.inputs, self._on_inputs(features), out)
+        kernels.log_density(self._law, features.y, features.inputs, self._on_columns(features), out)
 
     def _sums(self, law: Any, columns: Columns, gamma: Floats) -> tuple[Quadratic, Floats]:
         """The weighted sums of `kernels.Slopes`: as a quadratic, and (3, K, D) for the law."""
         count, _, size = self._by_group.shape
         out = kernels.Sums(*map(np.zeros, [(count, size, 1), (count, size, size), (3, count)]))
         spare = (full_bands(size, 1), lower_bands(size)), scratch("slopes", size + 1, CHUNK)
-        data = columns.y, columns.inputs, self._on_inputs(columns), gamma
+        data = columns.y, columns.inputs, self._on_columns(columns), gamma
         kernels.add_slopes(law, *data, *spare, out)
         gradient = out.gradient.reshape(count, 1, size)
         quadratic = Quadratic(self._by_group, columns.basis, gradient, out.curvature)
