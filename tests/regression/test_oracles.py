@@ -116,6 +116,24 @@ def test_the_federal_funds_rate(published, seed):
     assert isinstance(fit.residuals(), pd.DataFrame)
 
 
+def test_the_taylor_rule(published):
+    data = em.Data(published("fedfunds")[3:], columns=["fedfunds"])
+    options = {"regression": "~ ogap + inf", "lags": 1, "covariance_type": "tied"}
+    fit = em.fit_hmm(data, 2, stationary=True, **options)
+    terms = data.covariates[["ogap", "inf"]].assign(lag=np.roll(data.values[:, 0], 1))[1:]
+    peer = sm.tsa.MarkovRegression(data.values[1:], 2, exog=terms.to_numpy()).fit()
+    assert fit.log_likelihood == pytest.approx(peer.llf, abs=1e-4)
+
+
+def test_growth_with_shared_lags_reaches_markov_regressions_optimum(published):
+    growth = published("hamilton_gnp").growth
+    fit = em.fit_hmm(growth, 2, lags=4, shared=["lags"], covariance_type="tied", stationary=True)
+    lagged = np.column_stack([growth.shift(lag) for lag in range(1, 5)])[4:]
+    peer = sm.tsa.MarkovRegression(growth.to_numpy()[4:], 2, exog=lagged, switching_exog=False)
+    expected = peer.fit([0.7, 0.1, -0.4, 1.1, 0.1, 0.1, -0.1, -0.1, 0.6], em_iter=0)
+    assert fit.log_likelihood == pytest.approx(expected.llf, abs=1e-5)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_two_crossing_parabolas(published, seed):
     data = em.Data(published("npreg"), columns=["yn"])

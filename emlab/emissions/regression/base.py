@@ -258,11 +258,11 @@ class Regression(Emission):
             residuals[:, d] = column - z @ np.linalg.lstsq(z[seen], column[seen])[0]
         if hasattr(self.marginal(0), "pdf"):
             residuals /= Scale(residuals).spread
-        # Far rows are drawn in, or they alone would be clusters.
+        # Far inputs and far residuals are drawn in, or they alone would be clusters.
         pulls = np.tanh(z[:, ~self._is_intercept & ~self.is_shared])
         pulls *= 1.5 / np.sqrt(max(pulls.shape[1], 1))
         products = residuals[:, :, None] * pulls[:, None]
-        return np.hstack([residuals, products.reshape(len(z), -1)])
+        return np.arcsinh(np.hstack([residuals, products.reshape(len(z), -1)]))
 
     # The distribution.
 
