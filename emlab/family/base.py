@@ -349,10 +349,8 @@ class Emission(Factor, Described, ABC):
         sizes = [counted(self.n_states, "state"), counted(self.n_features, "column")]
         shown = {k: v for k, v in self.options.items() if isinstance(v, str | int) or k == "shared"}
         options = [f"{name}={value!r}" for name, value in shown.items()]
-        names = emission_names(self)
-        labels = {name: own.axes[-1].names for name, own in names.items() if own.axes[-1].names}
         title = f"{type(self).__name__} ({', '.join(sizes + options)})"
-        return Description(title, self.parameters() | self.implied(), labels=labels, names=names)
+        return Description(title, self.parameters() | self.implied(), names=emission_names(self))
 
     def to_dict(self) -> dict[str, Any]:
         """The family's name under "emission", and its arguments, ready for JSON or TOML."""
