@@ -3,10 +3,10 @@
     EMLAB_PUBLISHED=folder python benchmarks/default_fit.py [DRAWS [EVERY [FIRST_SEED]]]
 
 A problem is a data set, a model and a seed. There are DRAWS data sets of each family and as many
-rounded ones, and a quarter as many of each other shape, each on three seeds. By default that is 36
-problems in each family, so that one miss is under 3%. Each real data set, if the folder is named,
-has twenty seeds. Of the problems for which hmmlearn has the model, it fits one in EVERY. The seeds
-begin at 5000; the search is tuned on lower ones only.
+rounded ones, and a quarter as many of each other shape and structure, each on three seeds. By
+default that is 36 problems in each family, so that one miss is under 3%. Each real data set, if the
+folder is named, has twenty seeds. Of the problems for which hmmlearn has the model, it fits one in
+EVERY. The seeds begin at 12000; the search is tuned on lower ones only.
 
 A fit succeeds if it is within one nat of the best known value: the highest of any seed, of EM from
 the truth, and of a longer search on a seed of its own. Values are the search's own penalised
@@ -38,7 +38,7 @@ from emlab.search.spikes import penalised_objective
 
 T = TypeVar("T")
 
-FIRST_SEED = 5000
+FIRST_SEED = 12_000
 REAL_SEEDS, DRAWN_SEEDS = 20, 3
 REAL_STARTS, DRAWN_STARTS = 150, 20  # Of the longer search.
 
@@ -84,7 +84,7 @@ def trials(cases: Iterator[Case], every: int, first_seed: int) -> Iterator[Trial
         best = max(*values, *(_value(case, fit.solution) for fit in references))
         for seed, (seconds, _), value in zip(seeds, timings, values, strict=True):
             peer_seconds = None
-            if case.is_chain and case.family in PEER_FAMILIES:
+            if case.is_chain and case.family in PEER_FAMILIES and "structure" not in case.options:
                 comparable += 1
                 peer_seconds = _peer_seconds(case, seed) if comparable % every == 0 else None
             yield Trial(case, best - value, seconds, peer_seconds)
@@ -160,6 +160,7 @@ def main(draws: int = 12, every: int = 13, first_seed: int = FIRST_SEED) -> None
         search_cases.drawn(first_seed, draws),
         search_cases.rounded(first_seed, draws),
         search_cases.shapes(first_seed, draws // 4),
+        search_cases.structured(first_seed, draws // 4),
         search_cases.published(Path(folder)) if folder else (),
     )
     done = list(trials(cases, every, first_seed))

@@ -141,6 +141,25 @@ def shapes(first_seed: int, count: int) -> Iterator[Case]:
             yield Case("other shapes", f"{name} {seed}", x, *shape, truth=truth)
 
 
+def structured(first_seed: int, count: int) -> Iterator[Case]:
+    """`count` left-to-right chains and as many cycles, some of whose states look alike."""
+    for i in range(2 * count):
+        seed = first_seed + 100 * (i // 2) + 70 + i % 2
+        rng = np.random.default_rng(seed)
+        n_states, is_cycle = int(rng.integers(3, 8)), bool(i % 2)
+        levels = rng.integers(1, 4, n_states).cumsum() % 4  # Neighbours differ.
+        leaving = np.diag(rng.uniform(0.07, 0.3, n_states))
+        leaving[-1, -1] *= is_cycle
+        matrix = np.eye(n_states) - leaving + np.roll(leaving, 1, axis=1)
+        start = np.full(n_states, 1 / n_states) if is_cycle else np.eye(n_states)[0]
+        truth = em.HMM(start, matrix, em.Gaussian(1.5 * levels, np.ones(n_states)))
+        lengths = [1500] if is_cycle else [10 * n_states] * 30
+        options = {"structure": matrix > 0 if is_cycle else "left_to_right"}
+        x, name = truth.sample(lengths, seed)[0], "cycle" if is_cycle else "left to right"
+        shape = n_states, "gaussian", True, options
+        yield Case("structured", f"{name} {seed}", x, *shape, lengths, truth)
+
+
 _RATINGS = [
     trait + who for who in "GB" for trait in ("MORAL", "CARES", "KNOW", "LEAD", "DISHON", "INTEL")
 ]

@@ -4,10 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlab.compute.arrays import Floats
 from emlab.driver.problem import Point
-from emlab.models import Model
+from emlab.family import Emission
+from emlab.models import Model, Prepared
+from emlab.parameters.context import Context
+from emlab.search import candidates
+from emlab.search.estimate import improved
+from emlab.search.groups import groups
 from emlab.search.regroup import posterior, root_shares
-from emlab.search.starts import Starter
+from emlab.search.spikes import fewest_rows
+from emlab.search.starts import Starter, widened
+
+_CANDIDATES = 96
+_LEAST_CLAIM = 0.03  # A state is refitted to the rows on which it has this much of a claim,
+_FEWEST_CLAIMED = 30  # or to this many if there are fewer.
 
 
 def flattened(starter: Starter) -> Starter:
@@ -31,29 +42,79 @@ def gather(starter: Starter, flat: Starter, point: Point) -> Model:
     return starter.from_posterior(gamma @ joined, joined.T @ transitions @ joined)
 
 
-def move_component(starter: Starter, flat: Starter, model: Model) -> Model:
-    """The model with one component moved to the neighbours of a row of its state.
+def component_posteriors(flat: Starter, model: Model, gamma: Floats) -> Floats:
+    """(N, K M), given the states' posteriors."""
+    return (gamma[:, :, None] * _within_states(model.emission, flat.data)).reshape(len(gamma), -1)
 
-    Its siblings take over the rows that it had. Splitting and merging whole states cannot do this.
-    """
-    rng, emission = starter.rng, model.emission
-    components, mixing = emission.unmixed(), emission.parameters()["mixing"]
-    gamma = model.smooth(starter.data)
-    joint = flat.data.log_density(components).reshape(-1, *mixing.shape) + np.log(mixing + 1e-300)
-    joint = np.maximum(joint, -1e100)
-    state, moved = rng.integers(mixing.shape[0]), rng.integers(mixing.shape[1])
-    joint[:, state, moved] = -1e200
+
+def _within_states(emission: Emission, flat: Prepared) -> Floats:
+    """(N, K, M): P(component | state, row), from data prepared for the components."""
+    mixing = emission.parameters()["mixing"]
+    joint = flat.log_density(emission.unmixed()).reshape(-1, *mixing.shape)
+    joint = np.maximum(joint + np.log(mixing + 1e-300), -1e100)
     odds = np.exp(joint - joint.max(axis=2, keepdims=True))
-    shares = gamma[:, :, None] * odds / odds.sum(axis=2, keepdims=True)
+    return odds / odds.sum(axis=2, keepdims=True)
 
-    own = gamma[:, state] + 0.01  # A little of the rest lets it claim another state's cluster.
-    rows = flat.neighbourhood(flat.views.points, own.sum(), own / own.sum())
-    shares[rows, state] *= 0.1
-    shares[rows, state, moved] = 0.9 * np.maximum(gamma[rows, state], 0.3)
-    flat_gamma, counts = shares.reshape(len(gamma), -1), shares.sum(axis=0) + 1
-    components = flat.from_posterior(flat_gamma, np.eye(mixing.size), components).emission
-    mixing = counts / counts.sum(axis=1, keepdims=True)
-    return model.evolve(
-        dynamics=model.dynamics.widened(),
-        emission=emission.evolve(mixing=mixing, components=components),
-    )
+
+def refit_state(starter: Starter, model: Model, state: int, earlier: Floats) -> Model:
+    """The model with the best of many other mixtures in one state.
+
+    In each candidate one component has moved to a group of the state's rows, or to where one was in
+    `earlier` fits, whose posteriors (N, any) are given. Moving whole states cannot do this.
+    """
+    emission, old = model.emission, model.emission.take(np.array([state]))
+    gamma, claims = _claims(model, starter.data, state)
+    rows = claims >= min(_LEAST_CLAIM, np.sort(claims)[-min(len(claims), _FEWEST_CLAIMED)])
+    data = replace(starter.data.take(rows), keep=True)
+    gamma, claims = gamma[rows, None].clip(1e-30, 1 - 1e-9), claims[rows, None]
+    points, fewest = starter.views.points[:, rows], fewest_rows(emission) + 1
+    places = groups(points, fewest, len(data) / 1.5, _CANDIDATES, starter.rng)
+    places = np.hstack([places, earlier[rows][:, rows @ earlier > 0.8 * earlier.sum(axis=0)]])
+    context = candidates.holding_shared(old, starter.resolved)
+    moved = _with_moved_components(old, data, gamma, 0.97 * places, claims, context, starter.rng)
+    found = candidates.replacements(old, moved, gamma, data, context)
+    # Many candidates return to where the state was.
+    changes = (data.log_density(found.emission) - data.log_density(old)).clip(-9, 9)
+    best = np.where(claims[:, 0] @ changes**2 > 3.0, found.gains, -np.inf).argmax(0, keepdims=True)
+    blocks, new = emission.parameters(), found.emission.take(best).parameters()
+    for name in blocks.keys() - set(emission.shared()):
+        blocks[name] = blocks[name].copy()
+        blocks[name].reshape(model.n_states, -1)[state] = new[name].ravel()
+    return widened(model.evolve(emission=emission.with_parameters(blocks, check=False)))
+
+
+def _claims(model: Model, data: Prepared, state: int) -> tuple[Floats, Floats]:
+    """The state's posteriors (N,), and the same raised where a row's neighbours point to the state.
+
+    A component can take such a row from another state, however unlike its own rows it is.
+    """
+    gamma = model.smooth(data)
+    log_density = np.maximum(data.log_density(model.emission), -1e100)
+    unseen = np.where(gamma > 1e-30, np.log(gamma + 1e-300) - log_density, -np.inf)
+    by_neighbours = np.exp(unseen[:, state] - np.logaddexp.reduce(unseen, axis=1))
+    return gamma[:, state], np.maximum(gamma[:, state], 0.1 * by_neighbours)
+
+
+def _with_moved_components(
+    old: Emission,
+    data: Prepared,
+    gamma: Floats,
+    places: Floats,
+    claims: Floats,
+    context: Context,
+    rng: np.random.Generator,
+) -> Emission:
+    """A copy of one state for each of the places (N, C), to which one of its components has moved.
+
+    The component's siblings take over the rows that it had.
+    """
+    count, mixing = places.shape[1], old.parameters()["mixing"]
+    flat, copies = replace(data, emission=old.unmixed()), old.take(np.zeros(count, np.int64))
+    moved = np.eye(mixing.size)[rng.integers(mixing.size, size=count)]
+    odds = (_within_states(old, flat) + 1e-9) * (1 - moved)
+    shares = odds / odds.sum(axis=2, keepdims=True) * (gamma * (1 - places))[:, :, None]
+    shares += moved * (claims * places)[:, :, None]
+    inner = context.inner("components.")
+    components = improved(copies.unmixed(), flat, shares.reshape(len(data), -1), inner)
+    counts = shares.sum(axis=0) + 1e-9
+    return copies.evolve(mixing=counts / counts.sum(axis=1, keepdims=True), components=components)

@@ -1,5 +1,6 @@
 """The search for the best optimum: varied starts in turn, each dropped once it cannot win."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
@@ -14,23 +15,26 @@ from emlab.search.plan import FROM_LEADER, Plan, Recipe
 from emlab.search.settings import Settings, is_worth_threads
 from emlab.search.spikes import penalised_objective
 from emlab.search.starts import Starter
+from emlab.search.structured import StructuredPlan, has_zeros, never_returns
 
 SAME = 0.1  # Nats within which two starts have reached the same value.
-MAX_STARTS = 100
+MAX_STARTS = 130
 
 _ROUGH = 1e-2  # The tolerance while starts are compared, unless the caller's is looser.
 _ROUND = 4  # Updates between looks at whether a start can still win.
 _HORIZON = 15  # A start is dropped if this many rounds at its present pace would not catch up.
 _MAX_UPDATES = 120
 
+_BETTER = 0.5  # Nats by which a start must gain to count as progress.
 _AGREEMENT = 3  # How many starts that fall short say as much as one of a new kind that agrees.
 _RIVAL = 12.0  # Nats. An optimum this close to the leader suggests that there are others.
 _CLEAR = 0.8  # A state hardly overlaps the others if its rows' mean posterior is above this.
-_PATIENCE = 40  # The most evidence that is asked for.
-_BUDGET = 1300  # The work after which a leader that still stands is accepted.
-_LONE = 2.5  # Both are this many times greater if only one kind of start has reached the leader.
-_FEW_STATES = 5  # From here to twice as many, they grow with the number of states.
-_TOTAL_BUDGET = 24_000
+_STALLED = 20  # Starts without progress after which a descent that nothing confirms is over.
+_PATIENCE = 32  # The most evidence that is asked for.
+_BUDGET = 1500  # The work after which a leader that still stands is accepted.
+_LONE = 6  # Both are this many times greater if nothing confirms the best fit.
+_FEW_STATES = 5  # From here to twice as many, all three grow with the number of states.
+_TOTAL_BUDGET = 36_000
 _SMALL = 100_000  # Multiplications in an E-step that cost about as much as its fixed overhead.
 
 
@@ -40,18 +44,31 @@ class Result(NamedTuple):
     value: float  # The penalised objective.
     run: Run
     kind: str
+    descent: int
 
 
 class Multistart:
-    """Runs on one problem from starts that are made as they are needed."""
+    """Runs on one problem from starts that are made as they are needed.
+
+    The starts come in descents. Each has a leader, its best fit so far, from which later starts
+    are made and which they must catch. Once many moves have polished a leader, no fresh start can
+    rival it, even from a better basin. So a leader that nothing confirms is set aside when it
+    stalls, and a new descent begins.
+    """
 
     def __init__(self, problem: ModelProblem, starter: Starter, settings: Settings) -> None:
         self.problem, self.starter, self.settings = problem, starter, settings
         self.spare = ModelProblem(starter.data, replace(problem.context, prior={}))
-        self.results: list[Result] = []  # The best first.
-        self._failures = 0  # Starts since the last one that clearly improved on the leader.
+        self.is_structured = has_zeros(starter.blank)
+        self.results: list[Result] = []  # Of all descents, the best first.
+        self._descent = 0
+        self._leaders: dict[int, Result] = {}  # By descent.
+        self._stalled = 0  # Starts since this descent last made progress.
+        self._failures = 0  # Starts since the last one that made progress on all descents.
         self._work_at_lead = 0.0
-        self._is_clear = False  # Whether the leader's states hardly overlap.
+        self._is_clear = False  # Whether the best fit's states hardly overlap.
+        # The more states there are, the more ways to arrange them nearly as well.
+        self._crowding = min(max(starter.blank.emission.unmixed().n_states / _FEW_STATES, 1), 2)
 
     def run(self) -> list[Result]:
         """The results, the best first, of the starts asked for, or of enough to trust the best.
@@ -62,70 +79,95 @@ class Multistart:
         starters, n_starts = [self.starter], self.settings.n_starts
         if is_worth_threads(self.starter.data) and not self._has_one_optimum():
             starters.append(self.starter.forked())
-        plans = [Plan(each, self.spare, self._leader, self._search_components) for each in starters]
-        # The plans list the same recipes, and take them in turns.
-        turns = [
-            islice(chain(plan.opening(), plan.sequel()), first, None, len(plans))
-            for first, plan in enumerate(plans)
-        ]
+        plans = [self._plan(each) for each in starters]
+        turns = _turns(plans)
         least, most = n_starts or len(list(plans[0].opening())), n_starts or MAX_STARTS
         while (left := most - len(self.results)) > 0:
             if len(self.results) >= least and self._is_settled():
                 break
+            # An annealed start forgets the leader anyway, and is a whole descent in itself.
+            if self._has_stalled() and not plans[0].anneals:
+                for plan in plans:
+                    plan.begin_again(self._leader().model)
+                self._descent, self._stalled, turns = self._descent + 1, 0, _turns(plans)
             recipes = [next(turn) for turn in turns[:left]]
             # A user's callback is called from the user's own thread.
             for result in run_jobs(self._result, recipes, self.settings.callback is None):
                 self._add(result)
         return self.results
 
+    def _plan(self, starter: Starter) -> Plan:
+        cls = StructuredPlan if self.is_structured else Plan
+        # Scattered rows cannot be a stage, which is visited once.
+        relocates = not (self.settings.is_excerpt or never_returns(starter.blank))
+        return cls(starter, self.spare, self._leader, self._search_components, relocates)
+
     def _has_one_optimum(self) -> bool:
         return self.starter.blank.emission.unmixed().n_states == 1
 
+    def _leader(self) -> Point:
+        return self._leaders[self._descent].run.point
+
     def _lead(self) -> float:
-        return self.results[0].value if self.results else -np.inf
+        leader = self._leaders.get(self._descent)
+        return -np.inf if leader is None else leader.value
 
     def _result(self, recipe: Recipe) -> Result:
         start = recipe()
-        return Result(*self._try(self._aligned(start.model), self._lead()), start.kind)
-
-    def _leader(self) -> Point:
-        return self.results[0].run.point
+        value, run = self._try(self._aligned(start.model), self._lead())
+        return Result(value, run, start.kind, self._descent)
 
     def _add(self, result: Result) -> None:
-        value, run, lead = result.value, result.run, self._lead()
+        value, lead = result.value, self._lead()
+        best = self.results[0].value if self.results else -np.inf
         # Of two nearly equal values the earlier stays ahead, or rounding would pick the winner.
-        place = sum(value < earlier.value + 1e-2 for earlier in self.results)
-        self.results.insert(place, result)
+        self.results.insert(sum(value < each.value + _ROUGH for each in self.results), result)
+        if value >= lead + _ROUGH:
+            self._leaders[self._descent] = result
+        self._leaders.setdefault(self._descent, result)
+        self._stalled = 0 if value > lead + _BETTER else self._stalled + 1
         self._failures += 1
-        if value > lead + 5 * SAME:
+        if value > best + _BETTER:
             self._failures, self._work_at_lead = 0, self._work()
-            gamma = run.point.model.smooth(self.starter.data)
+            gamma = result.run.point.model.smooth(self.starter.data)
             self._is_clear = bool(
                 (np.einsum("tk,tk->k", gamma, gamma) > _CLEAR * np.einsum("tk->k", gamma)).all()
             )
 
+    def _agreeing(self) -> tuple[int, int]:
+        """How many further kinds of start, and how many further descents, reached the best fit."""
+        best = self.results[0].value
+        kinds = {each.kind for each in self.results if each.value > best - SAME} - {FROM_LEADER}
+        descents = sum(leader.value > best - _BETTER for leader in self._leaders.values())
+        return max(len(kinds) - 1, 0), max(descents - 1, 0)
+
+    def _doubt(self) -> float:
+        """From one, if another kind of start or two other descents confirm the best, to `_LONE`."""
+        kinds, descents = self._agreeing()
+        if kinds or descents > 1:
+            return 1.0
+        return _LONE / 3 if descents or self.settings.is_excerpt else _LONE
+
+    def _has_stalled(self) -> bool:
+        return self._stalled >= _STALLED * self._crowding and self._doubt() > 1
+
     def _is_settled(self) -> bool:
-        """Whether there is enough evidence that no further start would improve on the leader.
+        """Whether there is enough evidence that no further start would improve on the best fit.
 
         Each start that has failed to is evidence, and more so each other kind of start that reached
-        the same value. A little is enough if the states are clear and no optimum rivals the leader.
+        the same value. A little is enough if the states are clear and no optimum rivals the best.
         Otherwise the search goes on for as long as it can afford, which is longer on small data.
         """
         if self._has_one_optimum():
             return True
-        lead = self.results[0].value
-        kinds = {result.kind for result in self.results if result.value > lead - SAME}
-        others = max(len(kinds - {FROM_LEADER}) - 1, 0)
+        best, others = self.results[0].value, max(self._agreeing())
         evidence = self._failures + (_AGREEMENT - 1) * others
         if evidence < (6 if self.starter.blank.n_states < 4 else 10):
             return False
-        has_rival = any(SAME < lead - result.value < _RIVAL for result in self.results)
-        if self._is_clear and not has_rival and others:
+        has_rival = any(SAME < best - result.value < _RIVAL for result in self.results)
+        if (self._is_clear and not has_rival and others) or best < self.settings.to_beat - _RIVAL:
             return True
-        # The more states there are, the more ways to arrange them nearly as well.
-        crowding = min(max(self.starter.blank.emission.unmixed().n_states / _FEW_STATES, 1.0), 2.0)
-        # Among so many optima, a leader that no other kind of start has found is the least safe.
-        doubt = crowding if others else _LONE * crowding**3
+        doubt = self._crowding * self._doubt()
         budget = min(self._work_at_lead + doubt * _BUDGET, _TOTAL_BUDGET)
         return evidence >= doubt * _PATIENCE or self._work() > budget
 
@@ -161,6 +203,7 @@ class Multistart:
         """For states that are mixtures: a short search with each component as a state."""
         problem = ModelProblem(flat.data, self.spare.context)
         inner = Multistart(problem, flat, Settings(n_starts=4, max_iter=24, tol=None))
+        inner.is_structured = False  # The zeros are among the states, not their components.
         best = inner.run()[0].run.point
         self.spare.n_e_steps += inner.problem.n_e_steps + inner.spare.n_e_steps
         return best
@@ -170,4 +213,16 @@ class Multistart:
         data = self.problem.data
         if data.states is None and not self.problem.context.prior:
             return model
-        return self.starter.constrained(model, data.states, self.problem.context)
+        if not self.is_structured:
+            return self.starter.constrained(model, data.states, self.problem.context)
+        # The chain's zeros have numbered the states already.
+        model = self.starter.constrained(model, data.states, self.problem.context, renumber=False)
+        return model.evolve(dynamics=self.starter.blank.dynamics.constrain(model.dynamics))
+
+
+def _turns(plans: list[Plan]) -> list[Iterator[Recipe]]:
+    """The plans list the same recipes, and take them in turns."""
+    return [
+        islice(chain(plan.opening(), plan.sequel()), first, None, len(plans))
+        for first, plan in enumerate(plans)
+    ]

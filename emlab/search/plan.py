@@ -14,6 +14,7 @@ from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search import components, misfit, noise
 from emlab.search.regroup import add_states, merge, split
+from emlab.search.relocate import Relocator
 from emlab.search.starts import Starter
 from emlab.search.views import running_mean
 
@@ -38,6 +39,7 @@ class Plan:
 
     `spare` is the problem for models with states to spare. For states that are mixtures,
     `search_components` gives the best fit of a starter for which each component is a state.
+    States are moved to the best of many candidates only if the plan `relocates`.
     """
 
     def __init__(
@@ -46,12 +48,22 @@ class Plan:
         spare: ModelProblem,
         leader: Callable[[], Point],
         search_components: Callable[[Starter], Point],
+        relocates: bool,
     ) -> None:
         self.starter, self.spare, self.leader = starter, spare, leader
-        self.search_components = search_components
+        self.search_components, self.relocates = search_components, relocates
         self.n_states = starter.blank.n_states
+        self.relocator = Relocator(starter, spare)
+        self._earlier_components = np.empty((len(starter.data), 0))
         has_components = starter.blank.emission.unmixed().n_states > self.n_states
         self.flat = components.flattened(starter) if has_components else None
+
+    def begin_again(self, last: Model) -> None:
+        """Prepare for a new descent, which may use the best parts of the last one's leader."""
+        self.relocator.forget_leader()
+        if self.flat is not None:
+            own = components.component_posteriors(self.flat, last, last.smooth(self.starter.data))
+            self._earlier_components = np.hstack([self._earlier_components, own])
 
     def opening(self) -> Iterator[Recipe]:
         """The starts that every search tries, since each finds something that the others miss."""
@@ -68,22 +80,30 @@ class Plan:
                 yield partial(self._clustered, views.bimodal, "bimodal")
         yield self._with_misfits
 
+    @property
+    def anneals(self) -> bool:
+        """Whether the model is a chain of tables, whose optima differ in most of their entries."""
+        return self.starter.data.has_neighbours and noise.is_tables(self.starter.blank)
+
     def sequel(self) -> Iterator[Recipe]:
-        """Further starts, without end."""
+        """Further starts, without end. Between them come the moves that suit the kind of model."""
         is_chain = self.starter.data.has_neighbours
         recipes = chain.from_iterable(
             self._for_chain() if is_chain else self._for_rows() for _ in repeat(None)
         )
-        between: list[Recipe] = []  # What suits this kind of model is tried in every other start.
-        if self.flat is not None:
-            between = [partial(self._with_moved_component, self.flat)]
-        elif is_chain and noise.is_tables(self.starter.blank):
-            between = [self._annealed, self._reheated]
-            yield from islice(recipes, _BEFORE_ANNEALING)
-        extras = cycle(between)
-        for recipe in recipes:
+        refits = (partial(self._refitted, state) for state in cycle(range(self.n_states)))
+        annealings = cycle([self._annealed, self._reheated])
+        for turn, recipe in enumerate(recipes):
             yield recipe
-            yield from islice(extras, 1)
+            n_moves = 1 if turn < 2 else 2  # The first few starts settle an easy problem.
+            if self.flat is not None:
+                yield from islice(refits, n_moves)
+            elif self.anneals:
+                yield from islice(annealings, int(turn >= _BEFORE_ANNEALING))
+            elif self.relocates and self.n_states > 1:
+                for _ in range(n_moves):
+                    if self.relocator.is_promising(self.leader()):
+                        yield self._relocated
 
     def _for_chain(self) -> Iterator[Recipe]:
         views = self.starter.views
@@ -173,9 +193,13 @@ class Plan:
         view = self._surprises()[None]
         return self._regrouped(running_mean(view) if self.starter.data.has_neighbours else view)
 
-    def _with_moved_component(self, flat: Starter) -> Start:
+    def _refitted(self, state: int) -> Start:
         model = self.leader().model
-        return Start(FROM_LEADER, components.move_component(self.starter, flat, model))
+        start = components.refit_state(self.starter, model, state, self._earlier_components)
+        return Start(FROM_LEADER, start)
+
+    def _relocated(self) -> Start:
+        return Start(FROM_LEADER, self.relocator.next_start(self.leader()))
 
     def _shaken(self) -> Start:
         return Start(FROM_LEADER, noise.shake(self.starter, self.leader()))

@@ -4,6 +4,8 @@ EM cannot move a state from where there are two too many to where there is one t
 states to spare it seldom has to.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from emlab.compute.arrays import Floats, Ints
@@ -49,31 +51,72 @@ def split(starter: Starter, point: Point, states: Ints, view: Floats) -> Model:
 
 def add_states(starter: Starter, point: Point, groups: list[Ints]) -> Model:
     """The model with a new state for each group of rows."""
-    gamma = point.model.smooth(starter.data)
-    count = gamma.shape[1]
-    parents = np.append(np.arange(count), [gamma[rows].sum(axis=0).argmax() for rows in groups])
-    gamma = np.hstack([gamma, np.zeros((len(gamma), len(groups)))])
-    for state, rows in enumerate(groups, count):
-        gamma[rows] *= 0.1
-        gamma[rows, state] = 0.9
+    places = np.zeros((len(starter.data), len(groups)))
+    for state, rows in enumerate(groups):
+        places[rows] *= 0.1
+        places[rows, state] = 0.9
+    return with_states(starter, point, places)
+
+
+def with_states(starter: Starter, point: Point, places: Floats, sharp: bool = False) -> Model:
+    """The model with new states, whose posteriors (N, any) are given."""
+    gamma, count = point.model.smooth(starter.data), point.model.n_states
+    about = point.model.emission.take(
+        np.append(np.arange(count), (places.T @ gamma).argmax(axis=1))
+    )
+    gamma = np.hstack([gamma * (1 - places.sum(axis=1, keepdims=True)), places])
     pairs = gamma[:-1].T @ gamma[1:]
     pairs[:count, :count] = _transitions(starter, point)
-    return starter.from_posterior(gamma, pairs, point.model.emission.take(parents), doubt=0.001)
+    return starter.from_posterior(gamma, pairs, about, doubt=0.001, sharp=sharp)
 
 
 def merge(starter: Starter, point: Point) -> Model:
     """The model with one state fewer, having merged the pair that loses least likelihood."""
     model, (gamma, transitions) = point.model, posterior(starter, point)
-    candidates = []
-    for kept, gone in _cheapest_pairs(starter, model, gamma, transitions):
-        others = np.delete(np.arange(model.n_states), gone)
-        joined = np.eye(model.n_states)[:, others]
-        joined[gone] = joined[kept]
-        counts, about = joined.T @ transitions @ joined, model.emission.take(others)
-        candidates.append(starter.from_posterior(gamma @ joined, counts, about, doubt=0.001))
+    pairs = _cheapest_pairs(starter, model, gamma, transitions)
+    candidates = [_merged(starter, model, gamma, transitions, pair) for pair in pairs]
     if len(candidates) == 1:
         return candidates[0]
     return max(candidates, key=lambda candidate: candidate.score(starter.data))
+
+
+def mergers(starter: Starter, point: Point, count: int, margin: float) -> list[Model]:
+    """The best few models with one state fewer, the others keeping their widths.
+
+    Beside the pairs that look cheapest, each state is tried with the one that it overlaps most.
+    Those that lose over `margin` nats more than twice the least loss are left out.
+    """
+    model, (gamma, transitions) = point.model, posterior(starter, point)
+    visits, overlaps = gamma.sum(axis=0), _overlaps(gamma) - 2 * np.eye(model.n_states)
+    pairs = {tuple(pair) for pair in _cheapest_pairs(starter, model, gamma, transitions).tolist()}
+    for state, other in enumerate(overlaps.argmax(axis=1).tolist()):
+        pairs.add((other, state) if visits[other] > visits[state] else (state, other))
+    models = [_merged(starter, model, gamma, transitions, pair, True) for pair in sorted(pairs)]
+    losses = model.score(starter.data) - np.array([each.score(starter.data) for each in models])
+    ranked = np.argsort(losses)[:count]
+    return [models[i] for i in ranked if not losses[i] > 2 * abs(losses[ranked[0]]) + margin]
+
+
+def _merged(
+    starter: Starter,
+    model: Model,
+    gamma: Floats,
+    transitions: Floats,
+    pair: Iterable[int],
+    sharp: bool = False,
+) -> Model:
+    kept, gone = pair
+    others = np.delete(np.arange(model.n_states), gone)
+    joined = np.eye(model.n_states)[:, others]
+    joined[gone] = joined[kept]
+    counts, about = joined.T @ transitions @ joined, model.emission.take(others)
+    return starter.from_posterior(gamma @ joined, counts, about, doubt=0.001, sharp=sharp)
+
+
+def _overlaps(gamma: Floats) -> Floats:
+    """(K, K): how far two states share their rows, from zero to one."""
+    visits = np.einsum("tk->k", gamma) + 1e-9
+    return gamma.T @ gamma / np.sqrt(np.outer(visits, visits))
 
 
 def root_shares(counts: Floats) -> Floats:
@@ -97,7 +140,7 @@ def _cheapest_pairs(starter: Starter, model: Model, gamma: Floats, transitions: 
     cheapest = np.argsort(losses)[:_TRIED]
     cheapest = cheapest[~(losses[cheapest] > _DOUBT * (abs(losses[cheapest[0]]) + 1))]
     # The estimate is far too high for states that share their rows, so the closest two are added.
-    shared = (gamma.T @ gamma / np.sqrt(np.outer(visits, visits)))[pairs[:, 0], pairs[:, 1]]
+    shared = _overlaps(gamma)[pairs[:, 0], pairs[:, 1]]
     if shared.max() > _SHARED and shared.argmax() not in cheapest:
         cheapest = np.append(cheapest, shared.argmax())
     return pairs[cheapest]

@@ -1,5 +1,6 @@
 """What the caller asks of a search, and when its jobs are worth a thread."""
 
+import math
 from dataclasses import dataclass
 
 from emlab.driver.problem import ModelProblem
@@ -18,6 +19,9 @@ class Settings:
     tol: float | None
     keep_models: bool = False
     callback: Callback | None = None
+    # Which few rows happen to lie close in an excerpt says nothing about all the data.
+    is_excerpt: bool = False
+    to_beat: float = -math.inf  # A search whose leader is far below this value ends early.
 
     def begin(self, problem: ModelProblem, start: Model) -> Run:
         """An accelerated run from this start."""

@@ -208,17 +208,23 @@ def _aliasing(deviations: Floats) -> Floats:
     return np.where(deviations < 1.001, np.log1p(excess), 0.0)
 
 
-def _least_widths(emission: Emission, deviations: Floats, collapsed: Array, rows: Floats) -> Floats:
-    """(K, D): an ordinary deviation where a state has too few `rows` for its own, else zero.
+def fewest_rows(emission: Emission) -> int:
+    """How many rows a state needs to have a width of its own: over two for each parameter.
 
     A column's width rests on a centre, a spread and, under a covariance matrix, a slope on each
-    other column. In a regression the centre takes a coefficient for each term. A state needs more
-    than two rows for each of these parameters. The ordinary deviation is that of the median row's
-    state, among those that have not collapsed.
+    other column. In a regression the centre takes a coefficient for each term.
     """
     has_matrix = any(space is COVARIANCE for space in emission.spaces().values())
     n_parameters = max(emission.n_inputs, 1) + 1 + (emission.n_features - 1 if has_matrix else 0)
-    few = rows < 2 * n_parameters + 1
+    return 2 * n_parameters + 1
+
+
+def _least_widths(emission: Emission, deviations: Floats, collapsed: Array, rows: Floats) -> Floats:
+    """(K, D): an ordinary deviation where a state has too few `rows` for its own, else zero.
+
+    The ordinary deviation is that of the median row's state, among those that have not collapsed.
+    """
+    few = rows < fewest_rows(emission)
     if not few.any():
         return np.zeros(deviations.shape)
     order, columns = deviations.argsort(axis=0), np.arange(emission.n_features)

@@ -37,13 +37,20 @@ class Starter:
         self.blank, self.data, self.rng, self.context = blank, data, rng, Context(scale)
         self.views = Views(blank.emission.coordinates_given(data.encoded), blank.n_states)
 
+    @cached_property
+    def resolved(self) -> Context:
+        """The context in which no state is narrower than the step of rounded data."""
+        return Context(self.context.scale.at_resolution())
+
     def forked(self) -> "Starter":
         """A starter with the same views and random numbers of its own, for another thread."""
         fork = copy(self)
         fork.rng = np.random.default_rng(self.rng.integers(2**63))
         return fork
 
-    def constrained(self, model: Model, known: Floats | None, context: Context) -> Model:
+    def constrained(
+        self, model: Model, known: Floats | None, context: Context, renumber: bool = True
+    ) -> Model:
         """The model numbered to agree with the known states (N, 1), and refitted with the prior."""
         from scipy.optimize import linear_sum_assignment
 
@@ -52,28 +59,41 @@ class Starter:
         if known is not None:
             rows = np.flatnonzero(known >= 0)
             certain = np.eye(model.n_states)[known[rows, 0].astype(np.int64)]
-            order = linear_sum_assignment(certain.T @ gamma[rows], maximize=True)[1]
-            model, gamma = model.permute(order), gamma[:, order]
+            if renumber:
+                order = linear_sum_assignment(certain.T @ gamma[rows], maximize=True)[1]
+                model, gamma = model.permute(order), gamma[:, order]
             gamma[rows] = certain
         soft = gamma + 1e-3 * self._ordinary
         return model.evolve(emission=improved(model.emission, self.data, soft, context))
 
     def from_posterior(
-        self, gamma: Floats, transitions: Floats, about: Emission | None = None, doubt: float = 0.01
+        self,
+        gamma: Floats,
+        transitions: Floats,
+        about: Emission | None = None,
+        doubt: float = 0.01,
+        sharp: bool = False,
     ) -> Model:
-        """The M-step from a guess at γ (N, K) and Σξ, softened so that nothing is ruled out."""
+        """The M-step from a guess at γ (N, K) and Σξ, softened so that nothing is ruled out.
+
+        The softening blurs a very narrow state, which lets it move. If `sharp`, it stays as it is.
+        """
         count, visits = gamma.shape[1], np.einsum("tk->k", gamma)
-        # Each state sees a trace of all the data, too little to pull it towards far rows.
-        soft = self._nearness(gamma, visits)
-        soft *= doubt * (visits + 1) / len(gamma) * self._ordinary
-        soft += gamma
+        soft = gamma
+        if not sharp:
+            # Each state sees a trace of all the data, too little to pull it towards far rows.
+            soft = self._nearness(gamma, visits)
+            soft *= doubt * (visits + 1) / len(gamma) * self._ordinary
+            soft += gamma
         if about is None:
             template = self.blank.emission.take(np.zeros(count, np.int64))
             emission = first_estimate(template, self.data, soft, self.context)
         else:
             emission = improved(about, self.data, soft, self.context)
         dynamics = self.blank.dynamics.from_guess(visits, transitions, doubt)
-        return self.blank.evolve(dynamics=dynamics, emission=emission)
+        return self.blank.evolve(
+            dynamics=dynamics, emission=_widened(emission) if sharp else emission
+        )
 
     def _nearness(self, gamma: Floats, visits: Floats) -> Floats:
         """(N, K): near one for a row close to a state's centre, and tiny for a far one.
@@ -147,11 +167,13 @@ class Starter:
 
 def widened(model: Model) -> Model:
     """A model fitted to part of the data, changed so that nothing in the rest is impossible."""
-    emission, spaces = model.emission, model.emission.spaces()
+    return model.evolve(dynamics=model.dynamics.widened(), emission=_widened(model.emission))
+
+
+def _widened(emission: Emission) -> Emission:
+    spaces = emission.spaces()
     blocks = {name: spaces[name].widened(block) for name, block in emission.parameters().items()}
-    return model.evolve(
-        dynamics=model.dynamics.widened(), emission=emission.with_parameters(blocks, check=False)
-    )
+    return emission.with_parameters(blocks, check=False)
 
 
 def _starter(

@@ -30,6 +30,15 @@ def has_zeros(blank: Model) -> bool:
     return not all(block.all() for block in blank.dynamics.parameters().values())
 
 
+def never_returns(blank: Model) -> bool:
+    """Whether its states are stages, none of which comes again once it has been left."""
+    if not has_zeros(blank):
+        return False
+    start, transition = blank.dynamics.as_markov()
+    stages = stages_of(start, transition)
+    return not np.tril(transition[np.ix_(stages, stages)], -1).any()
+
+
 class StructuredPlan(Plan):
     """For a starter whose blank model has zeros. Every start that it makes has them too."""
 
@@ -59,7 +68,7 @@ class StructuredPlan(Plan):
 
     @cached_property
     def _never_returns(self) -> bool:
-        return not np.tril(self._allowed[np.ix_(self._stages, self._stages)], -1).any()
+        return never_returns(self.starter.blank)
 
     def _within(self, model: Model) -> Model:
         """The model with the chain's zeros, and with no others."""

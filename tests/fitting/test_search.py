@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
+from scipy.stats import norm
 
 import emlab as em
 from emlab.driver.options import pose
-from emlab.search import noise
+from emlab.search import candidates, noise
 from emlab.search.starts import random_start
 
 
@@ -120,3 +122,53 @@ def test_annealing_finds_a_cycle_through_many_faint_states(family):
     assert best(annealed) > best([truth]) - 1
     if family == "categorical":  # The same starts fall short without it.
         assert best(starts) < best([truth]) - 1
+
+
+def crowded(seed):
+    """Normal rows, among which three groups of eight lie within 0.002, and the states of all."""
+    rng = np.random.default_rng(seed)
+    states = np.zeros(1500, int)
+    states[rng.choice(1500, 24, replace=False)] = np.arange(24) % 3 + 1
+    x = rng.normal(size=1500)
+    return np.where(states, 0.9 * (states - 2) + 0.0004 * x, x), states
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_several_crowds_of_a_few_rows_are_all_found(seed):
+    x, states = crowded(seed)
+    assert_as_good_as_the_truth(em.fit_mixture(x, 4, seed=seed, n_starts=16), x, states)
+
+
+def test_a_crowd_within_a_state_gets_its_component():
+    states = np.arange(1500) // 100 % 3
+    x = np.random.default_rng(1).normal(10 * states)
+    x[::50] = 10 * states[::50] + 0.9 * (states[::50] - 1) + np.linspace(0, 0.001, 30)
+    components = em.Gaussian([0, -0.9, 10, 10, 20, 20.9], [1, 1e-6] * 3)
+    emission = em.MixtureEmission([[0.98, 0.02]] * 3, components)
+    truth = em.HMM(np.full(3, 1 / 3), 0.97 * np.eye(3) + 0.01, emission)
+    fit = em.fit_hmm(x, 3, "mixture", n_starts=14)
+    assert fit.log_likelihood > em.run_em(truth, x, accelerate=True).log_likelihood - 1
+
+
+def test_a_candidates_gain_is_what_the_mixture_gains_with_it():
+    x = np.random.default_rng(0).normal(size=300)
+    model = em.Mixture([0.4, 0.6], em.Gaussian([-1.0, 1.0], [1.0, 0.5]))
+    problem, _ = pose(model, em.Data(x))
+    trials = em.Gaussian([-2.0, 0.0, 2.0], [0.3, 0.3, 0.3])
+    found = candidates.additions(model, trials, np.full(3, 0.1), problem.data, problem.context)
+    old = 0.4 * norm.pdf(x, -1) + 0.6 * norm.pdf(x, 1, 0.5**0.5)
+    new = norm.pdf(x, found.emission.mean()[0], found.emission.standard_deviation()[0])
+    share = brentq(
+        lambda s: (s * new / (s * new + (1 - s) * old)).sum() - found.posteriors.sum(), 0, 1
+    )
+    assert found.gains == pytest.approx([np.log(1 - share + share * new / old).sum()])
+
+
+def test_latent_classes_with_party_as_a_covariate(published):
+    """The figure is from poLCA's manual."""
+    table = published("election")
+    traits = ("MORAL", "CARES", "KNOW", "LEAD", "DISHON", "INTEL")
+    ratings = [trait + who for who in "GB" for trait in traits]
+    data = em.Data(table.dropna(subset=[*ratings, "PARTY"]), columns=ratings)
+    fit = em.fit_mixture(data, 3, "independent", parts=["categorical"] * 12, membership="~ PARTY")
+    assert fit.log_likelihood == pytest.approx(-16222.32, abs=0.01)
