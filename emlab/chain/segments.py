@@ -70,7 +70,7 @@ class Segment(NamedTuple):
     def pack(self, rows: Array, out: Floats) -> Floats:
         """Copy the window from (N, D) into (D, width). Padding repeats the last row."""
         window = np.ascontiguousarray(rows[self.begin : self.end])
-        window.setflags(False)  # Read-only: one compiled version, whoever owns the data.
+        window.setflags(write=False)  # One compiled version, whoever owns the data.
         transposing.pack(window, out)
         return out
 

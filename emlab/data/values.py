@@ -105,7 +105,7 @@ def encode_numbers(
 def _survey(values: Array, whole: bool) -> tuple[float, float, bool, bool]:
     """The least and greatest value, whether any is NaN, and if asked whether any is fractional."""
     flat = values.ravel()[None]
-    flat.setflags(False)  # Read-only: one compiled version, whoever owns the data.
+    flat.setflags(write=False)  # One compiled version, whoever owns the data.
     whole = whole and flat.dtype.kind == "f"
     if flat.size <= _SHARE:
         return _survey_part(flat, 0, flat.size, whole)
