@@ -55,7 +55,6 @@ class Description:
     title: str
     blocks: dict[str, Floats]
     notes: Sequence[str] = ()
-    labels: dict[str, Sequence[Any]] = field(default_factory=dict)  # Of a block's columns.
     names: dict[str, BlockNames] = field(default_factory=dict)
 
     def text(self) -> str:
@@ -97,7 +96,7 @@ class Description:
         """A heading and rows of cells. The last axis runs across, and the others down."""
         block = self.blocks[name]
         rows = block.reshape(-1, block.shape[-1])
-        numbered = (*[Axis("state")] * (block.ndim - 1), Axis("label", self.labels.get(name)))
+        numbered = (Axis("state"),) * block.ndim
         *down, across = self.names[name].axes if name in self.names else numbered
         comma = ", " if any(axis.names for axis in down) else ","
         more = ["..."] * (rows.shape[1] > _COLUMNS)

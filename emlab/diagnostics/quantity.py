@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from emlab.arguments import as_numbers
 from emlab.compute.arrays import Floats
@@ -68,6 +67,8 @@ def checked_limits(limits: Any, values: Floats) -> tuple[float, float]:
 
 def within_limits(values: Floats, reach: Floats, low: float, high: float) -> Floats:
     """The end of a Wald interval on the scale that opens up the limits: a logit or a logarithm."""
+    from scipy.special import expit, logit  # It loads slowly, and few callers need it.
+
     values = values.clip(low, high)
     if math.isfinite(low) and math.isfinite(high):
         share = ((values - low) / (high - low)).clip(1e-300, 1 - 1e-16)

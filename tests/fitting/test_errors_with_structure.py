@@ -57,6 +57,16 @@ def test_a_held_out_sequence_is_scored_with_its_end():
     assert_allclose(found.table.held_out[1], expected)
 
 
+def test_a_structure_holds_in_the_folds_and_the_replicates():
+    x = np.repeat([0.0, 5.0] * 6, 10) + np.random.default_rng(0).normal(size=120)
+    found = em.select_states(x, 2, lengths=[20] * 6, structure="left_to_right", folds=2, n_starts=3)
+    assert set(found.choices.values()) == {2}
+    assert found.table.n_parameters.tolist() == [2, 5]
+    table = found.fits[2].summary(method="bootstrap", n_boot=20)
+    assert table.flag.tolist() == ["fixed", "fixed", "", "", "fixed", "fixed", "", "", "", ""]
+    assert em.likelihood_ratio_test(*found.fits.values(), 4, n_starts=3).p_value == 0.2
+
+
 def test_the_plot_of_the_transitions_has_a_column_for_the_end():
     ax = em.plot.transitions(WORDS, Figure().subplots())
     assert_allclose(ax.collections[0].get_array(), [[0.7, 0.3, 0], [0.1, 0.6, 0.3]])
