@@ -41,7 +41,7 @@ class Source:
         for formula in formulas:
             if left := sides(formula)[0]:
                 return replace(self, columns=left)
-        used = [name for formula in formulas for name in read_formula(formula).variables]
+        used = [name for formula in formulas for name in read_formula(formula).named]
         if not used:
             raise ValueError("--columns is missing; name the observed columns, with commas between")
         used += filter(None, (self.sequence, self.time, self.known))
@@ -55,13 +55,14 @@ class Source:
         """The table with those columns read that the formulas name."""
         known = folded(self.style.column(self.known or ""))
         others = [name for name in table.other_names if folded(name) != known]
-        names = [name for formula in formulas for name in read_formula(formula, others).variables]
+        parsed = [read_formula(formula, others) for formula in formulas]
+        names = [name for formula in parsed for name in formula.variables]
         if observed := [name for name in names if folded(name) in map(folded, table.names)]:
             raise ValueError(
                 f"{observed[0]!r} is both observed and in a formula; take it out of one, or for "
                 "its own earlier values give --lags"
             )
-        return table.with_covariates(names)
+        return table.with_covariates([name for formula in parsed for name in formula.named])
 
     def known_states(
         self, table: DataFile, names: Sequence[str] | None = None

@@ -49,6 +49,9 @@ class Design:
         if data is not None:
             _check_left_side(formula, parsed, data)
             rows = _rows_to_learn_from(data, needed)
+            for name in parsed.named:  # Or a column called temp-max would quietly be read as temp.
+                if name not in (data.columns or ()):
+                    rows.whole(name)
         learned: dict[str, Any] = {}
         for name, node in parsed.factors:
             learn(name, node, rows, learned)

@@ -67,7 +67,7 @@ def test_fit_and_apply_agree_with_python(emlab, options, arguments):
 
 def test_the_table_names_each_coefficient_and_the_mean_stay_follows_the_rows(emlab):
     FRAME.to_csv("data.csv", index=False)
-    output = words(emlab("fit data.csv --sequence who --states 2 --transition 'temp + site'"))
+    output = words(emlab("fit data.csv --sequence who --states 2 --transition 'temp + site - who'"))
     assert "Observed: y." in output
     model = em.load_model("results/data/model.json")
     assert f"0 to 1 temp {model.transition.coefficients[0, 1, 1]:.2f} " in output

@@ -188,6 +188,8 @@ DAYS = pd.date_range("2020-01-01", periods=20)
         ("scale(x)", DAYS - DAYS[0], "numbers in place of dates"),
         ("x", DAYS.strftime("%d.%m.%Y"), "numbers in place of dates"),
         ("xx", [1, 2], "no such covariate. Did you mean 'x'"),
+        ("x-max", [1, 2], "reads 'max', but the data have no such covariate"),
+        ("poly(x, True)", [1, 2], "degree must be a whole number"),
         ("x", ["a", "a"], "only the category 'a'"),
         ("scale(x)", [2, 2], "needs at least 2 different values"),
         ("poly(x, 3)", [1, 2, 3, 1], "needs at least 4 different values"),

@@ -85,7 +85,7 @@ def check_options(call: Call) -> None:
         if name in ("degree", "df"):
             most = MAX_DEGREE if name == "degree" else MAX_DF
             least = 0 if (call.function, name) == ("bs", "degree") else 1
-            suits = isinstance(value, int) and least <= value <= most
+            suits = type(value) is int and least <= value <= most
             wanted = f"a whole number from {least} to {most}"
         elif name == "knots":
             suits = isinstance(value, list) and len(value) <= MAX_DF and all(map(is_number, value))

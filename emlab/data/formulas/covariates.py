@@ -71,11 +71,12 @@ class Covariates:
     def _column(self, name: str) -> Any:
         """At these rows, as a Series."""
         if name not in self._columns:
-            column = self._whole(name)
+            column = self.whole(name)
             self._columns[name] = column if self._all else column.take(self.rows)
         return self._columns[name]
 
-    def _whole(self, name: str) -> Any:
+    def whole(self, name: str) -> Any:
+        """The column in all rows, or an error that says why there is none."""
         if (column := self._find(name)).ndim != 1:
             raise ValueError(f"two columns are named {name!r}; rename one")
         return column
@@ -115,7 +116,7 @@ class Covariates:
 
     def numbers(self, name: str) -> Floats:
         """A column of finite numbers. True and False are 1 and 0."""
-        column = self._whole(name)
+        column = self.whole(name)
         if column.dtype.kind in "biuf":  # NumPy picks the rows much faster than pandas would.
             values = np.asarray(column.array, np.float64)
             values = values if self._all else values[self.rows]

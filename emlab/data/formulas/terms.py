@@ -35,6 +35,7 @@ class Formula(NamedTuple):
     left: tuple[str, ...]  # The columns named before the "~".
     factors: tuple[tuple[str, Node], ...]  # Their names and trees.
     terms: tuple[tuple[int, ...], ...]  # The factors of each, by number. The intercept has none.
+    named: tuple[str, ...]  # Every column on the right, even one that a minus takes out.
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -73,7 +74,8 @@ def read_formula(formula: Any, columns: Collection[str] = ()) -> Formula:
     used = sorted({factor for term in terms for factor in term})  # "- x" may have removed some.
     named = list(factors.items())
     renumbered = tuple(tuple(map(used.index, term)) for term in terms)
-    return Formula(f"~ {right}", left, tuple(named[factor] for factor in used), renumbered)
+    every = tuple(name for node in factors.values() for name in columns_in(node))
+    return Formula(f"~ {right}", left, tuple(named[factor] for factor in used), renumbered, every)
 
 
 def sides(formula: str) -> tuple[tuple[str, ...], str]:
