@@ -1,5 +1,6 @@
 """The centre and the spread of each column, which outliers and rounding do not disturb."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,14 @@ from emlab.data.resolution import TIED, Resolution
 
 SD_FLOOR = 1e-6  # Times the column's local spread.
 
-_SAMPLE = 1024
+SAMPLE = 1024  # The most rows in a sample.
 _PARTS = 16
 _EPSILON = 2.0**-52
+
+
+def sample_stride(n_rows: int, most: int = SAMPLE) -> int:
+    """The distance between the rows of an evenly spaced sample."""
+    return n_rows // most + 1
 
 
 class Scale:
@@ -30,16 +36,30 @@ class Scale:
 
     def of_columns(self, columns: slice) -> "Scale":
         """The scale of these columns alone."""
-        return Scale(self.values[:, columns], self.least_deviation[columns])
+        return self._changed(lambda values: values[:, columns], self.least_deviation[columns])
+
+    def without(self, points: tuple[float, ...]) -> "Scale":
+        """The scale of the other values, under the ordinary floors."""
+        return self._changed(lambda values: np.where(np.isin(values, points), np.nan, values), None)
 
     def at_resolution(self) -> "Scale":
         """The scale under which no state is narrower than half the step of a rounded column."""
-        return Scale(self.values, self._is_tied * self.coarsest_step / 2)
+        return self._changed(lambda values: values, self._is_tied * self.coarsest_step / 2)
+
+    def _changed(self, change: Callable[[Array], Array], least_deviation: Floats | None) -> "Scale":
+        return Scale(change(self.values), least_deviation)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    def _spaced_rows(self) -> Array:
+        return self.values[:: sample_stride(len(self.values))]
 
     @cached
     def sample(self) -> Floats:
         """Evenly spaced rows, each column sorted, with the missing values last."""
-        sample = self.values[:: len(self.values) // _SAMPLE + 1].astype(np.float64)
+        sample = self._spaced_rows().astype(np.float64)
         sample.sort(axis=0)
         return sample
 
