@@ -41,6 +41,7 @@ T = TypeVar("T")
 FIRST_SEED = 12_000
 REAL_SEEDS, DRAWN_SEEDS = 20, 3
 REAL_STARTS, DRAWN_STARTS = 150, 20  # Of the longer search.
+_OURS = {"structure", "lags", "transition"}  # Options that hmmlearn has no match for.
 
 
 class Trial(NamedTuple):
@@ -84,7 +85,7 @@ def trials(cases: Iterator[Case], every: int, first_seed: int) -> Iterator[Trial
         best = max(*values, *(_value(case, fit.solution) for fit in references))
         for seed, (seconds, _), value in zip(seeds, timings, values, strict=True):
             peer_seconds = None
-            if case.is_chain and case.family in PEER_FAMILIES and "structure" not in case.options:
+            if case.is_chain and case.family in PEER_FAMILIES and not _OURS & case.options.keys():
                 comparable += 1
                 peer_seconds = _peer_seconds(case, seed) if comparable % every == 0 else None
             yield Trial(case, best - value, seconds, peer_seconds)
@@ -162,6 +163,7 @@ def main(draws: int = 12, every: int = 13, first_seed: int = FIRST_SEED) -> None
         search_cases.shapes(first_seed, draws // 4),
         search_cases.structured(first_seed, draws // 4),
         search_cases.published(Path(folder)) if folder else (),
+        search_cases.with_covariates(Path(folder)) if folder else (),
     )
     done = list(trials(cases, every, first_seed))
     table(

@@ -200,3 +200,22 @@ def published(folder: Path) -> Iterator[Case]:
         elif family == "independent":
             options = {"parts": ["categorical"] * len(columns)}
         yield Case("real", name, table[columns], n_states, family, is_chain, options, lengths)
+
+
+def with_covariates(folder: Path) -> Iterator[Case]:
+    """Real data whose chain, membership or emission depends on other columns or on earlier rows."""
+    source = "real, with covariates"
+    fedfunds, npreg, elk, election = (
+        pd.read_csv(folder / f"{name}.csv") for name in ("fedfunds", "npreg", "elk", "election")
+    )
+    options: dict[str, Any] = {"lags": 1, "covariance_type": "tied", "stationary": True}
+    yield Case(source, "fedfunds with a lag", fedfunds[["fedfunds"]], 2, "gaussian", True, options)
+    data, options = em.Data(npreg, columns="yn"), {"regression": "~ x + I(x**2)"}
+    yield Case(source, "npreg on x", data, 2, "gaussian", False, options)
+    data = em.Data(elk, columns=["step", "angle"], sequence="ID")
+    parts = [{"emission": "gamma", "zero_mass": True}, "von_mises"]
+    options = {"parts": parts, "transition": "~ dist_water"}
+    yield Case(source, "elk by water", data, 2, "independent", True, options)
+    data = em.Data(election.dropna(subset=[*_RATINGS, "PARTY"]), columns=_RATINGS)
+    options = {"parts": ["categorical"] * len(_RATINGS), "membership": "~ PARTY"}
+    yield Case(source, "election by party", data, 3, "independent", False, options)
