@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 
 from emlab.backends import Backend, get_backend
+from emlab.backends.base import refusal
 from emlab.check.case import Case
 from emlab.check.compare import compare
 from emlab.check.known import load_weaknesses
@@ -46,7 +47,7 @@ def backend_tests(
         pytest.param(label, case, id=case.name if len(routes) == 1 else f"{label}-{case.name}")
         for case in cases
         for label, route in routes.items()
-        if not all(route.declines(o, case.model, case.x, case.lengths) for o in operations)
+        if not all(refusal(route, o, case.model, case.x, case.lengths) for o in operations)
     ]
     if not parameters:
         raise ValueError(f"{subject.name} supports none of the cases, so nothing would be tested.")

@@ -3,14 +3,20 @@
 import itertools
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
+from emlab.backends.native import as_arguments
+from emlab.backends.programs.messages import with_nulls
 from emlab.files import write_atomically
 from emlab.models import Model, model_from_dict
+from emlab.referee.lattice import Lattice
+from emlab.study.data import Dataset
 from emlab.study.errors import StudyError
 
 FORMAT_VERSION = 1
@@ -30,6 +36,33 @@ class Case:
     lengths: np.ndarray
     n_steps: int  # EM updates to compare
     unique_update: bool = True  # if not, any valid update that raises the likelihood will do
+    covariates: pd.DataFrame | None = None
+
+    @cached_property
+    def data(self) -> Dataset:
+        return Dataset(self.x, self.lengths, covariates=self.covariates)
+
+    @cached_property
+    def keywords(self) -> dict[str, Any]:
+        """What a backend gets beside the model, `x` and `lengths`."""
+        return self.data.keywords(self.model)
+
+    def lattice(self, model: Model | None = None) -> Lattice:
+        """The referee's, for the case's model or another."""
+        return self.data.lattice(model or self.model)
+
+    def of_rows(self, sequences: list[np.ndarray]) -> "Case":
+        """The case with other sequences, each given as the numbers of its rows."""
+        rows, lengths = np.concatenate(sequences), np.array(list(map(len, sequences)))
+        frame = (
+            None if self.covariates is None else self.covariates.take(rows).reset_index(drop=True)
+        )
+        return replace(self, x=self.x[rows], lengths=lengths, covariates=frame)
+
+    @property
+    def sequences(self) -> list[np.ndarray]:
+        """The numbers of each sequence's rows."""
+        return self.split(np.arange(len(self.x)))
 
     def split(self, rows: np.ndarray) -> list[np.ndarray]:
         """`x`, or anything else with a row for each observation, as one array a sequence."""
@@ -50,8 +83,12 @@ def save_case(case: Case, path: Path, backend: str, failure: str, plain: bool = 
         **{k: getattr(case, k) for k in ("name", "tier", "about", "n_steps", "unique_update")},
         "model": case.model.to_dict(),
         "lengths": case.lengths.tolist(),
-        "x": np.where(np.isnan(case.x), None, case.x.astype(object)).tolist(),  # type: ignore[call-overload]
+        "x": with_nulls(case.x),
     }
+    if case.covariates is not None:
+        content["covariates"] = {
+            name: with_nulls(np.array(c)) for name, c in case.covariates.items()
+        }
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items()]
     path.parent.mkdir(parents=True, exist_ok=True)
     text = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
@@ -89,11 +126,14 @@ def _case_from(content: dict[str, Any]) -> Case:
     if not isinstance(content["unique_update"], bool):
         raise ValueError("unique_update must be true or false")
     x = np.array(content["x"], dtype=np.float64)
-    model.log_likelihood(x, content["lengths"])  # names whatever is wrong with the data
+    columns = content.get("covariates")
+    frame = None if columns is None else pd.DataFrame(dict(columns))
+    # This names whatever is wrong with the data.
+    model.log_likelihood(*as_arguments(x, content["lengths"], frame))
     lengths = np.array(content["lengths"], dtype=np.int64)
     if lengths.sum() != len(x):
         raise ValueError(f"lengths add up to {lengths.sum()}, but x has {len(x)} rows")
-    like = model.sample(1, 0)[0]
+    like = model.sample(1, 0, None if frame is None else frame.dropna()[:1])[0]
     x = x.reshape(len(x), *like.shape[1:]).astype(x.dtype if np.isnan(x).any() else like.dtype)
     labels = str(content["name"]), content["tier"], str(content["about"])
-    return Case(*labels, model, x, lengths, int(n_steps), content["unique_update"])
+    return Case(*labels, model, x, lengths, int(n_steps), content["unique_update"], frame)

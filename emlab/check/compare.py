@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from emlab import referee
 from emlab.backends import Backend, Unsupported
+from emlab.backends.base import refusal
 from emlab.backends.programs.watch import ProgramFault
 from emlab.check import hints
 from emlab.check.case import Case
@@ -27,7 +27,7 @@ class Comparison:
 
 def compare(backend: Backend, case: Case) -> Comparison:
     """Try each operation that the backend accepts. Whatever it raises becomes a difference."""
-    possible = referee.log_likelihood(case.model, case.x, case.lengths) > -np.inf
+    possible = case.lattice().log_likelihood > -np.inf
     operations = ["log_likelihood", *["posterior", "viterbi"] * bool(possible)]
     operations += ["em"] * bool(possible and case.n_steps)
     compared, differences, declined = [], [], []
@@ -36,7 +36,7 @@ def compare(backend: Backend, case: Case) -> Comparison:
         # It gets copies, so that writing to its input cannot move the referee's answer.
         lent = replace(case, x=case.x.copy(), lengths=case.lengths.copy())
         try:
-            if reason := backend.declines(operation, case.model, lent.x, lent.lengths):
+            if reason := refusal(backend, operation, case.model, lent.x, lent.lengths):
                 raise Unsupported(reason)
             with warnings.catch_warnings(action="ignore"):
                 for difference in _COMPARISONS[operation](backend, case, lent):
@@ -53,13 +53,22 @@ def compare(backend: Backend, case: Case) -> Comparison:
                 )
                 differences.append(Difference(quantity, "no valid answer", message))
         compared.append(quantity)
-        if not (
-            np.array_equal(lent.x, case.x, equal_nan=True)
-            and np.array_equal(lent.lengths, case.lengths)
-        ):
-            detail = f"x or lengths was written to during {quantity}."
+        if changed := _changed_input(case, lent):
+            detail = f"{changed} was written to during {quantity}."
             differences.append(Difference("input", "changes its input", detail))
     return Comparison(tuple(compared), tuple(differences), next(iter(declined), ""))
+
+
+def _changed_input(case: Case, lent: Case) -> str:
+    """What a backend has written to, if anything."""
+    same_x = np.array_equal(lent.x, case.x, equal_nan=True)
+    if not (same_x and np.array_equal(lent.lengths, case.lengths)):
+        return "x or lengths"
+    if "covariates" in case.keywords:
+        theirs, right = (each.keywords["covariates"].matrices for each in (lent, case))
+        if not all(np.array_equal(theirs[block], right[block], equal_nan=True) for block in right):
+            return "A matrix of covariates"
+    return ""
 
 
 def _refuses_empty_sequence(case: Case, error: BaseException) -> bool:
@@ -68,12 +77,12 @@ def _refuses_empty_sequence(case: Case, error: BaseException) -> bool:
 
 
 def _answer(backend: Backend, operation: str, lent: Case) -> Any:
-    return backend.prepare(operation, lent.model, lent.x, lent.lengths).answer()
+    return backend.prepare(operation, lent.model, lent.x, lent.lengths, **lent.keywords).answer()
 
 
 def _log_likelihood(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
     theirs = float(_answer(backend, "log_likelihood", lent))
-    right = referee.log_likelihood(case.model, case.x, case.lengths)
+    right = case.lattice().log_likelihood
     error, tolerance = score_error(theirs, right, len(case.x)), TOLERANCES[case.tier].score
     if error > tolerance:
         detail = f"It gives {theirs:.13g} for {right:.13g}, a relative error of {error:.1e}."
@@ -83,7 +92,7 @@ def _log_likelihood(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
 
 def _posterior(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
     theirs = np.asarray(_answer(backend, "posterior", lent))
-    right = referee.posterior(case.model, case.x, case.lengths)
+    right = case.lattice().gamma
     if theirs.shape != right.shape:
         raise ValueError(f"the posterior has shape {theirs.shape}, and should have {right.shape}")
     errors = np.nan_to_num(abs(theirs - right), nan=np.inf, posinf=np.inf)
@@ -100,7 +109,7 @@ def _posterior(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]
 
 def _viterbi(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
     path = np.asarray(_answer(backend, "viterbi", lent))
-    lattice = referee.lattice_of(case.model, case.x, case.lengths)
+    lattice = case.lattice()
     best = lattice.best_path()
     theirs, right = lattice.path_score(path), lattice.path_score(best)
     error, tolerance = score_error(theirs, right, len(case.x)), TOLERANCES["core"].score

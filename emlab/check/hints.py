@@ -1,15 +1,17 @@
 """Likely causes of a difference. Each is offered only if a test of it succeeds."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from emlab import referee
 from emlab.backends import Backend
 from emlab.check.case import Case
+from emlab.check.misreadings import misreadings
 from emlab.check.tolerance import TOLERANCES, Blocks, block_errors
 from emlab.models import Model
+from emlab.referee.lattice import Lattice
 
 _JOINED = "It is right for the sequences joined end to end: a boundary is being crossed."
 _FLOAT32 = "The values are float32 numbers: single precision is in use somewhere."
@@ -35,13 +37,23 @@ def _is_float32(values: Any) -> bool:
     return bool(inexact and np.array_equal(values, values.astype(np.float32)))
 
 
+def _joined(case: Case) -> Case:
+    return replace(case, lengths=np.array([len(case.x)]))
+
+
+def _misread(case: Case, model: Model, fits: Callable[[Lattice], Any]) -> dict[str, Any]:
+    """A test for each way of misreading the covariates, of whether it `fits` their answer."""
+    made = misreadings(case, model).items()
+    return {hint: lambda make=make: fits(make()) for hint, make in made}
+
+
 def for_score(case: Case, theirs: float, right: float) -> str:
-    def scores(x: np.ndarray) -> bool:
-        return _close(theirs, referee.log_likelihood(case.model, x, None))
+    def scores(rows: np.ndarray) -> bool:
+        return _close(theirs, case.of_rows([rows]).lattice().log_likelihood)
 
     def best_path() -> float:
-        path = referee.viterbi(case.model, case.x, case.lengths)
-        return referee.path_score(case.model, case.x, path, case.lengths)
+        lattice = case.lattice()
+        return lattice.path_score(lattice.best_path())
 
     if not np.isfinite(theirs):
         return "Look for an underflow, or for 0 times the log of 0."
@@ -50,30 +62,31 @@ def for_score(case: Case, theirs: float, right: float) -> str:
             _FLOAT32: lambda: _is_float32(theirs),
             "It is the mean per observation.": lambda: _close(theirs * len(case.x), right),
             "It is the mean per sequence.": lambda: _close(theirs * len(case.lengths), right),
-            "It is the score of one sequence alone.": lambda: any(map(scores, case.split(case.x))),
+            "It is the score of one sequence alone.": lambda: any(map(scores, case.sequences)),
             "It is the score of the best path alone.": lambda: _close(theirs, best_path()),
-            _JOINED: lambda: len(case.lengths) > 1 and scores(case.x),
+            _JOINED: lambda: len(case.lengths) > 1 and scores(np.arange(len(case.x))),
+            **_misread(case, case.model, lambda lattice: _close(theirs, lattice.log_likelihood)),
         }
     )
 
 
 def for_posterior(case: Case, theirs: np.ndarray) -> str:
-    model = case.model
     return _first(
         {
             _FLOAT32: lambda: _is_float32(theirs),
             "Its rows do not sum to 1.": lambda: (abs(theirs.sum(axis=1) - 1) > 1e-4).any(),
             "These are the filtered probabilities: the backward pass has no effect.": lambda: (
-                _close(theirs, referee.lattice_of(model, case.x, case.lengths).filtered)
+                _close(theirs, case.lattice().filtered)
             ),
-            _JOINED: lambda: _close(theirs, referee.posterior(model, case.x, None)),
+            _JOINED: lambda: _close(theirs, _joined(case).lattice().gamma),
+            **_misread(case, case.model, lambda lattice: _close(theirs, lattice.gamma)),
         }
     )
 
 
 def for_path(case: Case, path: np.ndarray, best: np.ndarray) -> str:
     def pointwise() -> bool:
-        return (path == referee.posterior(case.model, case.x, case.lengths).argmax(axis=1)).all()
+        return (path == case.lattice().gamma.argmax(axis=1)).all()
 
     def backwards() -> bool:
         return (np.concatenate([part[::-1] for part in case.split(path)]) == best).all()
@@ -82,7 +95,8 @@ def for_path(case: Case, path: np.ndarray, best: np.ndarray) -> str:
         {
             "It is the argmax of each posterior, not the best path.": pointwise,
             "It is the best path backwards.": backwards,
-            _JOINED: lambda: (path == referee.viterbi(case.model, case.x, None)).all(),
+            _JOINED: lambda: (path == _joined(case).lattice().best_path()).all(),
+            **_misread(case, case.model, lambda lattice: (path == lattice.best_path()).all()),
         }
     )
 
@@ -94,9 +108,15 @@ def for_update(backend: Backend, case: Case, before: Model, given: Blocks, wante
     old = before.parameters()
     excess = given[block] - wanted[block]
 
-    def error_on(x: np.ndarray, lengths: Any) -> float:
-        again = backend.prepare("em", before, x.copy(), np.array(lengths)).answer()
-        return block_errors(again.parameters(), referee.em_step(before, x, lengths))[block]
+    def error_on(sequences: list[np.ndarray]) -> float:
+        other = case.of_rows(sequences)
+        right = other.lattice(before).updated().blocks()
+        again = backend.prepare("em", before, other.x, other.lengths, **other.keywords).answer()
+        return block_errors(again.parameters(), right)[block]
+
+    def is_update_of(lattice: Lattice) -> bool:
+        updated = lattice.updated().blocks()
+        return max(block_errors(given, {name: updated[name] for name in wanted}).values()) < 1e-8
 
     def stale_means() -> bool:
         shift = wanted["means"] - old["means"]
@@ -105,7 +125,7 @@ def for_update(backend: Backend, case: Case, before: Model, given: Blocks, wante
 
     def transposed() -> bool:
         """Each row of the transposed counts is a column of the right ones, up to its sum."""
-        gamma = referee.posterior(before, case.x, case.lengths)
+        gamma = case.lattice(before).gamma
         leaving = np.delete(gamma, np.cumsum(case.lengths) - 1, axis=0).sum(axis=0)
         counts = (leaving[:, None] * wanted["transition"]).T
         return _close(given["transition"], counts / counts.sum(axis=1, keepdims=True))
@@ -116,15 +136,12 @@ def for_update(backend: Backend, case: Case, before: Model, given: Blocks, wante
 
     def fades() -> bool:
         """Four copies of the data have the same estimate, and leave a prior a quarter the say."""
-        ratio = error_on(np.concatenate([case.x] * 4), np.tile(case.lengths, 4)) / errors[block]
+        ratio = error_on(case.sequences * 4) / errors[block]
         return 0.2 < ratio < 0.35
 
     def right_on_one() -> bool:
-        longest = max(case.split(case.x), key=len)
-        return len(case.lengths) > 1 and error_on(longest, [len(longest)]) < errors[block] / 1e3
-
-    def joined() -> bool:
-        return max(block_errors(given, referee.em_step(before, case.x, None)).values()) < 1e-8
+        longest = max(case.sequences, key=len)
+        return len(case.lengths) > 1 and error_on([longest]) < errors[block] / 1e3
 
     return _first(
         {
@@ -132,7 +149,8 @@ def for_update(backend: Backend, case: Case, before: Model, given: Blocks, wante
             f"It leaves {block} as it was.": lambda: _close(given[block], old[block]),
             "The covariances are taken about the previous means, not the new ones.": stale_means,
             "The transition counts are transposed.": transposed,
-            _JOINED: joined,
+            _JOINED: lambda: is_update_of(_joined(case).lattice(before)),
+            **_misread(case, before, is_update_of),
             "It is right on a single sequence, so look at how several are combined.": right_on_one,
             "The error fades as the data are repeated: look for a prior or a pseudocount.": fades,
             f"The same amount, {excess.flat[abs(excess).argmax()]:.3g}, is added throughout.": (
@@ -144,3 +162,13 @@ def for_update(backend: Backend, case: Case, before: Model, given: Blocks, wante
             ),
         }
     )
+
+
+def for_limit(case: Case, settled: Model) -> str:
+    """For updates that have come to rest where the referee's would not."""
+
+    def stands_still(lattice: Lattice) -> bool:
+        errors = block_errors(lattice.updated().blocks(), settled.parameters())
+        return max(errors.values()) < TOLERANCES["hard"].parameter
+
+    return _first(_misread(case, settled, stands_still))

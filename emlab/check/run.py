@@ -13,6 +13,7 @@ from emlab.backends.programs.watch import watched
 from emlab.check.case import Case, load_case, save_case
 from emlab.check.compare import compare
 from emlab.check.core import core_cases
+from emlab.check.covariates import covariate_cases
 from emlab.check.deviations import DEVIATIONS, Deviation
 from emlab.check.hard import hard_cases
 from emlab.check.known import Weakness, load_weaknesses
@@ -46,8 +47,9 @@ def suite(seed: int = 0, tiers: Sequence[str] = TIERS, pattern: str = "*") -> li
     for tier in tiers:
         if tier not in TIERS:
             raise StudyError(f"There is no tier {tier!r}. Choose from {', '.join(TIERS)}.")
-    makers = [make for tier, make in [("core", core_cases), ("hard", hard_cases)] if tier in tiers]
-    return [c for make in makers for c in make(seed) if fnmatchcase(c.name, f"*{pattern}*")]
+    cases = [*core_cases(seed), *covariate_cases(seed, "core")] if "core" in tiers else []
+    cases += [*hard_cases(seed), *covariate_cases(seed, "hard")] if "hard" in tiers else []
+    return [case for case in cases if fnmatchcase(case.name, f"*{pattern}*")]
 
 
 def run_check(

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from emlab.backends import Backend
 from emlab.check.case import Case
 from emlab.check.compare import compare
@@ -34,8 +32,8 @@ def shrink(backend: Backend, case: Case, difference: Difference) -> tuple[Case, 
 
 def _halves(case: Case) -> Iterator[Case]:
     """The case with either half of its sequences, and with each sequence cut in half."""
-    parts = case.split(case.x)
-    middle = len(parts) // 2
-    for kept in (parts[:middle], parts[middle:], [p[: max(2, len(p) // 2)] for p in parts]):
+    parts = case.sequences
+    middle, shortest = len(parts) // 2, case.model.emission.lags + 2
+    for kept in (parts[:middle], parts[middle:], [p[: max(shortest, len(p) // 2)] for p in parts]):
         if 0 < sum(map(len, kept)) < len(case.x):
-            yield replace(case, x=np.concatenate(kept), lengths=np.array([len(p) for p in kept]))
+            yield case.of_rows(kept)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from emlab import referee
 from emlab.backends import Backend, Step
@@ -34,15 +35,18 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
     steps: list[Step] = []
     failure = None
     try:
-        for step in itertools.islice(backend.steps(lent.model, lent.x, lent.lengths), case.n_steps):
+        for step in itertools.islice(
+            backend.steps(lent.model, lent.x, lent.lengths, **lent.keywords), case.n_steps
+        ):
             block_errors(blocks_of(step.model), case.model.parameters())  # checks the shapes
             steps.append(step)
     except Exception as error:  # an earlier wrong update is the better explanation
         failure = error
     models = [case.model, *(step.model for step in steps)]
     wrong = None
-    if case.unique_update:
-        right = _referees_updates(case, models[: case.n_steps])
+    if exact := _exact_blocks(case):
+        updates = _referees_updates(case, models[: case.n_steps])
+        right = [{block: update[block] for block in exact} for update in updates]
         wrong = _first_wrong_update(backend, case, models, right)
         if not wrong and len(right) < min(len(models), case.n_steps):
             # A state collapses there, so only the earlier updates can be judged.
@@ -61,8 +65,12 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
             yield from falls
         else:
             yield from _wrong_limit(backend, case, lent)
+        if case.model.designs:
+            scores = [case.lattice(model).log_likelihood for model in models[:-1]]
+            yield from _reported(case, steps, scores)
+            yield from _whole_loop(backend, case, lent, models[-1])
         return
-    table = audit(models, case.x, case.lengths)
+    table = _audit(case, models)
     yield from _reported(case, steps, table["log_likelihood"].tolist())
     slack = _slack(case, table["log_likelihood"].iloc[0])
     if (worst := max(table["q_shortfall"].max(), -table["q_gain"].min())) > slack:
@@ -70,6 +78,31 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
         verdict, reading = _read_audit(case, models, k)
         yield Difference("update", verdict, f"Update {k}: {reading}", worst, slack, step=k)
     yield from _whole_loop(backend, case, lent, models[-1])
+
+
+def _exact_blocks(case: Case) -> list[str]:
+    """The blocks whose update every correct implementation must share with the referee.
+
+    Q is a sum with a term for each part of the model. So beside a logit, or a regression that
+    needs iteration, the other parts still have their closed forms.
+    """
+    model = case.model
+    if case.unique_update:
+        return list(model.parameters())
+    if not model.designs or np.isnan(case.x).any():
+        return []
+    blocks = list(model.dynamics.own_spaces())
+    if referee.read_family(model.emission).has_unique_update:
+        blocks += model.emission.parameters()
+    return blocks
+
+
+def _audit(case: Case, models: Sequence[Model]) -> pd.DataFrame:
+    return audit(models, case.x, case.lengths, covariates=case.data.frame)
+
+
+def _updated(backend: Backend, lent: Case, model: Model, n_steps: int = 1) -> Model:
+    return backend.prepare("em", model, lent.x, lent.lengths, n_steps, **lent.keywords).answer()
 
 
 def _slack(case: Case, log_likelihood: float) -> float:
@@ -82,7 +115,7 @@ def _referees_updates(case: Case, models: Sequence[Model]) -> list[Blocks]:
     updates = []
     with suppress(referee.NoMaximum, referee.Impossible):
         for model in models:
-            updates.append(referee.em_step(model, case.x, case.lengths))
+            updates.append(case.lattice(model).updated().blocks())
     return updates
 
 
@@ -119,7 +152,7 @@ def _worst_entry(theirs: Blocks, right: Blocks, tolerance: float) -> str:
 def _read_audit(case: Case, models: Sequence[Model], k: int) -> tuple[Verdict, str]:
     """The audit's account of update k, and of the first from there on that lowers Q."""
     try:
-        table = audit(models[k - 1 :], case.x, case.lengths)
+        table = _audit(case, models[k - 1 :])
     except referee.Impossible:
         return "lowers Q", "It arrives at a model under which the data are impossible."
     gains, shortfall = table["q_gain"].to_numpy(), table["q_shortfall"].iloc[0]
@@ -149,7 +182,7 @@ def _lost_zeros(models: Sequence[Model]) -> Iterator[Difference]:
 
 
 def _falls(case: Case, models: Sequence[Model]) -> Iterator[Difference]:
-    scores = [referee.log_likelihood(model, case.x, case.lengths) for model in models]
+    scores = [case.lattice(model).log_likelihood for model in models]
     tolerance = TOLERANCES[case.tier].score
     for k, (before, after) in enumerate(itertools.pairwise(scores), start=1):
         if not after >= before and (error := score_error(after, before, len(case.x))) > tolerance:
@@ -165,18 +198,19 @@ def _wrong_limit(backend: Backend, case: Case, lent: Case) -> Iterator[Differenc
     """Updates that climb by different steps must still end where the referee's stands still."""
     model, tolerance = lent.model, TOLERANCES["hard"].parameter
     for n_steps in _SETTLING_STEPS:
-        model = backend.prepare("em", model, lent.x, lent.lengths, n_steps).answer()
+        model = _updated(backend, lent, model, n_steps)
         if not (updates := _referees_updates(case, [model])):
             return  # a state has collapsed, so there is no maximum to end at
-        theirs = blocks_of(backend.prepare("em", model, lent.x, lent.lengths).answer())
+        theirs = blocks_of(_updated(backend, lent, model))
         if (error := max(block_errors(theirs, updates[0]).values())) <= tolerance:
             return
         if max(block_errors(theirs, blocks_of(model)).values()) < _SETTLED:
             detail = f"Its updates settle where {_worst_entry(theirs, updates[0], tolerance)}"
-            yield Difference("update", "short of Q's maximum", detail, error, tolerance)
+            hint = hints.for_limit(case, model)
+            yield Difference("update", "short of Q's maximum", detail, error, tolerance, hint)
             return
     scored = (model, model.with_parameters(updates[0]))
-    reached, onward = (referee.log_likelihood(each, case.x, case.lengths) for each in scored)
+    reached, onward = (case.lattice(each).log_likelihood for each in scored)
     if onward - reached > _STALLED:
         detail = (
             f"After {sum(_SETTLING_STEPS):,} updates, one of the referee's still gains "
@@ -197,8 +231,7 @@ def _reported(case: Case, steps: Sequence[Step], scores: list[float]) -> Iterato
 
 def _whole_loop(backend: Backend, case: Case, lent: Case, last: Model) -> Iterator[Difference]:
     """The call that a study times must end where the single updates, all verified, have ended."""
-    call = backend.prepare("em", lent.model, lent.x, lent.lengths, case.n_steps)
-    theirs, right = blocks_of(call.answer()), last.parameters()
+    theirs, right = blocks_of(_updated(backend, lent, lent.model, case.n_steps)), last.parameters()
     tolerance = TOLERANCES[case.tier].parameter
     if (error := max(block_errors(theirs, right).values())) > tolerance:
         detail = (

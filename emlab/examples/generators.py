@@ -18,6 +18,11 @@ Drawn = dict[str, Any]
 _TAIL = 1e-15  # A probability of exactly 0 or 1 would have an infinite quantile.
 
 
+def _refuse_formulas(model: Model, name: str) -> None:
+    if model.designs:
+        raise ValueError(f"{name} departs from a truth with no covariates or lags")
+
+
 def semi_markov(
     lengths: Ints, rng: np.random.Generator, model: HMM, shape: float | None = None
 ) -> Drawn:
@@ -27,6 +32,7 @@ def semi_markov(
     the data follow the HMM. Larger shapes make stays more regular, and with none the count is
     Poisson. Each sequence begins with a new stay.
     """
+    _refuse_formulas(model, "semi_markov")
     if not model.is_chain or model.transition.diagonal().max() == 1:
         raise ValueError("semi_markov needs an HMM in which every state can be left")
     if shape is not None and not shape > 0:
@@ -54,6 +60,7 @@ def heterogeneous(
     model: Model,
     spread: float = 0.3,
     blocks: str | list[str] | None = None,
+    covariates: Any = None,
 ) -> Drawn:
     """Sequences that differ from one another, as individuals do: each has its own parameters.
 
@@ -68,13 +75,14 @@ def heterogeneous(
     if unknown := set(varying) - set(usual):
         raise ValueError(f"blocks has {min(unknown)!r}; choose from {', '.join(usual)}")
     sequences = []
-    for length in lengths:
+    for length, end in zip(lengths, np.cumsum(lengths), strict=True):
         own = {}
         for name in varying:
             space, block = spaces[name], usual[name]
             unit = deviations.get(name, 1.0) if space is REAL else space.unit(block)
             own[name] = space.perturbed(block, rng.normal(0, spread, block.shape), unit)
-        sequences.append(model.with_parameters(own).sample(length, rng))
+        rows = None if covariates is None else covariates[end - length : end]
+        sequences.append(model.with_parameters(own).sample(length, rng, rows))
     x, states = map(np.concatenate, zip(*sequences, strict=True))
     return {"x": x, "states": states, "truth": model}
 
@@ -89,6 +97,7 @@ def autocorrelated(
     """
     if not -1 < correlation < 1:
         raise ValueError(f"correlation is {correlation}; give a number between -1 and 1")
+    _refuse_formulas(model, "autocorrelated")
     emission = model.emission
     if emission.n_features > 1:
         raise ValueError("autocorrelated draws one column, and the model has several")

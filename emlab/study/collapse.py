@@ -17,12 +17,14 @@ from emlab.referee.lattice import Lattice
 EMPTY = 0.5  # a state that holds less explains nothing, so it gains nothing by shrinking
 STRAY = 0.1  # what a collapsed state may still hold away from its point
 
+_ON_THE_LINE = 1e-6  # A residual below this share of its column's spread counts as zero.
+
 
 def collapsed(model: Model, lattice: Lattice) -> bool:
     """Whether a state, or a component of one, holds nothing but one row or one tied value."""
     if not _is_continuous(model.emission):
         return False
-    return _collapsed(model.emission, lattice.gamma, lattice.data.x)
+    return _collapsed(model.emission, lattice.gamma[lattice.data.is_kept], lattice.data.x)
 
 
 def _is_continuous(emission: Any) -> bool:
@@ -35,29 +37,44 @@ def _is_continuous(emission: Any) -> bool:
 
 
 def _collapsed(emission: Any, gamma: np.ndarray, x: np.ndarray) -> bool:
-    """`gamma` is (N, K) and `x` is (N, D), with the columns of this continuous emission."""
+    """`gamma` is (N, K) and `x` has the columns of this continuous emission, and then its inputs."""
+    x, inputs = np.hsplit(x, [emission.n_features])
     if emission.name == "mixture":
         return _collapsed(emission.components, _component_posterior(emission, gamma, x), x)
     if emission.name == "independent":
         ends = np.cumsum([part.n_features for part in emission.parts])
-        parts = zip(emission.parts, np.split(x, ends[:-1], axis=1), strict=True)
+        input_ends = np.cumsum([part.n_inputs for part in emission.parts])
+        columns = zip(np.hsplit(x, ends[:-1]), np.hsplit(inputs, input_ends[:-1]), strict=True)
+        parts = zip(emission.parts, map(np.hstack, columns), strict=True)
         return any(_collapsed(part, gamma, own) for part, own in parts if _is_continuous(part))
 
     if emission.name == "inflated":  # a point mass is a probability, however many rows it holds
         at_mass = np.isin(x, emission.points)
-        return _collapsed(emission.base, gamma * ~at_mass, np.where(at_mass, np.nan, x))
+        others = np.hstack([np.where(at_mass, np.nan, x), inputs])
+        return _collapsed(emission.base, gamma * ~at_mass, others)
 
+    # A regression collapses onto its line as its plain family does onto a point.
+    by_state = np.broadcast_to(x, (emission.n_states, *x.shape))
+    if emission.regression_of:
+        by_state, emission = _residuals(emission, x, inputs), emission.at_typical
     states = np.flatnonzero(gamma.sum(axis=0) >= EMPTY)
-    held = [x[_held_rows(gamma[:, state])] for state in states]
+    held = [by_state[state][_held_rows(gamma[:, state])] for state in states]
     if emission.name == "gaussian":
         return _gaussian_collapsed(emission.covariance_type, held)
     if emission.name == "student_t" and any(
-        _t_collapsed(emission.dof[state], gamma[:, state], x) for state in states
+        _t_collapsed(emission.dof[state], gamma[:, state], by_state[state]) for state in states
     ):
         return True
     if emission.name == "exponential":  # its density can pile up at zero only
         return any((np.fmax.reduce(rows) == 0).any() for rows in held)
     return any((_ranges(rows) == 0).any() for rows in held)
+
+
+def _residuals(regression: Any, x: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """(K, N, D), on the scale of the link, which is the logarithm for a positive family."""
+    linked = np.log(x) if np.min(regression.marginal(0).support()[0]) >= 0 else x
+    residuals = linked - terms @ regression.coefficients.mT
+    return np.where(abs(residuals) < _ON_THE_LINE * np.nanstd(linked, axis=0), 0.0, residuals)
 
 
 def _component_posterior(emission: Any, gamma: np.ndarray, x: np.ndarray) -> np.ndarray:

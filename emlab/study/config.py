@@ -8,13 +8,16 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from emlab.family import family
+from emlab.family.registry import MAX_LAGS
 from emlab.models import HMM, Mixture, Model
+from emlab.study.covariates import CovariateTables
 from emlab.study.encoding import plain
 from emlab.study.table import ConfigTable, Name
 from emlab.study.variants import Variant, as_variant
 
 MAX_STATES = 1024
 MAX_FEATURES = 1024
+FORMULA_AXES = ("transition", "start_formula", "membership", "regression", "lags")
 
 
 def listed(value: Any) -> Any:
@@ -41,6 +44,12 @@ def _no_switch(value: Any) -> Any:
     return value
 
 
+def _no_formula(value: Any) -> Any:
+    if isinstance(value, str) and "~" in value:
+        raise ValueError("it says where a fit begins. Write the start's formula as start_formula.")
+    return value
+
+
 T = TypeVar("T")
 # One value or a list of them. A list is an axis of the grid.
 Axis = Annotated[list[T], Field(min_length=1), BeforeValidator(listed), AfterValidator(_distinct)]
@@ -50,6 +59,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Threads = Annotated[int | str, BeforeValidator(_thread_count)]
 CovarianceType = Literal["full", "diag", "spherical", "tied"]
 Kind = Literal["hmm", "mixture"]
+Start = Annotated[Literal["perturbed", "truth", "random", "data"], BeforeValidator(_no_formula)]
 Tolerance = Annotated[
     Annotated[float, Field(ge=0)] | None, BeforeValidator(lambda v: None if v is False else v)
 ]
@@ -57,11 +67,22 @@ Tolerance = Annotated[
 Stored = PlainSerializer(plain)
 
 
-class FitTable(ConfigTable):
+class Formulas(ConfigTable):
+    """The keys that give covariates to a random truth, or to a fit."""
+
+    transition: Axis[str] | None = None
+    start_formula: Axis[str] | None = None
+    membership: Axis[str] | None = None
+    regression: Axis[str] | None = None
+    lags: Axis[Annotated[int, Field(ge=0, le=MAX_LAGS), BeforeValidator(_no_switch)]] | None = None
+    shared: Annotated[list[str], BeforeValidator(listed)] | None = None
+
+
+class FitTable(Formulas):
     """What is fitted, and how. A shape left unset is the truth's."""
 
     mode: Axis[Literal["matched", "default"]] = ["matched"]
-    start: Axis[Literal["perturbed", "truth", "random", "data"]] | None = None
+    start: Axis[Start] | None = None
     max_iter: Annotated[int, Field(ge=1, le=1_000_000)] = 100
     tol: Axis[Tolerance] = [1e-6]
     stationary: Axis[bool] = [False]
@@ -84,7 +105,7 @@ class Timing(ConfigTable):
     memory: bool = False
 
 
-class Random(ConfigTable):
+class Random(Formulas):
     """True parameters drawn from the seed."""
 
     model: Kind = "hmm"
@@ -95,6 +116,7 @@ class Random(ConfigTable):
     separation: Axis[Annotated[float, Field(gt=0)]] = [3.0]
     stay: Axis[Share] = [0.8]
     band: Axis[Count] | None = None
+    effect: Axis[Annotated[float, Field(ge=0, le=10)]] | None = None
     redraw: bool = False
     options: dict[str, Any] = {}
 
@@ -158,6 +180,7 @@ class Scenario(ConfigTable):
     missing: Axis[Share] = [0.0]
     outliers: Axis[Share] = [0.0]
     outlier_size: Annotated[float, Field(gt=0)] = 10.0
+    covariates: CovariateTables = {}
     truth: Annotated[dict[str, Any] | None, BeforeValidator(_as_table), Stored] = None
     random: Random | None = None
     data: DataTable | None = None

@@ -1,19 +1,31 @@
 """The data of a trial: drawn from a known truth or by a generator, or read from a user's file."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emlab.backends.covariates import covariates_for
+from emlab.backends.extensions import plain_name
+from emlab.backends.native import as_arguments
+from emlab.data.design import Design
+from emlab.data.formulas.terms import read_formula
 from emlab.data.sheet import Style
 from emlab.diagnostics.own.vector import parameters_of
 from emlab.family import draw_of
 from emlab.models import HMM, Mixture, Model
 from emlab.study.config import DataTable
+from emlab.study.covariates import Drawn, draw_covariates, reference_covariates
+from emlab.study.formulas import apart, complete_rows, with_random_logits
 from emlab.study.own.generators import Generator, is_own_model, plain_model
 from emlab.study.seeds import digest, seed_of, stream
+
+if TYPE_CHECKING:
+    from emlab.referee.lattice import Lattice
 
 # The families in which an outlier means something, and whether it can lie below the data too.
 OUTLIER_SIDES = {
@@ -34,6 +46,46 @@ class Dataset:
     states: np.ndarray | None = None
     truth: Any = None  # what the estimates are held against
     given_truth: Any = None  # the same as a generator returned it, which may be a subclass
+    covariates: Any = None  # a DataFrame
+
+    @cached_property
+    def frame(self) -> Any:
+        """The covariates, or a frame with no columns, which is all that lags need."""
+        import pandas as pd
+
+        return (
+            pd.DataFrame(index=range(len(self.x))) if self.covariates is None else self.covariates
+        )
+
+    @property
+    def arguments(self) -> tuple[Any, Any]:
+        """(x, lengths) for emlab's own functions."""
+        return as_arguments(self.x, self.lengths, self.covariates)
+
+    def keywords(self, model: Any) -> dict[str, Any]:
+        """What a backend gets beside x and lengths, for a model of this shape."""
+        return covariates_for(model, self.x, self.lengths, self.frame)
+
+    def lattice(self, model: Model) -> "Lattice":
+        """The referee's."""
+        from emlab import referee  # Only now, since it loads much of SciPy.
+
+        return referee.lattice_of(model, self.x, self.lengths, covariates=self.frame)
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The rows that a mask marks, in the sequences that have any."""
+        sequences = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        lengths = np.unique(sequences[rows], return_counts=True)[1]
+        states = None if self.states is None else self.states[rows]
+        frame = None if self.covariates is None else self.covariates[rows].reset_index(drop=True)
+        return replace(self, x=self.x[rows], lengths=lengths, states=states, covariates=frame)
+
+    def without_first(self, count: int) -> "Dataset":
+        """Without so many rows at the beginning of each sequence."""
+        if not count:
+            return self
+        firsts = np.repeat(np.cumsum(self.lengths) - self.lengths, self.lengths)
+        return self.take(np.arange(len(self.x)) >= firsts + count)
 
 
 @dataclass(frozen=True)
@@ -41,13 +93,10 @@ class Recording:
     """A user's data, split once. It travels with the trial, so workers need no files."""
 
     name: str  # a digest of the contents
+    whole: Dataset
     train: Dataset
     test: Dataset | None
     notes: tuple[str, ...]  # what the user should know about how the file was read
-
-    @property
-    def x(self) -> np.ndarray:
-        return np.concatenate([self.train.x, self.test.x]) if self.test else self.train.x
 
     def training(self, replicate: int) -> Dataset:
         return self.train
@@ -85,6 +134,7 @@ class Simulation:
     redraw: RandomTruth | None = None  # gives each replicate its own truth in place of `truth`
     generator: Generator | None = None
     true_shape: str | None = None  # that of the generator's first truth, which all must have
+    covariates: Drawn = ()
 
     def training(self, replicate: int) -> Dataset:
         clean = self.draw("training", replicate)
@@ -112,13 +162,15 @@ class Simulation:
             shifts = rng.integers(-half, half + 1, pairs)
             lengths[: 2 * pairs] += rng.permutation(np.concatenate([shifts, -shifts]))
         truth = self.redraw.draw(replicate) if self.redraw else self.truth
+        frame = self.drawn_covariates(lengths, purpose, replicate)
         if self.generator is None:
             assert truth
-            x, states = truth.sample(lengths.tolist(), seed_of(self.name, purpose, replicate))
-            return Dataset(x, lengths, states, truth, truth)
+            seed = seed_of(self.name, purpose, replicate)
+            x, states = truth.sample(lengths.tolist(), seed, frame)
+            return Dataset(x, lengths, states, truth, truth, frame)
 
         rng = stream(self.name, purpose, replicate)
-        x, states, given = self.generator.draw(lengths, rng, truth)
+        x, states, given, frame = self.generator.draw(lengths, rng, truth, frame)
         if self.true_shape not in (None, shape_of(given)):
             raise self.generator.function.mistake(
                 "returned truths of different shapes. Make the shape one of its options"
@@ -126,8 +178,12 @@ class Simulation:
         if is_own_model(given):
             return Dataset(x, lengths, states, given, given)
         truth = given and plain_model(given.to_dict())
-        is_symbols = (truth.emission.name if truth else self.family) == "categorical"
-        return Dataset(_as_symbols(x) if is_symbols else x, lengths, states, truth, given)
+        is_symbols = (plain_name(truth.emission.name) if truth else self.family) == "categorical"
+        return Dataset(_as_symbols(x) if is_symbols else x, lengths, states, truth, given, frame)
+
+    def drawn_covariates(self, lengths: np.ndarray, purpose: str, replicate: int) -> Any:
+        """Those of the scenario's own table; None if it has none."""
+        return draw_covariates(self.covariates, lengths, self.name, purpose, replicate)
 
     def _with_outliers(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Replace rows by points 1 to 2 times `outlier_size` deviations from the data's mean."""
@@ -149,7 +205,9 @@ def _as_symbols(x: np.ndarray) -> np.ndarray:
 def shape_of(truth: Any) -> str:
     """Equal for truths that differ only in their numbers."""
     if isinstance(truth, Model):
-        return repr([truth.emission.name, [block.shape for block in truth.parameters().values()]])
+        shapes = [block.shape for block in truth.parameters().values()]
+        designs = [design.to_dict() | {"sizes": None} for design in truth.designs]
+        return repr([truth.emission.name, shapes, designs])
     return type(truth).__name__
 
 
@@ -171,24 +229,35 @@ def draw_truth(
     stay: float,
     band: int | None,
     options: dict[str, Any],
+    effect: float = 1.0,
+    covariates: Drawn = (),
 ) -> Model:
-    """Random true parameters. The chain is drawn first, so it is the same at any separation."""
+    """Random true parameters. The chain is drawn first, so it is the same at any separation.
+
+    `options` are a fit's keywords: the family's, and a design for each logit.
+    """
+    designs, options = apart(options)
     weights = rng.dirichlet(np.full(states, 10.0))
     distance = np.abs(np.subtract.outer(np.arange(states), np.arange(states)))
     moves = rng.gamma(4.0, size=(states, states)) * (
         (distance > 0) & (distance <= (band or states))
     )
     drawn = draw_of(emission, rng, states, features, separation, options=options)
+    truth: Model
     if model == "mixture":
-        return Mixture(weights, drawn)
-    if states == 1:
-        return HMM(weights, np.ones((1, 1)), drawn)
-    transition = stay * np.eye(states) + (1 - stay) * moves / moves.sum(1, keepdims=True)
-    return HMM(weights, transition, drawn)
+        truth = Mixture(weights, drawn)
+    elif states == 1:
+        truth = HMM(weights, np.ones((1, 1)), drawn)
+    else:
+        transition = stay * np.eye(states) + (1 - stay) * moves / moves.sum(1, keepdims=True)
+        truth = HMM(weights, transition, drawn)
+    return with_random_logits(truth, designs, effect, reference_covariates(covariates), rng)
 
 
-def read_recording(data: DataTable, folder: Path, symbols: bool) -> Recording:
-    """Read a user's file, and hold out the end of each sequence."""
+def read_recording(
+    data: DataTable, folder: Path, symbols: bool, formulas: Sequence[str] = ()
+) -> Recording:
+    """Read a user's file, with the columns that `formulas` read. Hold out each sequence's end."""
     from emlab.data.files import read_file  # Only now, so that a worker starts without waiting.
 
     style = Style(
@@ -205,14 +274,28 @@ def read_recording(data: DataTable, folder: Path, symbols: bool) -> Recording:
     x, lengths = table.x, table.lengths
     if symbols:
         x = _as_symbols(x)
+    contents = [hashlib.sha256(x.tobytes()).hexdigest(), x.shape, lengths.tolist(), data.heldout]
+    if (frame := _covariates_in(table, formulas)) is not None:
+        contents.append(frame.to_dict("list"))
+    whole = Dataset(x, lengths, covariates=frame)
 
     # Rounding the running total lets short sequences give their share too.
     ends = np.cumsum(lengths)
     held = np.diff((ends * data.heldout).astype(int), prepend=0)
     kept = np.arange(len(x)) < np.repeat(ends - held, lengths)
-    return Recording(
-        digest(hashlib.sha256(x.tobytes()).hexdigest(), x.shape, lengths.tolist(), data.heldout),
-        Dataset(x[kept], (lengths - held)[lengths > held]),
-        Dataset(x[~kept], held[held > 0]) if held.any() else None,
-        table.notes,
-    )
+    test = whole.take(~kept) if held.any() else None
+    return Recording(digest(*contents), whole, whole.take(kept), test, table.notes)
+
+
+def _covariates_in(table: Any, formulas: Sequence[str]) -> Any:
+    """A DataFrame of the file's columns that the formulas read; None if there are none."""
+    import pandas as pd
+
+    parsed = [read_formula(formula, table.other_names) for formula in formulas]
+    table = table.with_covariates([name for formula in parsed for name in formula.variables])
+    if not (frames := [frame for frame in (table.covariates, table.roles) if frame is not None]):
+        return None
+    frame = pd.concat(frames, axis=1).reset_index(drop=True)
+    for formula in formulas:  # With the file at hand, a mistyped number is named by its line.
+        Design.of(formula, table.data(), complete_rows(frame))
+    return frame

@@ -10,6 +10,7 @@ from typing import Any
 from numba.core import event
 
 from emlab.backends import Backend
+from emlab.backends.base import refusal
 from emlab.compute import set_threads
 from emlab.importing import lasting_imports
 from emlab.study.code import LoadedFile, other_code_message, users_code, watch_imports
@@ -170,7 +171,7 @@ class Session:
         else:
             operation = backend.fit_operation(labels.mode)
             model = problem.start(labels.start, trial.seed)
-        reason = backend.declines(operation, model, problem.data.x, problem.data.lengths)
+        reason = refusal(backend, operation, model, problem.data.x, problem.data.lengths)
         if reason := reason or _unfit_for(trial, backend, operation):
             return Outcome(Measures("unsupported", reason))
         if trial.timing:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from emlab.backends import Backend
+from emlab.backends.extensions import extensions_of, regressions_of
 from emlab.models import Model
 from emlab.study.errors import failure
 from emlab.study.own.metrics import own_measures
@@ -78,7 +79,7 @@ def run_fit(trial: Trial, backend: Backend, problem: Problem, warm: bool) -> Out
     if reason := measures["stop_reason"]:
         noise = measures.get("fall_tolerance", 0.0)
         measures["capped"] = reason == "max_iter" and not levelled_off(trace, noise)
-    measures["heldout_observations"] = len(problem.heldout.x) if problem.heldout else None
+    measures["heldout_observations"] = problem.heldout_observations
     model, found, arrays = problem.judge(model, trial)
     measures |= scores | found
     if len(arrays.get("estimates", {}).get("parameter", ())) > MAX_STORED_ESTIMATES:
@@ -93,11 +94,12 @@ def _stepwise(
 ) -> Model:
     """Step until a rule says to stop, then time the library's own loop for as many steps."""
     x, lengths, path = problem.data.x, problem.data.lengths, attempt.path
-    warmup = None if warm else backend.prepare("em", start, x, lengths).timed()[0]
+    more = problem.data.keywords(start)
+    warmup = None if warm else backend.prepare("em", start, x, lengths, **more).timed()[0]
     path.follow(start)
     noise = _fall_tolerance(path.trace[0], backend.precision("matched"), problem)
     rule, reason = StoppingRule(trial.settings.tol, noise), "max_iter"
-    for step in itertools.islice(backend.steps(start, x, lengths), trial.settings.max_iter):
+    for step in itertools.islice(backend.steps(start, x, lengths, **more), trial.settings.max_iter):
         path.follow(step.model)
         attempt.extras = step.extras
         if step.reported is not None:
@@ -112,7 +114,7 @@ def _stepwise(
             break
 
     n_iter = len(path.trace) - 1
-    seconds, _ = backend.prepare("em", start, x, lengths, n_iter=n_iter).timed()
+    seconds, _ = backend.prepare("em", start, x, lengths, n_iter=n_iter, **more).timed()
     attempt.measures |= _effort(n_iter, reason, seconds, warmup)
     attempt.measures["seconds_per_iteration"] = seconds / n_iter
     return backend.final_estimate(path.models)
@@ -127,7 +129,9 @@ def _whole(
     count covers only the start that won.
     """
     x, lengths, trace = problem.data.x, problem.data.lengths, attempt.path.trace
-    call = backend.prepare("fit", start, x, lengths, seed=trial.seed)
+    call = backend.prepare(
+        "fit", start, x, lengths, seed=trial.seed, **problem.data.keywords(start)
+    )
     warmup = None if warm else call.timed()[0]
     seconds, raw = call.timed()
     fitted = call.read(raw)
@@ -150,10 +154,20 @@ def _check_estimate(model: Any, start: Any, problem: Problem) -> None:
     found, wanted = _description(model), _description(start)
     if found != wanted:
         raise ValueError(f"it gave {found}, where {wanted} was to be fitted")
+    if isinstance(start, Model) and _formulas(model) != _formulas(start):
+        raise ValueError(
+            "its model has other formulas, lags or shared terms than were to be fitted, or has "
+            "learned their scales again. Return the given model's with_parameters(...)"
+        )
     if problem.stationary:
         drift = abs(model.start @ model.transition - model.start).max()
         if drift > _STATIONARY_WITHIN:
             raise ValueError("its start is not the stationary distribution of its transitions")
+
+
+def _formulas(model: Model) -> tuple[Any, ...]:
+    shared = [regression.shared_terms for _, regression, _ in regressions_of(model.emission)]
+    return extensions_of(model), model.designs, model.emission.lags, shared
 
 
 def _description(model: Any) -> str:

@@ -10,13 +10,14 @@ from typing import Any
 from emlab.backends import FitSettings
 from emlab.family import families
 from emlab.models import Model
-from emlab.models.building import blank_model, data_for
 from emlab.study.axes import named, shown
-from emlab.study.config import FitTable, Random, Scenario, Study, Timing
+from emlab.study.config import FORMULA_AXES, FitTable, Random, Scenario, Study, Timing
 from emlab.study.data import Recording, Simulation
 from emlab.study.errors import StudyError
 from emlab.study.families import with_imported
+from emlab.study.formulas import CHAIN_KEYS
 from emlab.study.own.generators import is_own_model
+from emlab.study.shapes import Shape, fitted_shape
 from emlab.study.sources import (
     DESIGN_AXES,
     RANDOM_AXES,
@@ -24,12 +25,13 @@ from emlab.study.sources import (
     Point,
     Process,
     Sources,
-    check_size,
+    formula_axes,
     process_of,
 )
-from emlab.study.validation import located, suggestion, validate
+from emlab.study.validation import suggestion, validate
 
 _SHAPE_AXES = ("states", "emission", "covariance_type")
+_FORMULA_KEYS = (*FORMULA_AXES, "shared")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Cell:
     well_specified: bool
     timing: Timing | None
     settings: FitSettings  # but for the seed, which each replicate has its own
+    lags: int  # of the fitted model
+    most_lags: int  # of the truth and of any model that the scenario fits
 
     @property
     def source(self) -> Simulation | Recording:
@@ -77,8 +81,11 @@ def grid_of(study: Study, scenario: Scenario) -> Grid:
 
     axes = {axis: getattr(scenario.random, axis, None) for axis in RANDOM_AXES}
     axes |= {axis: getattr(scenario, axis) for axis in DESIGN_AXES}
+    formulas = formula_axes(scenario)
+    formulas |= {f"fit_{axis}": values for axis in FORMULA_AXES if (values := getattr(fit, axis))}
     # Where no random truth uses `stay`, it is free to be the name of a generator's option.
-    process = process_of(scenario, ["stay"] if random else [])
+    process = process_of(scenario, [*["stay"] * bool(random), *formulas])
+    axes |= formulas
     axes |= process.axes if process else {}
     axes |= {f"fit_{axis}": getattr(fit, axis) for axis in _SHAPE_AXES}
     axes["stationary"] = fit.stationary
@@ -96,14 +103,16 @@ def cells_of(grid: Grid, seed: int, folder: Path) -> Iterator[Cell]:
     scenario = grid.scenario
     varied = [axis for axis, values in grid.axes.items() if len(values) > 1]
     further = ["stay", *(grid.process.axes if grid.process else ()), "stationary", "tol"]
-    sources = Sources(scenario, grid.process, seed, folder)
+    further += formula_axes(scenario)
+    further += [f"fit_{axis}" for axis in FORMULA_AXES if getattr(grid.fit, axis)]
+    sources = Sources(scenario, grid.process, seed, folder, _fitted_formulas(grid.fit))
     seen = set()
     for values in itertools.product(*grid.axes.values()):
         point = _with_random_truth(dict(zip(grid.axes, values, strict=True)), scenario)
         origin = sources.at(point)
         facts = origin.facts
         point = _with_fit(point, facts, grid, origin)
-        point = {axis: shown(value) for axis, value in point.items()}
+        in_full, point = point, {axis: shown(value) for axis, value in point.items()}
         if (identity := repr(point)) in seen:
             continue
         seen.add(identity)
@@ -124,7 +133,18 @@ def cells_of(grid: Grid, seed: int, folder: Path) -> Iterator[Cell]:
         }
         if not scenario.random and type(own := applies.get("generator_separation")) in (int, float):
             labels["separation"] = own  # where its user will look for it
-        yield _cell(origin, labels, point, grid)
+        yield _cell(origin, labels, in_full, grid)
+
+
+def _fitted_formulas(fit: FitTable) -> list[str]:
+    """All that a table names, in its keys and in the options of its family."""
+    formulas = [f for axis in FORMULA_AXES if axis != "lags" for f in getattr(fit, axis) or []]
+    parts = fit.options.get("parts")
+    for options in [fit.options, *(parts if isinstance(parts, list) else [])]:
+        if isinstance(options, dict):
+            formulas += [options["regression"]] if options.get("regression") else []
+            formulas += [f"~ `{options['exposure']}`"] if options.get("exposure") else []
+    return formulas
 
 
 def _check_keys(scenario: Scenario, fit: FitTable, timing: Timing | None) -> None:
@@ -149,10 +169,22 @@ def _check_keys(scenario: Scenario, fit: FitTable, timing: Timing | None) -> Non
         for name in names or []:
             if name not in families():
                 raise StudyError(f"{key} {name!r} is no family. {suggestion(name, families())}")
-    if timing and (scenario.data or fit.mode != ["matched"] or fit.states or fit.emission):
+    reshaped = fit.states or fit.emission or _has_formulas(fit)
+    if timing and (scenario.data or fit.mode != ["matched"] or reshaped):
         raise StudyError(
             "[timing] runs matched operations on the true model. Remove it, or remove "
-            "[scenario.data] and fit.mode, fit.states and fit.emission."
+            "[scenario.data] and fit.mode, fit.states, fit.emission and the fit's formulas."
+        )
+    if scenario.covariates and (scenario.data or scenario.has_own_model):
+        raise StudyError(
+            "[scenario.covariates] draws them for an HMM or a mixture. Remove it; a data file's "
+            "covariates are the columns that the fit's formulas name."
+        )
+    random = scenario.random
+    if random and random.effect and not any(getattr(random, key) for key in CHAIN_KEYS):
+        raise StudyError(
+            "random.effect is the size of a logit's slopes. Remove it, or add transition, "
+            "start_formula or membership."
         )
     if scenario.data is None:
         if scenario.length is None:
@@ -163,6 +195,10 @@ def _check_keys(scenario: Scenario, fit: FitTable, timing: Timing | None) -> Non
             raise StudyError(f"{axis} describes simulated data. Remove it, or [scenario.data].")
     if not (fit.states and fit.emission):
         raise StudyError("a data file has no true shape. Set `states` and `emission` under [fit].")
+
+
+def _has_formulas(fit: FitTable) -> bool:
+    return any(getattr(fit, key) is not None for key in _FORMULA_KEYS)
 
 
 def _with_random_truth(point: Point, scenario: Scenario) -> Point:
@@ -181,6 +217,7 @@ def _with_fit(point: Point, facts: dict[str, Any], grid: Grid, origin: Origin) -
         point["start"] = "own"
     elif point["start"] is None:
         reshaped = fit.model or any(getattr(fit, axis) for axis in _SHAPE_AXES)
+        reshaped = reshaped or _has_formulas(fit)
         point["start"] = "data" if reshaped or origin.truth is None else "perturbed"
     if point["mode"] == "default" or grid.timing:
         point["tol"] = None
@@ -192,25 +229,32 @@ def _with_fit(point: Point, facts: dict[str, Any], grid: Grid, origin: Origin) -
 
 
 def _cell(origin: Origin, labels: dict[str, Any], point: Point, grid: Grid) -> Cell:
-    options: dict[str, Any]
     if is_own_model(origin.truth):
         _check_own_fit(origin.truth, point, grid.fit)
-        shape = dict.fromkeys(("fit_states", "fit_emission", "fit_covariance_type"))
-        options, well_specified = {}, True
+        shape = Shape(dict.fromkeys(("fit_states", "fit_emission", "fit_covariance_type")))
     else:
-        shape, options, well_specified = _fitted_shape(origin, labels, point, grid.fit)
+        shape = fitted_shape(origin, labels, point, grid.fit)
     settings = FitSettings(
         stationary=bool(point["stationary"]),
         shared_start=point["mode"] == "matched",
         tol=None if point["tol"] is False else point["tol"],
         max_iter=grid.fit.max_iter,
     )
-    return Cell(origin, labels | shape, grid.fit, options, well_specified, grid.timing, settings)
+    true_lags = origin.truth.emission.lags if isinstance(origin.truth, Model) else 0
+    most_lags = max(true_lags, shape.lags, *(grid.fit.lags or []))
+    if most_lags >= labels["length"]:
+        raise StudyError(
+            f"{most_lags} lags leave nothing of a sequence of length {labels['length']}."
+        )
+    formulas = {column: shown(value) for column, value in shape.formulas.items()}
+    labels = labels | shape.labels | {"axes": formulas | labels["axes"]}
+    fitted = shape.keywords, shape.well_specified
+    return Cell(origin, labels, grid.fit, *fitted, grid.timing, settings, shape.lags, most_lags)
 
 
 def _check_own_fit(truth: Any, point: Point, fit: FitTable) -> None:
     name = type(truth).__name__
-    for key in ("model", "options", *_SHAPE_AXES):
+    for key in ("model", "options", *_SHAPE_AXES, *_FORMULA_KEYS):
         if getattr(fit, key):
             raise StudyError(f"fit.{key} is for HMMs and mixtures, and the truth is a {name}.")
     if point["start"] in ("data", "random") and not hasattr(truth, "initial"):
@@ -218,47 +262,3 @@ def _check_own_fit(truth: Any, point: Point, fit: FitTable) -> None:
             f"fit.start {point['start']!r} needs {name} to have a method initial(x, rng). Add "
             'one, or use "perturbed" or "truth".'
         )
-
-
-def _fitted_shape(
-    origin: Origin, labels: dict[str, Any], point: Point, fit: FitTable
-) -> tuple[dict[str, Any], dict[str, Any], bool]:
-    """Its labels, its family's options, and whether it is the truth's.
-
-    The shape is the truth's wherever the config is silent.
-    """
-    truth: Model | None = origin.truth
-    kind = fit.model or labels["model"] or "hmm"
-    states = point["fit_states"] or labels["states"]
-    emission = point["fit_emission"] or labels["emission"]
-    if not (states and emission):
-        raise StudyError("the generator gives no truth. Set `states` and `emission` under [fit].")
-    check_size(labels["n_observations"], max(states, labels["features"]))
-
-    true_options = truth.emission.options if truth else {}
-    options = (true_options if emission == labels["emission"] else {}) | fit.options
-    if point["fit_covariance_type"]:
-        options["covariance_type"] = point["fit_covariance_type"]
-    true_shape = (labels["model"], labels["states"], labels["emission"], true_options)
-    well_specified = (kind, states, emission, options) == true_shape
-    if not well_specified and point["start"] in ("truth", "perturbed"):
-        raise StudyError(
-            f"fit.start {point['start']!r} needs a truth of the fitted shape. "
-            'Use "data" or "random".'
-        )
-    with located(f"fit: a {emission} model cannot fit this data"):
-        if not well_specified:
-            # All of a file, since a symbol may occur in its held-out part alone.
-            x = truth.sample(1000, 0)[0] if truth and origin.x is None else origin.x
-            blank = blank_model(kind, emission, data_for(kind, emission, x), states, options)
-            blank.prepare(x)
-            options = blank.emission.options
-        elif truth and origin.x is not None:
-            truth.prepare(origin.x)
-    shape = {
-        "model": kind,
-        "fit_states": states,
-        "fit_emission": emission,
-        "fit_covariance_type": options.get("covariance_type"),
-    }
-    return shape, options, well_specified

@@ -17,16 +17,19 @@ BOUND_OBSERVATIONS = 200_000  # the information is averaged over at least this m
 
 
 def judge_intervals(
-    model: Model, data: Dataset, source: Simulation, stationary: bool
+    model: Model, data: Dataset, source: Simulation, stationary: bool, skipped: int = 0
 ) -> tuple[dict[str, Any], dict[str, list[float]]]:
     """Fields of `Measures` and columns of the estimates, for a model matched to the truth."""
-    table = summarize(model, data.x, data.lengths, stationary=stationary)
-    measures, columns = coverage_of(table, Entries(data.truth).values)
+    counted = recovery.Counted(data.truth)
+    table = summarize(model, *data.arguments, stationary=stationary)
+    measures, columns = coverage_of(table[counted.mask], counted.values(data.truth))
     # With outliers or a generator the data need not follow the model, and no bound holds.
     if not (source.outliers or source.generator):
-        bound = cramer_rao(replace(source, truth=data.truth, redraw=None), stationary)
-        measures["cramer_rao"] = recovery.overall({name: sd**2 for name, sd in bound.items()})
-        columns["cramer_rao"] = Entries(model).join(bound).tolist()
+        bound = cramer_rao(replace(source, truth=data.truth, redraw=None), stationary, skipped)
+        measures["cramer_rao"] = recovery.overall(
+            {name: sd**2 for name, sd in counted.blocks(bound).items()}
+        )
+        columns["cramer_rao"] = Entries(model).join(bound)[counted.mask].tolist()
     return measures, columns
 
 
@@ -39,14 +42,18 @@ def coverage_of(table: Any, truth: np.ndarray) -> tuple[dict[str, Any], dict[str
 
 
 @functools.lru_cache(maxsize=4)
-def cramer_rao(source: Simulation, stationary: bool = False) -> dict[str, np.ndarray]:
+def cramer_rao(
+    source: Simulation, stationary: bool = False, skipped: int = 0
+) -> dict[str, np.ndarray]:
     """Each parameter's standard deviation at the bound, for one dataset of this design.
 
     The expected information is the observed one at the truth, averaged over many such datasets.
+    `skipped` rows at the beginning of each sequence are not fitted.
     """
     copies = math.ceil(BOUND_OBSERVATIONS / (source.sequences * source.length))
     pooled = replace(source, sequences=source.sequences * copies).training(replicate=-1)
-    errors = standard_errors(pooled.truth, pooled.x, pooled.lengths, stationary=stationary)
+    pooled = pooled.without_first(skipped)
+    errors = standard_errors(pooled.truth, *pooled.arguments, stationary=stationary)
     # A probability of exactly 0 or 1 is structural: it is not estimated, so it has no error.
     return {
         name: np.where(np.isnan(errors[name]) & np.isin(block, (0, 1)), 0, errors[name])

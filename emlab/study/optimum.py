@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import partial
 
 import emlab as em
-from emlab import referee
 from emlab.backends.native import default_fit
 from emlab.models import Model
 from emlab.search.multistart import SAME
@@ -40,14 +39,14 @@ def search(
     shape = truth or random_start(next(seeds))
 
     def climb(start: Model) -> Model:
-        x, lengths = data.x, data.lengths
+        x, lengths = data.arguments
         return em.run_em(start, x, lengths, tol=_TOL, accelerate=True, stationary=stationary).model
 
     def from_random_start() -> Model:
         return climb(random_start(next(seeds)))
 
     def from_own_starts(n_starts: int | None = None) -> Model:
-        x, lengths, seed = data.x, data.lengths, next(seeds)
+        (x, lengths), seed = data.arguments, next(seeds)
         return default_fit(shape, x, lengths, seed, stationary, n_starts=n_starts, tol=_TOL).maximum
 
     # If two unrelated routes end at one height, that is taken for the top. Otherwise the problem
@@ -63,7 +62,7 @@ def _score(data: Dataset, propose: Callable[[], Model]) -> float:
     """The referee's log-likelihood of a proposed model; NaN if it cannot count."""
     try:
         model = propose()
-        lattice = referee.lattice_of(model, data.x, data.lengths)
+        lattice = data.lattice(model)
         return math.nan if collapsed(model, lattice) else float(lattice.log_likelihood)
     except (ValueError, ArithmeticError):  # a start that fails is no fault of the trial's backend
         return math.nan

@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from emlab.study.config import FORMULA_AXES, listed
 from emlab.study.record import StudyInfo
 from emlab.study.seeds import digest
 
@@ -20,6 +21,7 @@ _RECIPE = [
     *("separation", "band", "sequences", "length", "ragged", "missing", "outliers"),
     *("fit_states", "fit_emission", "fit_covariance_type"),
 ]
+_FORMULAS = [*FORMULA_AXES, "effect", *(f"fit_{axis}" for axis in FORMULA_AXES)]
 _PARAMETER_TOLERANCE = 1e-12
 _LIKELIHOOD_TOLERANCE = 1e-7
 
@@ -61,9 +63,14 @@ def _recipe(row: dict[str, Any], scenario: dict[str, Any], config: dict[str, Any
     stay = random.get("stay", [None])
     if len(stay) > 1:  # Format 1 has no column for it, but a cell's name lists what varies.
         stay = [float(part[5:]) for part in row["cell"].split(", ") if part.startswith("stay=")]
+    fit = config["fit"] | scenario["fit"]
+    formulas = {name: row[name] for name in _FORMULAS if not pd.isna(row.get(name))}
     return digest(
+        {name: _as_float(value) for name, value in formulas.items()},
+        [scenario.get("covariates") or None, random.get("shared"), fit.get("shared")],
+        max(listed(fit.get("lags") or 0)),
         [None if pd.isna(row[name]) else _as_float(row[name]) for name in _RECIPE],
-        [config["seed"], scenario["outlier_size"], (config["fit"] | scenario["fit"])["options"]],
+        [config["seed"], scenario["outlier_size"], fit["options"]],
         [random.get("model"), random.get("options"), stay],
         [bool(random.get("redraw")), row.get("stationary") in (True,)],
     )

@@ -15,7 +15,7 @@ from emlab.importing import search_beside
 from emlab.models import Model
 from emlab.study.axes import FIT_AXES, backend_axes, column_of, variants_of
 from emlab.study.code import code_of_class
-from emlab.study.config import Entry, Scenario, Study
+from emlab.study.config import FORMULA_AXES, Entry, Scenario, Study
 from emlab.study.data import Recording, Simulation
 from emlab.study.errors import StudyError
 from emlab.study.families import own_classes
@@ -26,6 +26,7 @@ from emlab.study.own.metrics import metrics_of
 from emlab.study.provenance import fingerprint, versions
 from emlab.study.record import Labels
 from emlab.study.seeds import digest, seed_of
+from emlab.study.sources import formula_axes
 from emlab.study.trial import Trial
 from emlab.study.validation import located, read_config, suggestion, validate
 from emlab.study.variants import Variant
@@ -102,6 +103,8 @@ def _plan(study: Study, text: str, folder: Path) -> Plan:
             grids.append(grid_of(study, scenario))
     axes = {"stay", *FIT_AXES}
     axes |= {axis for grid in grids if grid.process for axis in grid.process.axes}
+    axes |= {axis for grid in grids for axis in formula_axes(grid.scenario)}
+    axes |= {f"fit_{axis}" for axis in FORMULA_AXES}
     with located("backends"), watched(study.timeout):
         contestants = [c for entry in study.backends for c in _contestants(entry, folder, axes)]
     _check_names("backends", [contestant.variant.name for contestant in contestants])
@@ -176,6 +179,8 @@ def _trials(plan: Plan, cell: Cell, entrants: list[Contestant]) -> Iterator[Tria
     source, labels, threads = cell.source, cell.labels, _threads(cell)
     shape = [labels["model"], labels["fit_states"], labels["fit_emission"], cell.fit_options]
     question = digest(cell.origin.recipe, shape, cell.settings.stationary)
+    if cell.most_lags:
+        question = digest(question, cell.most_lags)
     # A problem is named after how its truth was made. The numbers themselves go into the key.
     truth = cell.origin.truth.to_dict() if isinstance(cell.origin.truth, Model) else {}
     base, generator = {}, None
@@ -212,6 +217,8 @@ def _trials(plan: Plan, cell: Cell, entrants: list[Contestant]) -> Iterator[Tria
                 fit=cell.fit,
                 fit_options=cell.fit_options,
                 well_specified=cell.well_specified,
+                lags=cell.lags,
+                most_lags=cell.most_lags,
                 timing=cell.timing,
                 settings=replace(cell.settings, seed=seed),
                 metrics=metrics,

@@ -7,19 +7,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from emlab import referee
+from emlab.data import as_data
 from emlab.diagnostics.criteria import count_observations
 from emlab.diagnostics.entries import Entries
 from emlab.driver.options import pose
 from emlab.fitting.supervised import fit_supervised
 from emlab.models import Model
-from emlab.models.building import made_stationary
+from emlab.models.building import made_stationary, with_formulas
 from emlab.referee.audit import audit_step
 from emlab.referee.lattice import Lattice
 from emlab.search.starts import data_start, perturbed, random_start
 from emlab.study import recovery
 from emlab.study.collapse import collapsed
 from emlab.study.data import Dataset, Simulation, same_truth
+from emlab.study.formulas import apart
 from emlab.study.intervals import judge_intervals
 from emlab.study.optimum import search
 from emlab.study.trial import Trial
@@ -70,7 +71,11 @@ class Problem:
         self._remembered: dict[Any, Any] = {}
         self._latest: tuple[Model, Lattice] | None = None
         self.stationary = trial.settings.stationary
-        self.data = trial.source.training(trial.labels.replicate)
+        self._most_lags, self._skipped = trial.most_lags, trial.most_lags - trial.lags
+        # A model with fewer lags than another loses as many first rows, so that both explain the
+        # same ones and their likelihoods can be compared.
+        self._drawn = trial.source.training(trial.labels.replicate)
+        self.data = self._drawn.without_first(self._skipped)
         self.truth: Model | None = self.data.truth
 
     def path(self, audited: bool) -> Path:
@@ -97,8 +102,12 @@ class Problem:
             assert labels.fit_states and labels.fit_emission
             draw = data_start if kind == "data" else random_start
             shape = (labels.fit_states, labels.fit_emission)
-            start = draw(data.x, data.lengths, *shape, rng, model=labels.model, **self._options)
-        return made_stationary(start).relaxed() if self.stationary else start
+            designs, options = apart(self._options)
+            start = draw(*data.arguments, *shape, rng, model=labels.model, **options)
+            if designs:  # Each logit begins at the drawn probabilities, with no slopes.
+                logits = with_formulas(start, as_data(*data.arguments), **designs).dynamics
+                start = start.evolve(dynamics=logits.constrain(start.dynamics))
+        return made_stationary(start).untied() if self.stationary else start
 
     def search(self) -> float | None:
         """The best log-likelihood that a search finds, whatever the backend, mode or start."""
@@ -119,7 +128,16 @@ class Problem:
     def heldout(self) -> Dataset | None:
         """None also if a generator has drawn it from another truth, so that it tests nothing."""
         heldout = self._source.heldout(self._labels.replicate)
-        return heldout if heldout and same_truth(heldout, self.data) else None
+        if heldout and same_truth(heldout, self.data) and heldout.lengths.max() > self._most_lags:
+            return heldout
+        return None
+
+    @property
+    def heldout_observations(self) -> int | None:
+        """The held-out rows that have a density."""
+        if self.heldout is None:
+            return None
+        return int(np.maximum(self.heldout.lengths - self._most_lags, 0).sum())
 
     @cached_property
     def supervised(self) -> Model | None:
@@ -128,11 +146,12 @@ class Problem:
         assert labels.fit_states and labels.fit_emission
         if data.states is None or len(np.unique(data.states)) < labels.fit_states:
             return None
+        x, lengths = data.arguments
         return fit_supervised(
-            data.x,
+            x,
             data.states,
             labels.fit_emission,
-            data.lengths,
+            lengths,
             n_states=labels.fit_states,
             model=labels.model,
             **self._options,
@@ -145,20 +164,26 @@ class Problem:
     def lattice(self, model: Model) -> Lattice:
         """The referee's, on the training data. The last is kept, since it is asked for again."""
         if self._latest is None or self._latest[0] is not model:
-            self._latest = model, referee.lattice_of(model, self.data.x, self.data.lengths)
+            self._latest = model, self._rows_for(model, self._drawn).lattice(model)
         return self._latest[1]
+
+    def _rows_for(self, model: Model, data: Dataset) -> Dataset:
+        skipped = self._most_lags - model.emission.lags
+        is_training = data is self._drawn and skipped == self._skipped
+        return self.data if is_training else data.without_first(skipped)
 
     def scores(self, model: Model) -> dict[str, float | None]:
         """The referee's likelihoods and decoding accuracy, under their names in `Measures`."""
-        data, heldout = self.data, self.heldout
+        data, heldout = self._rows_for(model, self._drawn), self.heldout
         lattice = self.lattice(model)
         total = lattice.log_likelihood
         scores: dict[str, float | None] = {"log_likelihood": float(total)}
         if heldout:
-            unseen = referee.log_likelihood(model, heldout.x, heldout.lengths)
+            unseen = self._rows_for(model, heldout).lattice(model).log_likelihood
             scores["heldout_log_likelihood"] = float(unseen)
         if data.states is not None and np.isfinite(total):
-            scores["accuracy"] = recovery.accuracy(data.states, lattice.best_path())
+            rows = lattice.data.is_kept  # Those that only supply lags have no state of their own.
+            scores["accuracy"] = recovery.accuracy(data.states[rows], lattice.best_path()[rows])
         return scores
 
     def judge(self, model: Model, trial: Trial) -> tuple[Model, dict[str, Any], dict[str, Any]]:
@@ -168,6 +193,8 @@ class Problem:
         sizes = self.remember(("sizes", trial.labels.start, trial.seed), lambda: self._sizes(start))
         measures = criteria(lattice.log_likelihood, *sizes, entropy=max(-lattice.h(lattice), 0.0))
         measures["collapsed"] = collapsed(model, lattice)
+        if model.designs:
+            measures["closed_form"] = referee.has_unique_update(model, self.data.x)
         details = {}
         if self.truth and self._well_specified:
             model = recovery.match_states(model, self.truth)
@@ -175,7 +202,9 @@ class Problem:
             measures |= found
             if trial.fit.intervals:
                 assert isinstance(self._source, Simulation)
-                found, columns = judge_intervals(model, self.data, self._source, self.stationary)
+                found, columns = judge_intervals(
+                    model, self.data, self._source, self.stationary, self._skipped
+                )
                 measures |= found
                 estimates |= columns
             details["estimates"] = estimates
@@ -183,21 +212,24 @@ class Problem:
 
     def _sizes(self, start: Model) -> tuple[int, float]:
         """The numbers of free parameters and of observations. The start's zeros are structural."""
-        posed, model = pose(start, self.data.x, self.data.lengths, stationary=self.stationary)
+        posed, model = pose(start, *self.data.arguments, stationary=self.stationary)
         entries = Entries(model)
         return int(entries.free(entries.fixed(posed, model)).sum()), count_observations(posed.data)
 
     def _recovery(self, model: Model, truth: Model) -> tuple[dict[str, Any], dict[str, list[Any]]]:
-        true = Entries(truth)
-        overall, blocks = recovery.errors(model.parameters(), true.blocks)
+        counted = recovery.Counted(truth)
+        true = counted.blocks(truth.parameters())
+        overall, blocks = recovery.errors(counted.blocks(model.parameters()), true)
         measures = {"parameter_error": overall, "block_errors": blocks}
-        estimates = recovery.estimates(true.names(), true.values, Entries(model).values)
+        estimates = recovery.estimates(
+            counted.names(), counted.values(truth), counted.values(model)
+        )
         if supervised := self.supervised:
             if truth.emission.name == "mixture":  # its states are known, and its components are not
                 supervised = recovery.match_states(supervised, truth)
-            overall, blocks = recovery.errors(supervised.parameters(), true.blocks)
+            overall, blocks = recovery.errors(counted.blocks(supervised.parameters()), true)
             measures |= {"supervised_error": overall, "supervised_block_errors": blocks}
-            estimates["supervised"] = Entries(supervised).values.tolist()
+            estimates["supervised"] = counted.values(supervised).tolist()
         return measures, estimates
 
 

@@ -98,6 +98,7 @@ class Measures:
     fall_tolerance: float | None = None
     min_q_gain: float | None = None  # negative: some step was not an EM step
     max_q_shortfall: float | None = None  # positive: some step stopped short of Q's maximum
+    closed_form: bool | None = None  # whether Q's maximum has one; only for models with formulas
     score_error: float | None = None  # largest |the library's own trace - the referee's|
 
     coverage: float | None = None  # share of the 95% intervals that hold the truth

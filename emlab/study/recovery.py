@@ -1,15 +1,45 @@
 """How near an estimate is to the truth, once its arbitrary state labels are matched."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from emlab.diagnostics.entries import Entries
 from emlab.emissions.mixture import MixtureEmission
 from emlab.family import Emission
 from emlab.models import Model
 
 Blocks = dict[str, np.ndarray]
+
+START_BLOCKS = ("start", "start.coefficients")  # Longer sequences say no more about these.
+
+
+class Counted:
+    """The entries of a truth that count towards an error or a coverage.
+
+    A logit's reference is zero in any estimate and would flatter it. A term that the states share
+    counts once.
+    """
+
+    def __init__(self, truth: Model) -> None:
+        self._entries = Entries(truth)
+        copies = self._entries.shared.copy()
+        for block in self._entries.split(copies).values():
+            block[0] = False
+        self.mask = ~(copies | self._entries.join(truth.fixed_entries()))
+
+    def names(self) -> list[str]:
+        return list(itertools.compress(self._entries.names(), self.mask))
+
+    def values(self, model: Model) -> np.ndarray:
+        return Entries(model).values[self.mask]
+
+    def blocks(self, blocks: Blocks) -> Blocks:
+        """Those of each block, for the blocks that have any."""
+        masks = self._entries.split(self.mask).items()
+        return {name: blocks[name][mask] for name, mask in masks if mask.any()}
 
 
 def match_states(estimate: Model, truth: Model) -> Model:
@@ -74,8 +104,10 @@ def estimates(names: list[str], truth: np.ndarray, found: np.ndarray) -> dict[st
 
 
 def overall(squares: dict[str, np.ndarray]) -> float:
-    """The root of the mean over all blocks but `start`, which longer sequences do not improve."""
-    pooled = np.concatenate([np.ravel(s) for name, s in squares.items() if name != "start"])
+    """The root of the mean over all blocks but the start's."""
+    pooled = np.concatenate(
+        [np.ravel(s) for name, s in squares.items() if name not in START_BLOCKS]
+    )
     return float(np.sqrt(pooled.mean()))
 
 

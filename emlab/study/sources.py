@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from emlab.backends.extensions import plain_name
 from emlab.diagnostics.own.vector import parameters_of
 from emlab.models import Model
 from emlab.study.axes import axes_of, column_of, shown
-from emlab.study.config import Scenario
+from emlab.study.config import FORMULA_AXES, Scenario
+from emlab.study.covariates import Drawn, reference_covariates
 from emlab.study.data import (
     OUTLIER_SIDES,
+    Dataset,
     RandomTruth,
     Recording,
     Simulation,
@@ -23,6 +26,12 @@ from emlab.study.data import (
     shape_of,
 )
 from emlab.study.errors import StudyError
+from emlab.study.formulas import (
+    asked_keywords,
+    simplified,
+    with_learned_designs,
+    with_learned_options,
+)
 from emlab.study.own.functions import Function
 from emlab.study.own.generators import Generator, OwnTruth, is_own_model, plain_model
 from emlab.study.seeds import digest
@@ -52,6 +61,12 @@ class Process:
     def at(self, point: Point) -> Generator:
         varied = {option: point[column] for column, option in self.options.items()}
         return self.kind.of(self.function, self.fixed | varied)
+
+
+def formula_axes(scenario: Scenario) -> dict[str, list[Any]]:
+    """A random truth's further axes, if it sets any. Unset ones leave their names free."""
+    keys = (*FORMULA_AXES, "effect")
+    return {key: values for key in keys if (values := getattr(scenario.random, key, None))}
 
 
 def process_of(scenario: Scenario, taken: list[str]) -> Process | None:
@@ -86,6 +101,7 @@ class Origin:
     truth: Any  # that of the first replicate, or None
     recipe: Any  # all that decides the data, apart from the replicate and the user's code
     x: Any = None  # data of its kind; None where the truth can give some
+    covariates: Any = None  # likewise, a DataFrame from which the fit's formulas learn
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -113,7 +129,7 @@ def _shape(truth: Model) -> dict[str, Any]:
     emission = truth.emission
     return {
         "model": truth.kind,
-        "emission": emission.name,
+        "emission": plain_name(emission.name),
         "covariance_type": emission.options.get("covariance_type"),
         "states": emission.n_states,
         "features": emission.n_features,
@@ -128,31 +144,43 @@ class Sources:
     process: Process | None
     seed: int
     folder: Path  # where a data file's relative path starts
+    formulas: list[str]  # all that the scenario fits, whose columns are read from a file
     _bases: dict[str, Any] = field(default_factory=dict)
     _looked_at: dict[Any, Origin] = field(default_factory=dict)
+
+    @property
+    def _covariates(self) -> Drawn:
+        return tuple(self.scenario.covariates.items())
 
     def at(self, point: Point) -> Origin:
         scenario = self.scenario
         symbols = scenario.data is not None and point["fit_emission"] == "categorical"
-        drawn = digest(self.seed, scenario.name, [point[axis] for axis in RANDOM_AXES], symbols)
+        axes = [point[axis] for axis in (*RANDOM_AXES, *formula_axes(scenario))]
+        drawn = digest(self.seed, scenario.name, axes, symbols)
         if drawn not in self._bases:
             self._bases[drawn] = self._base(point, symbols)
         base = self._bases[drawn]
         if isinstance(base, Recording):
-            return Origin(base, None, base.name, base.x)
+            return Origin(base, None, base.name, base.whole.x, base.whole.covariates)
 
         check_size(point["sequences"] * point["length"], base.n_states if base else 1)
         design = {axis: point[axis] for axis in DESIGN_AXES}
         design["outlier_size"] = scenario.outlier_size
         name = digest(drawn, point["sequences"], point["length"], point["ragged"])
-        source = Simulation(name, base, **design, family=base and base.emission.name)
+        family = base and plain_name(base.emission.name)
+        source = Simulation(name, base, **design, family=family, covariates=self._covariates)
         recipe = design | {"name": name, "truth": base and base.to_dict()}
+        if scenario.covariates:
+            # The truth counts as it was written, since what formulas learn is rounded by machine.
+            recipe |= scenario.model_dump(include={"covariates", "truth"})
         if random := scenario.random:
             # A drawn truth's last digits depend on the machine, so it counts by how it was drawn.
             recipe["truth"] = random.model_dump(include={"model", "options"})
+            if formula_axes(scenario):
+                recipe["formulas"] = [list(formula_axes(scenario)), random.shared]
             if random.redraw:
                 source, recipe["redraw"] = replace(source, redraw=self._random(point)), True
-        origin = Origin(source, base, recipe)
+        origin = Origin(source, base, recipe, None, reference_covariates(self._covariates))
         if self.process:
             origin = self._generated(source, recipe, self.process, point)
         _check_damage(origin, point)
@@ -162,25 +190,40 @@ class Sources:
         scenario = self.scenario
         if scenario.data:
             with located("data"):
-                return read_recording(scenario.data, self.folder, symbols)
+                return read_recording(scenario.data, self.folder, symbols, self.formulas)
         if scenario.random:
+            recipe = self._random(point)
             try:
-                return self._random(point).draw(0 if scenario.random.redraw else None)
+                return recipe.draw(0 if scenario.random.redraw else None)
             except ValueError as error:
                 emission = point["emission"]
                 raise StudyError(f"random: cannot draw a {emission} model: {error}") from None
         if scenario.truth is None or scenario.has_own_model:
             return None
         with located("truth"):
-            return plain_model(scenario.truth)
+            frame = reference_covariates(self._covariates)
+            if scenario.generator and frame is None:  # It may return the covariates itself.
+                return plain_model(scenario.truth)
+            truth = plain_model(with_learned_designs(scenario.truth, frame))
+            truth.sample(1, 0, None if frame is None else frame[:1])  # It names any that is absent.
+            return truth
 
     def _random(self, point: Point) -> RandomTruth:
-        assert self.scenario.random
+        random = self.scenario.random
+        assert random
         settings = {axis: point[axis] for axis in RANDOM_AXES}
-        options = dict(self.scenario.random.options)
+        frame = reference_covariates(self._covariates)
+        with located("random", "."):
+            options = with_learned_options(random.options, frame)
         if covariance_type := settings.pop("covariance_type"):
             options["covariance_type"] = covariance_type
-        settings |= {"model": self.scenario.random.model, "options": options}
+        asked = {axis: point[axis] for axis in formula_axes(self.scenario)}
+        settings |= {"effect": asked.pop("effect", 1.0), "covariates": self._covariates}
+        asked |= {"shared": random.shared} if random.shared else {}
+        with located("random", "."):
+            asked = asked_keywords(asked, random.model, frame)
+        options = simplified(options | asked) if asked else options
+        settings |= {"model": random.model, "options": options}
         return RandomTruth((self.seed, self.scenario.name, "truth"), settings)
 
     def _generated(self, source: Simulation, recipe: Any, process: Process, point: Point) -> Origin:
@@ -193,7 +236,7 @@ class Sources:
         seen = self._looked_at[name, source.family]
         source = replace(source, true_shape=shape_of(seen.truth))
         if isinstance(seen.truth, Model):
-            source = replace(source, family=seen.truth.emission.name)
+            source = replace(source, family=plain_name(seen.truth.emission.name))
         return replace(seen, source=source, recipe=recipe | {"name": name, "data": seen.recipe})
 
 
@@ -201,8 +244,8 @@ def _look_at(source: Simulation) -> Origin:
     """The recipe is a checksum of the first data set."""
     assert source.generator
     first = source.draw("training", 0)
-    x, checksum = first.x, _checksum(first.x)
-    if _checksum(source.draw("training", 0).x) != checksum:
+    x, checksum = first.x, _checksum(first)
+    if _checksum(source.draw("training", 0)) != checksum:
         raise source.generator.function.mistake(
             "gave different data for the same seed, so backends would not get the same data. "
             "Draw only from `rng`, and pass it on, as in model.sample(lengths, rng)"
@@ -215,13 +258,21 @@ def _look_at(source: Simulation) -> Origin:
         x = np.unique(x, axis=0)
     elif isinstance(x, np.ndarray):
         x = x[:_SYMBOL_ROWS].copy()  # A large grid must not keep each cell's data.
-    return Origin(source, first.truth, checksum, x)
+    frame = reference_covariates(source.covariates)
+    if first.covariates is not None and not first.covariates.equals(
+        source.drawn_covariates(first.lengths, "training", 0)
+    ):
+        frame = first.covariates  # The generator has made its own.
+    return Origin(source, first.truth, checksum, x, frame)
 
 
-def _checksum(x: Any) -> str | None:
+def _checksum(data: Dataset) -> str | None:
     """In a precision that machines agree on. An own model's data need not be an array."""
     with suppress(TypeError, ValueError):
-        return hashlib.sha256(np.asarray(x, np.float32).tobytes()).hexdigest()
+        content = np.asarray(data.x, np.float32).tobytes()
+        if data.covariates is not None:
+            content += data.covariates.to_csv(float_format="%.6g").encode()
+        return hashlib.sha256(content).hexdigest()
     return None
 
 

@@ -42,10 +42,18 @@ def run_timed(trial: Trial, backend: Backend, problem: Problem) -> Outcome:
     added_memory: Callable[[], int | None] = lambda: None  # noqa: E731
     if trial.timing.memory:
         # What the library loads or compiles on first use is no cost of the data's size.
-        few = data.x[:_WARMUP_OBSERVATIONS]
-        backend.prepare(operation, model, few, np.array([len(few)])).timed()
+        few = data.take(np.arange(len(data.x)) < _WARMUP_OBSERVATIONS)
+        backend.prepare(operation, model, few.x, few.lengths, **few.keywords(model)).timed()
         added_memory = _watch_memory()
-    call = backend.prepare(operation, model, data.x, data.lengths, n_iter=n_iter, seed=trial.seed)
+    call = backend.prepare(
+        operation,
+        model,
+        data.x,
+        data.lengths,
+        n_iter=n_iter,
+        seed=trial.seed,
+        **data.keywords(model),
+    )
     warmup = call.timed()[0]
     peak_memory = added_memory()
 
@@ -77,21 +85,20 @@ def run_timed(trial: Trial, backend: Backend, problem: Problem) -> Outcome:
 def _answer_error(trial: Trial, backend: Backend, answer: Any, problem: Problem) -> float:
     """The answer's distance from the referee's; NaN if it holds one."""
     operation, model, data = trial.labels.operation, timed_model(trial, problem), problem.data
-    x, lengths = data.x, data.lengths
     if operation == "sample":
-        return _sample_error(model, np.reshape(answer, x.shape), data)
+        return _sample_error(model, np.reshape(answer, data.x.shape), data)
     if operation == "em":
         return _update_error(trial, backend, answer, problem)
 
     def reference() -> Any:
+        lattice = data.lattice(model)
         if operation == "viterbi":  # by its score, so that ties pass
-            lattice = referee.lattice_of(model, x, lengths)
             return lattice.path_score(lattice.best_path())
-        return getattr(referee, operation)(model, x, lengths)
+        return lattice.gamma if operation == "posterior" else lattice.log_likelihood
 
     expected = problem.remember(operation, reference)
     if operation == "viterbi":
-        answer = referee.path_score(model, x, answer, lengths)
+        answer = data.lattice(model).path_score(np.asarray(answer))
     return _distance(answer, expected)
 
 
@@ -103,26 +110,26 @@ def _update_error(trial: Trial, backend: Backend, answer: Model, problem: Proble
     """
     assert trial.timing
     start, n_iter = timed_model(trial, problem), trial.timing.iterations
-    x, lengths = problem.data.x, problem.data.lengths
+    data = problem.data
 
     def reference() -> tuple[Model, bool]:
         model = start
         try:
             for _ in range(n_iter):
-                model = model.with_parameters(referee.em_step(model, x, lengths))
+                model = model.with_parameters(data.lattice(model).updated().blocks())
         except referee.NoMaximum:  # from here on, each library's floors decide
             return model, False
-        return model, referee.has_unique_update(start, x)
+        return model, referee.has_unique_update(start, data.x)
 
     expected, unique = problem.remember(("em", n_iter, trial.labels.start), reference)
     if unique:
         return _model_distance(answer, expected)
     before, theirs, right = (
-        referee.log_likelihood(model, x, lengths) for model in (start, answer, expected)
+        data.lattice(model).log_likelihood for model in (start, answer, expected)
     )
     needed = (right - before) / 2
     shortfall = (needed - (theirs - before)) / max(needed, 1.0)
-    stepped = backend.trace(start, x, lengths, n_iter)[-1].model
+    stepped = backend.trace(start, data.x, data.lengths, n_iter, **data.keywords(start))[-1].model
     return float(np.max([shortfall, _model_distance(answer, stepped)]))
 
 
@@ -149,7 +156,8 @@ def _sample_error(model: Model, sample: np.ndarray, data: Dataset) -> float:
     for low, high in itertools.pairwise(bounds):
         lengths = np.diff([low, *starts[(starts > low) & (starts < high)], high])
         theirs, ours = (
-            referee.log_likelihood(model, x[low:high], lengths) for x in (sample, data.x)
+            referee.log_likelihood(model, x[low:high], lengths, data.frame[low:high])
+            for x in (sample, data.x)
         )
         differences.append(theirs - ours)
     if not np.any(differences):

@@ -18,8 +18,10 @@ class Trial:
     labels: Labels
     source: Simulation | Recording
     fit: FitTable
-    fit_options: dict[str, Any]  # of the fitted family
+    fit_options: dict[str, Any]  # the fitted family's, and a `Design` for each formula
     well_specified: bool  # the truth has the fitted shape, so parameters can be compared
+    lags: int  # of the fitted model
+    most_lags: int  # in the scenario; every likelihood in it is conditional on so many rows
     timing: Timing | None
     settings: FitSettings
     metrics: tuple[Function, ...]

@@ -20,6 +20,7 @@ from emlab.study.config import (
     Study,
     Timing,
 )
+from emlab.study.covariates import Covariate
 from emlab.study.errors import StudyError
 
 MAX_CONFIG_BYTES = 20_000_000
@@ -103,6 +104,8 @@ def _explain(error: Mapping[str, Any], raw: Mapping[str, Any], root: str) -> str
         place = f"scenario {name}: {'.'.join(keys[1:])}"
 
     if error["type"] == "extra_forbidden":
+        if "covariates" in keys[:-2]:  # The table is under a name of the user's.
+            return f"{place} is not a known key. {suggestion(keys[-1], Covariate.model_fields)}"
         return f"{place} is not a known key. {_home(keys[-1], keys[-2] if keys[1:] else '')}"
     if error["type"] == "missing":
         what = "a [[scenario]] table" if keys == ["scenario"] else f"`{keys[-1]} = ...`"
@@ -120,7 +123,7 @@ def _home(key: str, parent: str) -> str:
     """Advice on a key that the table under `parent` does not have."""
     if parent == "backends":
         return f"A backend's own options go in a table: options = {{ {key} = ... }}."
-    if key in ("truth", "random", "data", "generator"):
+    if key in ("truth", "random", "data", "generator", "covariates"):
         return f"Write its heading as [scenario.{key}], below its [[scenario]]."
     if parent == "scenario" and key in _TRUTH_ONLY:
         return "Known parameters go under the heading [scenario.truth]."

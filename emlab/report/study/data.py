@@ -208,6 +208,7 @@ def _judge(trials: pd.DataFrame, within: float) -> pd.DataFrame:
     alone: there is no search result and no other fit, so that reaching the best says nothing.
     cut_short: the fit was stopped before it had levelled off.
     withheld: some fit of this backend at this grid point was cut short.
+    needs_iteration: the model is known to have no closed-form update.
     heldout: nats per held-out observation.
     """
     ok, is_fit = trials.status == "ok", trials.operation == "fit"
@@ -240,6 +241,7 @@ def _judge(trials: pd.DataFrame, within: float) -> pd.DataFrame:
         cut_short=cut_short,
         # Leaving out the capped fits alone would keep the easy data sets, and flatter the error.
         withheld=cut_short.groupby([trials.cell, trials.backend]).transform("any"),
+        needs_iteration=trials.closed_form.isin([False]),
         heldout=trials.heldout_log_likelihood / trials.heldout_observations,
         # A step to a likelihood that is not finite is a failure, not a fall.
         n_falls=trials.n_falls.where(np.isfinite(trials.largest_fall)),

@@ -61,13 +61,19 @@ def inexact_updates(contest: Contest) -> Iterator[Finding]:
             f"“{worst.cell}”.",
             _lowered_q(rows) or "None of them lowers Q, so they are generalised EM steps.",
         ]
+        if rows.needs_iteration.any():
+            sentences.append(
+                "Where Q's maximum has no closed form, as for a logit or most regressions, an "
+                "update need only raise Q."
+            )
         if not exact_exists[rows.index].any():
             sentences.append("No backend reaches the maximum on those data.")
         yield Finding(
             f"{backend} does not take the exact EM update.",
             " ".join(sentences),
-            # Default mode makes no promise of plain EM.
-            warning=contest.mode == "matched" and bool(exact_exists[rows.index].any()),
+            # Default mode makes no promise of plain EM, nor does any mode of a Newton step.
+            warning=contest.mode == "matched"
+            and bool((exact_exists[rows.index] & ~rows.needs_iteration).any()),
         )
 
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from emlab.arguments import as_numbers, did_you_mean
+from emlab.data.frames import read_covariates
 from emlab.models import Model, model_from_dict
 from emlab.study.errors import blamed_on
 from emlab.study.own.functions import Function, code_of_options, pickled
 
-_KEYS = ("x", "states", "truth")
+_KEYS = ("x", "states", "truth", "covariates")
 _METHODS = ("e_step", "m_step")
 
 
@@ -35,13 +36,18 @@ class Generator:
         with blamed_on(f"Loading the options of {self.function.name}"):
             return pickle.loads(self.pickled_options)
 
-    def draw(self, lengths: np.ndarray, rng: np.random.Generator, model: Model | None) -> Any:
-        """x, states and truth. `model` is the scenario's own truth, if it has one."""
+    def draw(
+        self, lengths: np.ndarray, rng: np.random.Generator, model: Model | None, frame: Any = None
+    ) -> Any:
+        """x, states, truth and covariates. `model` and `frame` are the scenario's, or None."""
         options = self.options if model is None else {"model": model, **self.options}
+        if frame is not None and "covariates" in inspect.signature(self.function.load()).parameters:
+            options["covariates"] = frame.copy()
         self.function.check_call(("lengths", "rng"), options)
         drawn = self.function(lengths.copy(), rng, **options)
         try:
-            return _checked(drawn, lengths)
+            x, states, truth = _checked(drawn, lengths)
+            return x, states, truth, _with_returned(frame, drawn.get("covariates"), len(x))
         except ValueError as error:
             raise self.function.mistake(f"returned {error}") from None
 
@@ -49,7 +55,9 @@ class Generator:
 class OwnTruth(Generator):
     """A user's own model, which draws its own data. `function` is its class, or the model."""
 
-    def draw(self, lengths: np.ndarray, rng: np.random.Generator, model: Model | None) -> Any:
+    def draw(
+        self, lengths: np.ndarray, rng: np.random.Generator, model: Model | None, frame: Any = None
+    ) -> Any:
         truth, n = self.function.load(), int(lengths.sum())
         if inspect.isclass(truth):
             options = {name: _as_array(value) for name, value in self.options.items()}
@@ -63,7 +71,7 @@ class OwnTruth(Generator):
             drawn = truth.sample(n, rng)
         if not (isinstance(drawn, tuple) and len(drawn) == 2 and _length(drawn[0]) == n):
             raise self.function.mistake("needs sample(n, rng) to return (x, hidden), x of length n")
-        return *drawn, truth
+        return *drawn, truth, None
 
 
 def is_own_model(truth: Any) -> bool:
@@ -96,8 +104,10 @@ def _checked(drawn: Any, lengths: np.ndarray) -> tuple[Any, Any, Any]:
     for key in drawn:
         if key not in _KEYS:
             advice = did_you_mean(str(key), _KEYS)
-            raise ValueError(f"the key {key!r}. {advice} It may give x, states and truth")
-    x, states, truth = (drawn.get(key) for key in _KEYS)
+            raise ValueError(
+                f"the key {key!r}. {advice} It may give x, states, truth and covariates"
+            )
+    x, states, truth = drawn.get("x"), drawn.get("states"), drawn.get("truth")
     if x is None:
         raise ValueError("no x")
     if is_own_model(truth):  # Its data and hidden variables are whatever it takes them to be.
@@ -125,6 +135,17 @@ def _checked(drawn: Any, lengths: np.ndarray) -> tuple[Any, Any, Any]:
             raise ValueError(f"states that are not one whole number a row, from 0{highest}")
         states = states[:, 0].astype(np.int64)
     return x, states, truth
+
+
+def _with_returned(frame: Any, returned: Any, n_rows: int) -> Any:
+    """The scenario's covariates, with those that a generator has added or replaced."""
+    if returned is None:
+        return frame
+    try:
+        own = read_covariates(returned, n_rows).reset_index(drop=True)
+    except ValueError as error:
+        raise ValueError(f"covariates that cannot be read: {error}") from None
+    return own if frame is None else frame.assign(**own)
 
 
 def _rows(name: str, value: Any, lengths: np.ndarray) -> np.ndarray:

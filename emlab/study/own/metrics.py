@@ -25,6 +25,7 @@ class FinishedTrial:
     lengths: np.ndarray
     states: Any  # the true ones
     axes: dict[str, Any]  # the trial's further axes, such as the generator's options
+    covariates: Any = None  # a DataFrame
 
 
 def metrics_of(given: Iterable[Any], taken: Iterable[str]) -> tuple[Function, ...]:
@@ -53,7 +54,9 @@ def own_measures(
     values = {}
     for metric in trial.metrics:
         # The data is the next backend's too, so a metric that changes it must change a copy.
-        shared = copy.deepcopy((data.x, data.lengths, data.states, trial.labels.axes))
+        shared = copy.deepcopy(
+            (data.x, data.lengths, data.states, trial.labels.axes, data.covariates)
+        )
         value = metric(FinishedTrial(model, data.given_truth, *shared))
         if (number := _as_number(value)) is None:
             raise metric.mistake(f"returned {_described(value)}. Return one number, or None")

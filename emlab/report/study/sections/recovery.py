@@ -19,6 +19,7 @@ from emlab.report.study.comparison import Curve, Guide, Quantity, compare, guide
 from emlab.report.study.performance import Performance, by_cell
 from emlab.report.study.sweeps import SIZE
 from emlab.report.study.tables import backend_cell, scenario_table
+from emlab.study.recovery import START_BLOCKS
 from emlab.study.statistics import Estimate
 
 _MAX_POINTS = 32
@@ -98,6 +99,11 @@ def _introduction(analysis: Analysis, recovered: list[Performance]) -> str:
         text += " States are matched first."
     if "hmm" in models:
         text += " Start probabilities are left out, since longer sequences say no more of them."
+    if any("coefficients" in block for p in recovered for block in p.block_rmse):
+        text += (
+            " Coefficients are compared on the scale of their link. A logit's reference, which is "
+            "always zero, does not count, and a term that the states share counts once."
+        )
     if models - {"hmm", "mixture"}:
         text += " A model of your own is compared entry by entry, as its parameters() gives them."
     if any(parameters.redrawn for parameters in analysis.arrays.parameters.values()):
@@ -118,7 +124,9 @@ def _largest_bias(analysis: Analysis, p: Performance) -> Cell | str:
     parameters = analysis.arrays.parameters.get((p.cell, p.backend))
     if parameters is None:
         return MISSING
-    sizes = np.abs([bias.value for bias in parameters.bias]) * (parameters.blocks != "start")
+    sizes = np.abs([bias.value for bias in parameters.bias]) * ~np.isin(
+        parameters.blocks, START_BLOCKS
+    )
     largest = int(np.nan_to_num(sizes).argmax())
     return Cell(plus_minus(parameters.bias[largest]), parameters.names[largest])
 
@@ -177,7 +185,7 @@ def _against_truth(analysis: Analysis, recovered: list[Performance]) -> list[Pic
         panels += [
             Panel(f"{cell}: {block}", partial(_draw_block, series, block, looks))
             for block in names
-            if block != "start"
+            if block not in START_BLOCKS
         ]
     caption = (
         "Each parameter's mean estimate, with the central 90% of the replicates, at one grid point "
