@@ -2,7 +2,7 @@
 
 Everything crosses this boundary in emlab's terms: immutable models, and observations `x` that are
 concatenated, shaped as `model.sample` returns them, and split by the integer array `lengths`.
-A model that has `extensions` comes with the keyword `covariates`, and no other does.
+A model that has formulas or lags comes with the keyword `covariates`, and no other does.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from emlab.backends.extensions import EXTENSIONS, extensions_of, plain_name
+from emlab.backends.extensions import EXTENSIONS, extensions_of, plain_name, reads_covariates
 from emlab.backends.values import Call, Covariates, FitSettings, Fitted, Step
 
 if TYPE_CHECKING:
@@ -289,11 +289,10 @@ def refusal(
 
 
 def _unknown_extension(backend: Backend, operation: str, model: Model) -> str | None:
-    needed = extensions_of(model)
-    for name in needed:
+    for name in extensions_of(model):
         if name not in backend.described().extensions:
             return f"{backend.name} does not take {EXTENSIONS[name]}"
-    if not needed or operation not in backend.operations:
+    if not reads_covariates(model) or operation not in backend.operations:
         return None
     # A subclass inherits `extensions`, and may have replaced a method by one that knows none.
     methods = ["prepare", *["steps"] * (operation == "em")]

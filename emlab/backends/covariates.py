@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from emlab.backends.extensions import extensions_of, logits_of, regressions_of
+from emlab.backends.extensions import logits_of, reads_covariates, regressions_of
 from emlab.backends.values import Covariates
 from emlab.family.inputs import earlier_rows, modelled_rows
 
@@ -15,7 +15,7 @@ def covariates_for(model: Any, x: np.ndarray, lengths: np.ndarray, frame: Any) -
     `frame` is a DataFrame with a row for each of x. A model that reads none gets no keyword, so a
     backend that knows nothing of covariates never meets one.
     """
-    if not extensions_of(model):
+    if not reads_covariates(model):
         return {}
     offsets = np.append(0, np.cumsum(lengths))
     matrices, terms = {}, {}

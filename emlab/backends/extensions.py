@@ -15,6 +15,8 @@ EXTENSIONS = {
     "lags": "autoregression",
     "shared": "terms that the states share",
     "exposure": "exposures",
+    "ends": "chains whose sequences end by themselves",
+    "structure": "a structure in its default fit",  # A study asks for this one; see `FitSettings`.
 }
 
 
@@ -23,12 +25,19 @@ def extensions_of(model: Any) -> tuple[str, ...]:
     if hasattr(model, "e_step"):
         return ()
     found = set(logits_of(model))
+    if getattr(model, "ends", None) is not None:
+        found.add("ends")
     if model.emission.designs:
         found.add("regression")
     for _, regression, _ in regressions_of(model.emission):
         fields = {"lags": "lags", "shared": "shared_terms", "exposure": "exposure"}
         found |= {name for name, field in fields.items() if getattr(regression, field, None)}
     return tuple(name for name in EXTENSIONS if name in found)
+
+
+def reads_covariates(model: Any) -> bool:
+    """Whether a backend gets the keyword `covariates` with this model."""
+    return bool(set(extensions_of(model)) - {"ends"})
 
 
 def plain_name(name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 import emlab as em
 from emlab.backends.base import METHODS, Backend, Mode
-from emlab.backends.extensions import EXTENSIONS, logits_of, plain_name
+from emlab.backends.extensions import EXTENSIONS, extensions_of, logits_of, plain_name
 from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.driver.run import MAX_ITER, TOL
 from emlab.models import Model
@@ -79,6 +79,8 @@ class Native(Backend):
         x: np.ndarray | None = None,
         lengths: np.ndarray | None = None,
     ) -> str | None:
+        if operation == "sample" and "ends" in extensions_of(model):
+            return "a chain that ends by itself cannot be sampled at given lengths"
         if isinstance(model, Model):
             return super().declines(operation, model, x, lengths)
         if operation == "fit" and not hasattr(model, "initial"):
@@ -95,14 +97,14 @@ class Native(Backend):
         seed: int = 0,
         covariates: Covariates | None = None,
     ) -> Call:
-        stationary = self.fit_settings.stationary
+        stationary, structure = self.fit_settings.stationary, self.fit_settings.structure
         if operation == "sample":
             columns = covariates.columns if covariates and covariates.columns else None
             return Call(lambda: model.sample(lengths, seed, columns), lambda drawn: drawn[0])
         x, lengths = as_arguments(x, lengths, covariates and covariates.columns)
 
         def traced(fit: Any) -> Fitted:
-            again = default_fit(model, x, lengths, seed, stationary, keep_models=True)
+            again = default_fit(model, x, lengths, seed, stationary, structure, keep_models=True)
             return Fitted(
                 fit.maximum, fit.n_iter, fit.converged, list(again.models), list(again.history)
             )
@@ -112,7 +114,9 @@ class Native(Backend):
             "posterior": Call(lambda: model.posterior(x, lengths)),
             "viterbi": Call(lambda: model.decode(x, lengths)),
             "em": Call(lambda: self._run(model, x, lengths, n_iter), lambda fit: fit.model),
-            "fit": Call(lambda: default_fit(model, x, lengths, seed, stationary), traced),
+            "fit": Call(
+                lambda: default_fit(model, x, lengths, seed, stationary, structure), traced
+            ),
         }[operation]
 
     def steps(
@@ -162,11 +166,19 @@ def keywords_of(model: Model) -> dict[str, Any]:
         return options | {key: changes[key](options[key]) for key in changes if key in options}
 
     chain = {name: logit.design for name, logit in logits_of(model).items()}
+    if "ends" in extensions_of(model):
+        chain["ends"] = True
     return with_designs(model.emission.options) | chain
 
 
 def default_fit(
-    shape: Any, x: np.ndarray, lengths: np.ndarray, seed: int, stationary: bool = False, **more: Any
+    shape: Any,
+    x: np.ndarray,
+    lengths: np.ndarray,
+    seed: int,
+    stationary: bool = False,
+    structure: Any = None,
+    **more: Any,
 ) -> Any:
     """The Fit from `fit_hmm` or `fit_mixture`, for a model of this shape.
 
@@ -183,7 +195,14 @@ def default_fit(
         **more,
     }
     if shape.is_chain:
-        return em.fit_hmm(x, shape.n_states, lengths=lengths, stationary=stationary, **settings)
+        return em.fit_hmm(
+            x,
+            shape.n_states,
+            lengths=lengths,
+            stationary=stationary,
+            structure=structure,
+            **settings,
+        )
     # A mixture's sequences matter only to its lags.
     return em.fit_mixture(
         x, shape.n_states, lengths=lengths if shape.emission.lags else None, **settings

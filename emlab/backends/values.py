@@ -63,6 +63,7 @@ class FitSettings:
     shared_start: bool = False  # the model given to `fit` is the start that all backends get
     tol: float | None = 1e-6
     max_iter: int = 100
+    structure: Any = None  # as for `fit_hmm`; the model given to `fit` has its zeros
 
 
 @dataclass(frozen=True)

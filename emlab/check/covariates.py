@@ -65,7 +65,8 @@ def _chains() -> Iterator[_Recipe]:
     yield _Recipe("start/gaussian", "Covariates on the start.", first, states=3, lengths=_MANY)
     both = "Covariates on the start and the transitions."
     yield _Recipe("start/with-transition", both, first | moves, lengths=_MANY)
-    about, rows = "Covariates on a mixture's membership.", {"model": "mixture", "lengths": _ONE}
+    about = "Covariates on a mixture's membership."
+    rows: dict[str, Any] = {"model": "mixture", "lengths": _ONE}
     yield _Recipe(
         "membership/gaussian", about, {"membership": "~ u + v"}, states=3, features=2, **rows
     )
@@ -82,7 +83,7 @@ def _regressions() -> Iterator[_Recipe]:
     yield _Recipe("regression/gaussian/ragged", about, levels, lengths=_RAGGED)
     for family in ("gaussian", *_GLMS):
         # One bit a row cannot tell the states apart, so Bernoulli gets several.
-        shape = {"family": family, "features": 6 if family == "bernoulli" else 1}
+        shape: dict[str, Any] = {"family": family, "features": 6 if family == "bernoulli" else 1}
         if family != "gaussian":
             yield _Recipe(f"regression/{family}", about, {"regression": "~ u"}, **shape)
         if family != "categorical":  # A mixture of one column of symbols is not identified.

@@ -15,6 +15,7 @@ from emlab.check.compare import compare
 from emlab.check.core import core_cases
 from emlab.check.covariates import covariate_cases
 from emlab.check.deviations import DEVIATIONS, Deviation
+from emlab.check.ends import ending_cases
 from emlab.check.hard import hard_cases
 from emlab.check.known import Weakness, load_weaknesses
 from emlab.check.result import Outcome, Result, Status
@@ -47,7 +48,11 @@ def suite(seed: int = 0, tiers: Sequence[str] = TIERS, pattern: str = "*") -> li
     for tier in tiers:
         if tier not in TIERS:
             raise StudyError(f"There is no tier {tier!r}. Choose from {', '.join(TIERS)}.")
-    cases = [*core_cases(seed), *covariate_cases(seed, "core")] if "core" in tiers else []
+    cases = (
+        [*core_cases(seed), *covariate_cases(seed, "core"), *ending_cases(seed)]
+        if "core" in tiers
+        else []
+    )
     cases += [*hard_cases(seed), *covariate_cases(seed, "hard")] if "hard" in tiers else []
     return [case for case in cases if fnmatchcase(case.name, f"*{pattern}*")]
 

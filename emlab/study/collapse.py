@@ -37,7 +37,7 @@ def _is_continuous(emission: Any) -> bool:
 
 
 def _collapsed(emission: Any, gamma: np.ndarray, x: np.ndarray) -> bool:
-    """`gamma` is (N, K) and `x` has the columns of this continuous emission, and then its inputs."""
+    """`gamma` is (N, K) and `x` has this continuous emission's columns, and then its inputs."""
     x, inputs = np.hsplit(x, [emission.n_features])
     if emission.name == "mixture":
         return _collapsed(emission.components, _component_posterior(emission, gamma, x), x)
@@ -72,7 +72,7 @@ def _collapsed(emission: Any, gamma: np.ndarray, x: np.ndarray) -> bool:
 
 def _residuals(regression: Any, x: np.ndarray, terms: np.ndarray) -> np.ndarray:
     """(K, N, D), on the scale of the link, which is the logarithm for a positive family."""
-    linked = np.log(x) if np.min(regression.marginal(0).support()[0]) >= 0 else x
+    linked = np.log(x) if np.min(regression.marginal(0).ppf(0.0)) >= 0 else x
     residuals = linked - terms @ regression.coefficients.mT
     return np.where(abs(residuals) < _ON_THE_LINE * np.nanstd(linked, axis=0), 0.0, residuals)
 

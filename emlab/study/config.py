@@ -86,6 +86,8 @@ class FitTable(Formulas):
     max_iter: Annotated[int, Field(ge=1, le=1_000_000)] = 100
     tol: Axis[Tolerance] = [1e-6]
     stationary: Axis[bool] = [False]
+    structure: Annotated[str | list[list[bool]] | None, BeforeValidator(plain)] = None
+    ends: bool = False
     model: Kind | None = None
     states: Axis[States] | None = None
     emission: Axis[str] | None = None
@@ -117,6 +119,7 @@ class Random(Formulas):
     stay: Axis[Share] = [0.8]
     band: Axis[Count] | None = None
     effect: Axis[Annotated[float, Field(ge=0, le=10)]] | None = None
+    ends: Axis[Annotated[float, Field(ge=1e-6, le=0.5)]] | None = None
     redraw: bool = False
     options: dict[str, Any] = {}
 
@@ -189,6 +192,12 @@ class Scenario(ConfigTable):
     timing: dict[str, Any] | None = None
     backends: Axis[str] | None = None
     threads: Axis[Threads] | None = None
+
+    @property
+    def ends_by_itself(self) -> bool:
+        """Whether the truth decides how long its sequences are."""
+        has_ends = (self.random and self.random.ends) or "ends" in (self.truth or {})
+        return bool(has_ends) and self.generator is None and not self.has_own_model
 
     @property
     def has_own_model(self) -> bool:

@@ -166,7 +166,10 @@ class Simulation:
         if self.generator is None:
             assert truth
             seed = seed_of(self.name, purpose, replicate)
-            x, states = truth.sample(lengths.tolist(), seed, frame)
+            if isinstance(truth, HMM) and truth.ends is not None:
+                x, states, lengths = truth.sample_sequences(self.sequences, seed)
+            else:
+                x, states = truth.sample(lengths.tolist(), seed, frame)
             return Dataset(x, lengths, states, truth, truth, frame)
 
         rng = stream(self.name, purpose, replicate)
@@ -231,6 +234,7 @@ def draw_truth(
     options: dict[str, Any],
     effect: float = 1.0,
     covariates: Drawn = (),
+    ends: float | None = None,
 ) -> Model:
     """Random true parameters. The chain is drawn first, so it is the same at any separation.
 
@@ -251,6 +255,9 @@ def draw_truth(
     else:
         transition = stay * np.eye(states) + (1 - stay) * moves / moves.sum(1, keepdims=True)
         truth = HMM(weights, transition, drawn)
+    if ends and isinstance(truth, HMM):
+        chances = ends * rng.spawn(1)[0].uniform(0.5, 1.5, states)
+        return HMM(weights, truth.transition * (1 - chances)[:, None], drawn, ends=chances)
     return with_random_logits(truth, designs, effect, reference_covariates(covariates), rng)
 
 

@@ -11,6 +11,7 @@ from numba.core import event
 
 from emlab.backends import Backend
 from emlab.backends.base import refusal
+from emlab.backends.extensions import EXTENSIONS
 from emlab.compute import set_threads
 from emlab.importing import lasting_imports
 from emlab.study.code import LoadedFile, other_code_message, users_code, watch_imports
@@ -194,6 +195,9 @@ def _unfit_for(trial: Trial, backend: Backend, operation: str) -> str | None:
     """Why a backend that takes the model and the data still cannot do what the trial asks."""
     if trial.settings.stationary and not backend.fits_stationary(operation):
         return f"{backend.name} does not fit stationary chains"
+    is_structured = trial.settings.structure and trial.labels.mode == "default"
+    if is_structured and "structure" not in backend.extensions:
+        return f"{backend.name} does not take {EXTENSIONS['structure']}"
     if trial.timing and operation == "em" and not backend.is_em:
         return f"{backend.name} is not EM, so the referee cannot confirm its updates"
     return None

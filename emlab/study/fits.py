@@ -10,7 +10,9 @@ import numpy as np
 from emlab.backends import Backend
 from emlab.backends.extensions import extensions_of, regressions_of
 from emlab.models import Model
+from emlab.models.structure import with_structure
 from emlab.study.errors import failure
+from emlab.study.formulas import is_within
 from emlab.study.own.metrics import own_measures
 from emlab.study.problem import Path, Problem
 from emlab.study.record import Details, Measures, Outcome
@@ -156,9 +158,11 @@ def _check_estimate(model: Any, start: Any, problem: Problem) -> None:
         raise ValueError(f"it gave {found}, where {wanted} was to be fitted")
     if isinstance(start, Model) and _formulas(model) != _formulas(start):
         raise ValueError(
-            "its model has other formulas, lags or shared terms than were to be fitted, or has "
+            "its model has other formulas, lags, shared terms or ends than were to be fitted, or has "
             "learned their scales again. Return the given model's with_parameters(...)"
         )
+    if problem.structure and not is_within(model, with_structure(start, problem.structure)):
+        raise ValueError("its chain has starts or moves that fit.structure rules out")
     if problem.stationary:
         drift = abs(model.start @ model.transition - model.start).max()
         if drift > _STATIONARY_WITHIN:

@@ -7,16 +7,20 @@ import numpy as np
 
 from emlab.backends.extensions import plain_name, regressions_of
 from emlab.backends.native import keywords_of
+from emlab.data import Data
 from emlab.data.design import Design
 from emlab.dynamics import Logit
 from emlab.glm import Regressors
 from emlab.models import HMM, Mixture, Model
+from emlab.models.building import with_formulas
+from emlab.models.structure import with_structure
 from emlab.study.validation import located
 
 # A config's keys for the hidden structure, each with its keyword in `fit_hmm` or `fit_mixture`.
 CHAIN_KEYS = {"transition": "transition", "start_formula": "start", "membership": "membership"}
 
-_KINDS = {"transition": "hmm", "start": "hmm", "membership": "mixture"}
+_LOGITS = tuple(CHAIN_KEYS.values())
+_KINDS = {"transition": "hmm", "start": "hmm", "ends": "hmm", "membership": "mixture"}
 _REGRESSION = ("regression", "lags", "shared", "exposure")
 _PLAIN = ("Intercept",)
 
@@ -80,7 +84,7 @@ def asked_keywords(
         with located(key):
             if _KINDS.get(keyword, kind) != kind:
                 raise ValueError(
-                    "an HMM takes transition and start_formula, and a mixture membership."
+                    "an HMM takes transition, start_formula and ends, and a mixture membership."
                 )
             keywords[keyword] = design_of(value, frame, known) if isinstance(value, str) else value
     return keywords
@@ -92,7 +96,7 @@ def simplified(keywords: dict[str, Any]) -> dict[str, Any]:
         key: value
         for key, value in keywords.items()
         if not (key in ("lags", "shared") and not value)
-        and not (key in _KINDS and value.terms == _PLAIN)
+        and not (key in _LOGITS and value.terms == _PLAIN)
     }
     if not kept.keys() & {"lags", "shared", "exposure"}:
         if getattr(kept.get("regression"), "terms", None) == _PLAIN:
@@ -141,6 +145,25 @@ def apart(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those of the hidden structure, and those of the family."""
     chain = {key: value for key, value in keywords.items() if key in _KINDS}
     return chain, {key: value for key, value in keywords.items() if key not in _KINDS}
+
+
+def with_chain(model: Model, data: Data, chain: dict[str, Any], structure: Any) -> Model:
+    """A plain model, with the logits and ends that `chain` names and the zeros of `structure`."""
+    if not (chain or structure):
+        return model
+    designs = {key: value for key, value in chain.items() if key in _LOGITS}
+    blank = with_formulas(with_structure(model, structure, "ends" in chain), data, **designs)
+    return model.evolve(dynamics=blank.dynamics.constrain(model.dynamics))
+
+
+def is_within(model: Model, other: Model) -> bool:
+    """Whether a chain rules out every start and move that another with as many states does."""
+
+    def allowed(block: Any) -> np.ndarray:
+        return block.allowed if isinstance(block, Logit) else block > 0
+
+    pairs = [(getattr(model, name), getattr(other, name)) for name in ("start", "transition")]
+    return all((allowed(own) <= allowed(others)).all() for own, others in pairs)
 
 
 def formula_labels(model: Model) -> dict[str, Any]:

@@ -31,7 +31,7 @@ from emlab.study.sources import (
 from emlab.study.validation import suggestion, validate
 
 _SHAPE_AXES = ("states", "emission", "covariance_type")
-_FORMULA_KEYS = (*FORMULA_AXES, "shared")
+_FORMULA_KEYS = (*FORMULA_AXES, "shared", "structure", "ends")
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,10 @@ def grid_of(study: Study, scenario: Scenario) -> Grid:
     formulas |= {f"fit_{axis}": values for axis in FORMULA_AXES if (values := getattr(fit, axis))}
     # Where no random truth uses `stay`, it is free to be the name of a generator's option.
     process = process_of(scenario, [*["stay"] * bool(random), *formulas])
-    axes |= formulas
+    axes |= formula_axes(scenario)
     axes |= process.axes if process else {}
     axes |= {f"fit_{axis}": getattr(fit, axis) for axis in _SHAPE_AXES}
+    axes |= formulas
     axes["stationary"] = fit.stationary
     axes["mode"] = fit.mode
     axes["start"] = fit.start
@@ -181,13 +182,25 @@ def _check_keys(scenario: Scenario, fit: FitTable, timing: Timing | None) -> Non
             "covariates are the columns that the fit's formulas name."
         )
     random = scenario.random
+    if (
+        random
+        and random.ends
+        and (random.model != "hmm" or formula_axes(scenario).keys() - {"ends"})
+    ):
+        raise StudyError("random.ends is for an HMM with no covariates or lags. Remove one.")
     if random and random.effect and not any(getattr(random, key) for key in CHAIN_KEYS):
         raise StudyError(
             "random.effect is the size of a logit's slopes. Remove it, or add transition, "
             "start_formula or membership."
         )
     if scenario.data is None:
-        if scenario.length is None:
+        if scenario.ends_by_itself:
+            if scenario.length or any(scenario.ragged) or scenario.covariates:
+                raise StudyError(
+                    "this truth has ends, so it decides how long its sequences are. Remove length, "
+                    "ragged and covariates; `sequences` sets the size of the data."
+                )
+        elif scenario.length is None:
             raise StudyError("length is missing. Add `length = ...`, the steps in a sequence.")
         return
     for axis in DESIGN_AXES:
@@ -198,7 +211,7 @@ def _check_keys(scenario: Scenario, fit: FitTable, timing: Timing | None) -> Non
 
 
 def _has_formulas(fit: FitTable) -> bool:
-    return any(getattr(fit, key) is not None for key in _FORMULA_KEYS)
+    return any(getattr(fit, key) not in (None, False) for key in _FORMULA_KEYS)
 
 
 def _with_random_truth(point: Point, scenario: Scenario) -> Point:
@@ -239,6 +252,7 @@ def _cell(origin: Origin, labels: dict[str, Any], point: Point, grid: Grid) -> C
         shared_start=point["mode"] == "matched",
         tol=None if point["tol"] is False else point["tol"],
         max_iter=grid.fit.max_iter,
+        structure=grid.fit.structure,
     )
     true_lags = origin.truth.emission.lags if isinstance(origin.truth, Model) else 0
     most_lags = max(true_lags, shape.lags, *(grid.fit.lags or []))

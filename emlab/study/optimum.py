@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import emlab as em
 from emlab.backends.native import default_fit
@@ -29,6 +30,7 @@ def search(
     random_start: Callable[[int], Model],
     name: str,
     stationary: bool = False,
+    structure: Any = None,
 ) -> float | None:
     """The highest log-likelihood found without a collapsed state; None if there is none.
 
@@ -47,7 +49,9 @@ def search(
 
     def from_own_starts(n_starts: int | None = None) -> Model:
         (x, lengths), seed = data.arguments, next(seeds)
-        return default_fit(shape, x, lengths, seed, stationary, n_starts=n_starts, tol=_TOL).maximum
+        return default_fit(
+            shape, x, lengths, seed, stationary, structure, n_starts=n_starts, tol=_TOL
+        ).maximum
 
     # If two unrelated routes end at one height, that is taken for the top. Otherwise the problem
     # has several optima, and gets more starts of both kinds.

@@ -21,7 +21,7 @@ _RECIPE = [
     *("separation", "band", "sequences", "length", "ragged", "missing", "outliers"),
     *("fit_states", "fit_emission", "fit_covariance_type"),
 ]
-_FORMULAS = [*FORMULA_AXES, "effect", *(f"fit_{axis}" for axis in FORMULA_AXES)]
+_FORMULAS = [*FORMULA_AXES, "effect", "ends", *(f"fit_{axis}" for axis in FORMULA_AXES)]
 _PARAMETER_TOLERANCE = 1e-12
 _LIKELIHOOD_TOLERANCE = 1e-7
 
@@ -68,7 +68,7 @@ def _recipe(row: dict[str, Any], scenario: dict[str, Any], config: dict[str, Any
     return digest(
         {name: _as_float(value) for name, value in formulas.items()},
         [scenario.get("covariates") or None, random.get("shared"), fit.get("shared")],
-        max(listed(fit.get("lags") or 0)),
+        [max(listed(fit.get("lags") or 0)), fit.get("structure")],
         [None if pd.isna(row[name]) else _as_float(row[name]) for name in _RECIPE],
         [config["seed"], scenario["outlier_size"], fit["options"]],
         [random.get("model"), random.get("options"), stay],

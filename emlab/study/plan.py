@@ -179,8 +179,8 @@ def _trials(plan: Plan, cell: Cell, entrants: list[Contestant]) -> Iterator[Tria
     source, labels, threads = cell.source, cell.labels, _threads(cell)
     shape = [labels["model"], labels["fit_states"], labels["fit_emission"], cell.fit_options]
     question = digest(cell.origin.recipe, shape, cell.settings.stationary)
-    if cell.most_lags:
-        question = digest(question, cell.most_lags)
+    if cell.most_lags or cell.settings.structure:
+        question = digest(question, cell.most_lags, cell.settings.structure)
     # A problem is named after how its truth was made. The numbers themselves go into the key.
     truth = cell.origin.truth.to_dict() if isinstance(cell.origin.truth, Model) else {}
     base, generator = {}, None

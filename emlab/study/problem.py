@@ -7,20 +7,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from emlab import referee
 from emlab.data import as_data
 from emlab.diagnostics.criteria import count_observations
 from emlab.diagnostics.entries import Entries
 from emlab.driver.options import pose
+from emlab.fitting.from_start import run_em
 from emlab.fitting.supervised import fit_supervised
 from emlab.models import Model
-from emlab.models.building import made_stationary, with_formulas
+from emlab.models.building import made_stationary
 from emlab.referee.audit import audit_step
 from emlab.referee.lattice import Lattice
 from emlab.search.starts import data_start, perturbed, random_start
 from emlab.study import recovery
 from emlab.study.collapse import collapsed
 from emlab.study.data import Dataset, Simulation, same_truth
-from emlab.study.formulas import apart
+from emlab.study.formulas import apart, with_chain
 from emlab.study.intervals import judge_intervals
 from emlab.study.optimum import search
 from emlab.study.trial import Trial
@@ -70,7 +72,7 @@ class Problem:
         self._well_specified = trial.well_specified
         self._remembered: dict[Any, Any] = {}
         self._latest: tuple[Model, Lattice] | None = None
-        self.stationary = trial.settings.stationary
+        self.stationary, self.structure = trial.settings.stationary, trial.settings.structure
         self._most_lags, self._skipped = trial.most_lags, trial.most_lags - trial.lags
         # A model with fewer lags than another loses as many first rows, so that both explain the
         # same ones and their likelihoods can be compared.
@@ -102,11 +104,10 @@ class Problem:
             assert labels.fit_states and labels.fit_emission
             draw = data_start if kind == "data" else random_start
             shape = (labels.fit_states, labels.fit_emission)
-            designs, options = apart(self._options)
+            chain, options = apart(self._options)
             start = draw(*data.arguments, *shape, rng, model=labels.model, **options)
-            if designs:  # Each logit begins at the drawn probabilities, with no slopes.
-                logits = with_formulas(start, as_data(*data.arguments), **designs).dynamics
-                start = start.evolve(dynamics=logits.constrain(start.dynamics))
+            # Each logit begins at the drawn probabilities, with no slopes.
+            start = with_chain(start, as_data(*data.arguments), chain, self.structure)
         return made_stationary(start).untied() if self.stationary else start
 
     def search(self) -> float | None:
@@ -122,6 +123,7 @@ class Problem:
             lambda seed: self._start("random", np.random.default_rng(seed)),
             self._source.name,
             self.stationary,
+            self.structure,
         )
 
     @cached_property
@@ -147,6 +149,8 @@ class Problem:
         if data.states is None or len(np.unique(data.states)) < labels.fit_states:
             return None
         x, lengths = data.arguments
+        if "ends" in self._options:  # With every state known, EM has only one place to go.
+            return run_em(self.truth, x, lengths, states=data.states).model
         return fit_supervised(
             x,
             data.states,

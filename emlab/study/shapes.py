@@ -8,7 +8,8 @@ import numpy as np
 from emlab.backends.extensions import extensions_of
 from emlab.backends.native import keywords_of
 from emlab.models import Model
-from emlab.models.building import blank_model, data_for, with_formulas
+from emlab.models.building import blank_model, data_for
+from emlab.models.structure import with_structure
 from emlab.study.config import FORMULA_AXES, FitTable
 from emlab.study.covariates import REFERENCE_LENGTHS
 from emlab.study.data import Dataset, Recording
@@ -18,7 +19,9 @@ from emlab.study.formulas import (
     asked_keywords,
     fitted_keywords,
     formula_labels,
+    is_within,
     simplified,
+    with_chain,
     with_learned_options,
 )
 from emlab.study.sources import Origin, Point, check_size
@@ -46,6 +49,7 @@ def fitted_shape(origin: Origin, labels: dict[str, Any], point: Point, fit: FitT
 
     asked = {key: point[f"fit_{key}"] for key in FORMULA_AXES if getattr(fit, key)}
     asked |= {} if fit.shared is None else {"shared": fit.shared}
+    asked |= {"ends": True} if fit.ends else {}
     known = truth.designs if truth else ()
     with located("fit", "."):
         asked = asked_keywords(asked, kind, origin.covariates, known)
@@ -57,6 +61,8 @@ def fitted_shape(origin: Origin, labels: dict[str, Any], point: Point, fit: FitT
 
     true_keywords = keywords_of(truth) if truth else {}
     is_alike = (kind, states, emission) == (labels["model"], labels["states"], labels["emission"])
+    if fit.structure and kind != "hmm":
+        raise StudyError("fit.structure says which moves a chain may make. A mixture has none.")
     model = truth
     with located(f"fit: a {emission} model cannot fit this data"):
         if model is None or not is_alike or keywords != true_keywords:
@@ -67,11 +73,17 @@ def fitted_shape(origin: Origin, labels: dict[str, Any], point: Point, fit: FitT
         elif origin.x is not None:
             model.prepare(*_specimen(origin).arguments)
         _check_sizes(labels, model)
+        if fit.structure:
+            structured = with_structure(model, fit.structure)
+            is_alike = is_alike and truth is not None and is_within(truth, structured)
+    _check_ends(origin, model)
     if not is_alike and point["start"] in ("truth", "perturbed"):
         raise StudyError(
             f"fit.start {point['start']!r} needs a truth of the fitted shape. "
             'Use "data" or "random".'
         )
+    if point["stationary"] and ("ends" in keywords or fit.structure == "left_to_right"):
+        raise StudyError("fit.stationary needs a chain that goes on and can return. Remove it.")
     if point["stationary"] and model.dynamics.designs:
         raise StudyError(
             "fit.stationary ties the start to transitions that never change, so neither can depend "
@@ -89,7 +101,7 @@ def fitted_shape(origin: Origin, labels: dict[str, Any], point: Point, fit: FitT
 def _blank(origin: Origin, kind: str, family: str, states: int, keywords: dict[str, Any]) -> Model:
     chain, options = apart(keywords)
     data = data_for(kind, family, *_specimen(origin).arguments)
-    blank = with_formulas(blank_model(kind, family, data, states, options), data, **chain)
+    blank = with_chain(blank_model(kind, family, data, states, options), data, chain, None)
     blank.prepare(data)
     return blank
 
@@ -109,6 +121,18 @@ def _specimen(origin: Origin) -> Dataset:
         size = max(len(x), len(frame))
         x, frame = x[np.arange(size) % len(x)], frame.iloc[np.arange(size) % len(frame)]
     return Dataset(x, np.array([len(x)]), covariates=frame)
+
+
+def _check_ends(origin: Origin, model: Model) -> None:
+    """A chain with ends also explains the lengths, so its likelihood is of other data."""
+    has_ends = "ends" in extensions_of(model)
+    if origin.truth and has_ends != ("ends" in extensions_of(origin.truth)):
+        raise StudyError(
+            "only one of the truth and the fit has ends, so their likelihoods cannot be compared. "
+            "Fit an HMM, and give ends to both or to neither."
+        )
+    if has_ends and isinstance(origin.source, Recording) and origin.source.test:
+        raise StudyError("fit.ends needs whole sequences. Set heldout = 0 under [scenario.data].")
 
 
 def _check_sizes(labels: dict[str, Any], model: Model) -> None:

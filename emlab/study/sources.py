@@ -65,7 +65,7 @@ class Process:
 
 def formula_axes(scenario: Scenario) -> dict[str, list[Any]]:
     """A random truth's further axes, if it sets any. Unset ones leave their names free."""
-    keys = (*FORMULA_AXES, "effect")
+    keys = (*FORMULA_AXES, "effect", "ends")
     return {key: values for key in keys if (values := getattr(scenario.random, key, None))}
 
 
@@ -114,7 +114,10 @@ class Origin:
             facts["model"] = None if truth is None else type(truth).__name__
             facts["features"] = math.prod(getattr(self.x, "shape", ())[1:])
         if isinstance(source, Simulation):
-            return facts | {"n_observations": source.sequences * source.length}
+            return facts | {
+                "length": source.length,
+                "n_observations": source.sequences * source.length,
+            }
         x, lengths = source.train.x, source.train.lengths
         return facts | {
             "sequences": len(lengths),
@@ -163,8 +166,10 @@ class Sources:
         if isinstance(base, Recording):
             return Origin(base, None, base.name, base.whole.x, base.whole.covariates)
 
-        check_size(point["sequences"] * point["length"], base.n_states if base else 1)
         design = {axis: point[axis] for axis in DESIGN_AXES}
+        if scenario.ends_by_itself:
+            design["length"] = _mean_length(base)
+        check_size(design["sequences"] * design["length"], base.n_states if base else 1)
         design["outlier_size"] = scenario.outlier_size
         name = digest(drawn, point["sequences"], point["length"], point["ragged"])
         family = base and plain_name(base.emission.name)
@@ -219,6 +224,7 @@ class Sources:
             options["covariance_type"] = covariance_type
         asked = {axis: point[axis] for axis in formula_axes(self.scenario)}
         settings |= {"effect": asked.pop("effect", 1.0), "covariates": self._covariates}
+        settings["ends"] = asked.pop("ends", None)
         asked |= {"shared": random.shared} if random.shared else {}
         with located("random", "."):
             asked = asked_keywords(asked, random.model, frame)
@@ -238,6 +244,13 @@ class Sources:
         if isinstance(seen.truth, Model):
             source = replace(source, family=plain_name(seen.truth.emission.name))
         return replace(seen, source=source, recipe=recipe | {"name": name, "data": seen.recipe})
+
+
+def _mean_length(truth: Any) -> int:
+    """Of the sequences of a chain that has ends."""
+    if not math.isfinite(length := truth.dynamics.mean_visits().sum()):
+        raise StudyError("truth: some of its sequences never end. Let every state lead to an end.")
+    return round(length)
 
 
 def _look_at(source: Simulation) -> Origin:

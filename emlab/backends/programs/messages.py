@@ -147,7 +147,8 @@ def _shapes(model: Model) -> dict[str, tuple[int, ...]]:
 
 def _read_model(entries: dict[str, Any], given: Model) -> Model:
     """A program may leave out what no fit changes, such as the family's name."""
-    return model_from_dict(_completed(entries, given.to_dict(), set(given.parameters()), ""))
+    blocks = {*given.parameters(), "ends"}  # The ends are part of the block `transition`.
+    return model_from_dict(_completed(entries, given.to_dict(), blocks, ""))
 
 
 def _completed(entries: Any, given: Any, blocks: set[str], prefix: str) -> Any:

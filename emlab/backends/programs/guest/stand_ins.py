@@ -205,7 +205,21 @@ class Logit(Holder):
 
 class HMM(Model):
     kind, is_chain = "hmm", True
-    signature = _signature(["start", "transition", "emission"], {})
+    signature = _signature(["start", "transition", "emission", "ends"], {"ends": None})
+
+    def parameters(self) -> dict[str, np.ndarray]:
+        """As in emlab, any ends are the last column of the block `transition`."""
+        blocks = super().parameters()
+        if self.ends is not None:
+            blocks["transition"] = np.column_stack([self.transition, blocks.pop("ends")])
+        return blocks
+
+    def with_parameters(self, blocks: dict[str, Any]) -> Self:
+        if self.ends is None or "transition" not in blocks:
+            return super().with_parameters(blocks)
+        rows = np.asarray(blocks["transition"])
+        moved = super().with_parameters(blocks | {"transition": rows[:, :-1]})
+        return moved.evolve(ends=rows[:, -1])
 
 
 class Mixture(Model):
@@ -221,8 +235,8 @@ def _emission_from_dict(entries: dict[str, Any]) -> Emission:
 
 def model_from_dict(entries: dict[str, Any]) -> Model:
     cls, rest = Mixture if "weights" in entries else HMM, dict(entries)
-    own = [rest.pop(name) for name in cls.signature.parameters if name != "emission"]
-    return cls(*own, rest)
+    own = {n: rest.pop(n) for n in cls.signature.parameters if n != "emission" and n in rest}
+    return cls(**own, emission=rest)
 
 
 def define_families(signatures: dict[str, Any]) -> dict[str, type[Emission]]:
