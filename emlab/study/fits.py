@@ -158,8 +158,8 @@ def _check_estimate(model: Any, start: Any, problem: Problem) -> None:
         raise ValueError(f"it gave {found}, where {wanted} was to be fitted")
     if isinstance(start, Model) and _formulas(model) != _formulas(start):
         raise ValueError(
-            "its model has other formulas, lags, shared terms or ends than were to be fitted, or has "
-            "learned their scales again. Return the given model's with_parameters(...)"
+            "its model has other formulas, lags, shared terms or ends than were to be fitted, or "
+            "has learned their scales again. Return the given model's with_parameters(...)"
         )
     if problem.structure and not is_within(model, with_structure(start, problem.structure)):
         raise ValueError("its chain has starts or moves that fit.structure rules out")

@@ -194,7 +194,10 @@ class Problem:
         """A finished fit with its states matched, and fields of `Measures` and of `Details`."""
         lattice = self.lattice(model)
         start = self.start(trial.labels.start, trial.seed)
-        sizes = self.remember(("sizes", trial.labels.start, trial.seed), lambda: self._sizes(start))
+        is_from_truth = trial.labels.start in ("truth", "perturbed")
+        sizes = self.remember(
+            ("sizes", trial.labels.start, trial.seed), lambda: self._sizes(start, is_from_truth)
+        )
         measures = criteria(lattice.log_likelihood, *sizes, entropy=max(-lattice.h(lattice), 0.0))
         measures["collapsed"] = collapsed(model, lattice)
         if model.designs:
@@ -214,11 +217,15 @@ class Problem:
             details["estimates"] = estimates
         return model, measures, details | {"model": model.to_dict()}
 
-    def _sizes(self, start: Model) -> tuple[int, float]:
+    def _sizes(self, start: Model, is_from_truth: bool) -> tuple[int, float]:
         """The numbers of free parameters and of observations. The start's zeros are structural."""
         posed, model = pose(start, *self.data.arguments, stationary=self.stationary)
         entries = Entries(model)
-        return int(entries.free(entries.fixed(posed, model)).sum()), count_observations(posed.data)
+        fixed = entries.fixed(posed, model)
+        if not is_from_truth:  # A guess may have put a dispersion on its bound, which it can leave.
+            of_chain = entries.join(dict.fromkeys(model.dynamics.spaces(), True))
+            fixed = entries.fixed(posed, None) | (fixed & of_chain)
+        return int(entries.free(fixed).sum()), count_observations(posed.data)
 
     def _recovery(self, model: Model, truth: Model) -> tuple[dict[str, Any], dict[str, list[Any]]]:
         counted = recovery.Counted(truth)

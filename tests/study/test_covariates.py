@@ -9,6 +9,7 @@ from emlab import referee
 from emlab.backends import Backend
 from emlab.backends.native import Native
 from emlab.emissions.regression import GammaRegression, GaussianRegression
+from emlab.models import model_from_dict
 from emlab.study import recovery
 from emlab.study.collapse import collapsed
 from emlab.study.covariates import Covariate, reference_covariates
@@ -106,7 +107,7 @@ def test_fits_with_different_lags_explain_the_same_rows(run_here):
     assert rows.bic.argmin() == 1
     trial = rows.trial[0]
     data, kept = trial.source.training(0), np.arange(600) % 300 >= 2
-    plain = em.model_from_dict(rows.details[0].model)
+    plain = model_from_dict(rows.details[0].model)
     score = plain.log_likelihood(em.Data(data.x[kept], [298] * 2, covariates=data.frame[kept]))
     assert rows.log_likelihood[0] == pytest.approx(score)
     assert rows.true_log_likelihood.nunique() == 1
@@ -120,7 +121,7 @@ def test_a_fit_keeps_the_truths_formulas_unless_it_names_others(run_here):
     assert set(rows.status) == {"ok"}
     assert set(rows.fit_membership) == {"~ u"}
     assert rows.n_parameters.tolist() == [4, 6, 6, 8]
-    assert rows.parameter_error.notna().tolist() == [False, False, True, False]
+    assert rows.parameter_error.notna().tolist() == [False, True, False, False]
 
 
 def test_timed_operations_are_confirmed(run_here):

@@ -60,7 +60,7 @@ def test_a_truth_outside_the_structure_has_no_parameter_error():
             {"truth": ONWARD, "length": 10, "fit": {"ends": True}},
             "only one of the truth and the fit",
         ),
-        ({"truth": ONWARD | {"ends": [0, 0, 0]}}, "ends"),
+        ({"truth": ONWARD | {"ends": [0, 0, 0]}}, "never end"),
         ({"truth": ONWARD, "length": 10, "fit": {"structure": [[1]]}}, r"shape \(3, 3\)"),
         ({"truth": ONWARD, "length": 10, "fit": {"structure": "onward"}}, "left_to_right"),
     ],
