@@ -7,7 +7,7 @@ states that do not. Both know the data only as a `Source` of densities.
 from __future__ import annotations  # Or inner functions would evaluate theirs on every call.
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -28,6 +28,7 @@ from emlab.compute.jit import kernel_size
 from emlab.compute.threads import each, sums_of_runs
 
 _HIGHER_FLOOR = FLOOR / NEGLIGIBLE  # For the filter's second pass.
+PATH_FLOORS = (viterbi.FLOOR, -math.inf)  # viterbi.py says why there are two tries.
 
 
 class Source(Protocol):
@@ -74,6 +75,16 @@ def _added(parts: list[Smoothed]) -> Smoothed:
     return reduce(add, parts) if parts else Smoothed(0.0, None, [])
 
 
+def add_outcomes(outcomes: Iterable[scaled.Outcome], floor: float) -> tuple[float, bool]:
+    """The log-likelihood of forward sweeps, and whether the floor changed no prediction."""
+    log_likelihood, least, largest = 0.0, 1.0, 1.0
+    for own, prediction, normaliser, _ in outcomes:
+        log_likelihood += own
+        least, largest = min(least, prediction), max(largest, normaliser)
+    # A floor adds to a prediction at most itself, times the normaliser of the step before.
+    return log_likelihood, floor * largest < NEGLIGIBLE * least
+
+
 class Filtered(NamedTuple):
     """What a forward pass can fill for each row."""
 
@@ -89,6 +100,7 @@ class ChainPasses(NamedTuple):
     # Whether so many moves are ruled out that states are likely to get out of reach. It is a guess
     # at which way to score is faster, and changes no result.
     is_sparse: Callable[[], bool] = lambda: False
+    join: Callable[..., list[Any]] = stitch  # Or its like for a chunk, which has neighbours.
 
     def log_likelihood(self, source: Source) -> Smoothed:
         """From the forward sweep alone, if that can vouch for it."""
@@ -114,6 +126,10 @@ class ChainPasses(NamedTuple):
 
     def forward(self, source: Source, floor: float, out: Filtered | None) -> tuple[float, bool]:
         """The log-likelihood, and whether the floors were too low to change any prediction."""
+        return add_outcomes(self.outcomes(source, floor, out), floor)
+
+    def outcomes(self, source: Source, floor: float, out: Filtered | None) -> list[scaled.Outcome]:
+        """What the forward sweep finds in each segment."""
 
         def solve(index: int, ends: Ends) -> scaled.Outcome:
             segment = source.segments[index]
@@ -129,14 +145,7 @@ class ChainPasses(NamedTuple):
                 segment.unpack(space.tables.alpha, out.probabilities)
             return found[0]
 
-        log_likelihood, least, largest = 0.0, 1.0, 1.0
-        for own, prediction, normaliser, _ in stitch(
-            source.segments, self.n_states, solve, same_probabilities, backward=False
-        ):
-            log_likelihood += own
-            least, largest = min(least, prediction), max(largest, normaliser)
-        # A floor adds to a prediction at most itself, times the normaliser of the step before.
-        return log_likelihood, floor * largest < NEGLIGIBLE * least
+        return self.join(source.segments, self.n_states, solve, same_probabilities, backward=False)
 
     def smooth(self, source: Source, use: Use, stage: int) -> Smoothed:
         """Both sweeps, as far as this stage."""
@@ -160,9 +169,9 @@ class ChainPasses(NamedTuple):
             return Smoothed(log_likelihood, result, lost)
 
         segments, limit = source.segments, source.max_results
-        return _added(stitch(segments, self.n_states, solve, same_probabilities, limit=limit))
+        return _added(self.join(segments, self.n_states, solve, same_probabilities, limit=limit))
 
-    def best_path(self, source: Source, path: Ints) -> float:
+    def best_path(self, source: Source, path: Ints, floors: Sequence[float] = PATH_FLOORS) -> float:
         """Fill `path` (N,) with Viterbi's, and return log P(O, path); -inf if there is none."""
         n_states, size = self.n_states, kernel_size(self.n_states, len(path))
 
@@ -174,8 +183,8 @@ class ChainPasses(NamedTuple):
             key = type(operator)
             return viterbi.solve(key, size, floor, operator, loaded, ends, trellis, skip, own)
 
-        for floor in (viterbi.FLOOR, -math.inf):  # viterbi.py says why there are two tries.
-            score = sum(stitch(source.segments, n_states, partial(solve, floor), same_logs), 0.0)
+        for floor in floors:
+            score = sum(self.join(source.segments, n_states, partial(solve, floor), same_logs), 0.0)
             if score > -math.inf:
                 break
         return score

@@ -64,27 +64,7 @@ def stitch(
         return [found]
     if all(segment.begin == segment.low for segment in segments):  # No cut is in a sequence.
         return sums_of_runs(lambda i: solve(i, _unread_ends(n_states)), len(segments), limit)
-    cuts = _Cuts(segments, n_states, solve, same, backward)
-    runs = in_runs(len(segments), limit)
-
-    def solve_run(run: range) -> Any:
-        return reduce(add, map(cuts.solve, run))
-
-    results = each(solve_run, runs)
-    wrong = [i for i in range(len(segments)) if cuts.wrong_past(i) or cuts.wrong_future(i)]
-    if not wrong:
-        return results
-    if len(runs) == len(segments):
-        cuts.settle(wrong, results.__setitem__)
-        free_large_scratch()
-        return results
-    # One segment's part cannot be taken out of a sum, so its whole run is added up again.
-    changed: set[int] = set()
-    cuts.settle(wrong, lambda i, result: changed.add(i))
-    stale = [r for r, run in enumerate(runs) if not changed.isdisjoint(run)]
-    for r, result in zip(stale, each(lambda r: solve_run(runs[r]), stale), strict=True):
-        results[r] = result
-    return results
+    return Cuts(segments, n_states, solve, same, backward).results(limit)
 
 
 @reused
@@ -94,7 +74,7 @@ def _unread_ends(n_states: int) -> Ends:
     return Ends(0, 0, unread, unread, np.empty((0, LANES)), False, False, False, False)
 
 
-class _Cuts:
+class Cuts:
     """The messages at both edges of every segment."""
 
     def __init__(
@@ -112,9 +92,40 @@ class _Cuts:
         self.has_future = [backward and segment.high < segment.end for segment in segments]
         self.given = [False] * len(segments)
 
+    def results(self, limit: int) -> list[Any]:
+        """What `stitch` returns."""
+        count = len(self.segments)
+        runs = in_runs(count, limit)
+        results = self.sums(runs)
+        wrong = [i for i in range(count) if self.wrong_past(i) or self.wrong_future(i)]
+        if not wrong:
+            return results
+        if len(runs) == count:
+            self.settle(wrong, results.__setitem__)
+            free_large_scratch()
+            return results
+        # One segment's part cannot be taken out of a sum, so its whole run is added up again.
+        changed: set[int] = set()
+        self.settle(wrong, lambda i, result: changed.add(i))
+        stale = [r for r, run in enumerate(runs) if not changed.isdisjoint(run)]
+        for r, result in zip(stale, self.sums([runs[r] for r in stale]), strict=True):
+            results[r] = result
+        return results
+
+    def sums(self, runs: list[range]) -> list[Any]:
+        """Solve these runs of segments side by side, and add up the results within each."""
+        return each(lambda run: reduce(add, map(self.solve, run)), runs)
+
+    def solve_each(self, indices: list[int], keep: Callable[[int, Any], object]) -> None:
+        """Solve these segments side by side, calling keep(index, result) for each."""
+        each(lambda i: keep(i, self.solve(i)), indices)
+
     def solve(self, i: int, past_only: bool = False) -> Any:
+        return self._solve(i, self.ends(i, past_only))
+
+    def ends(self, i: int, past_only: bool = False) -> Ends:
         segment, given = self.segments[i], self.given[i]
-        ends = Ends(
+        return Ends(
             segment.low_edge,
             segment.high_edge,
             self.past[i],
@@ -125,7 +136,6 @@ class _Cuts:
             past_guessed=self.has_past[i] and not given,
             past_only=past_only,
         )
-        return self._solve(i, ends)
 
     def wrong_past(self, i: int) -> bool:
         return self.has_past[i] and not self.same(self.past[i, LOW], self.past[i - 1, HIGH])
@@ -147,7 +157,7 @@ class _Cuts:
         if not np.isnan(self.past).any():
             for i in wrong:
                 self.give(i)
-            each(lambda i: keep(i, self.solve(i)), wrong)
+            self.solve_each(wrong, keep)
         # One that has not is solved in order: the past first, as it needs no future.
         indices = range(len(self.segments))
         for i in indices:

@@ -91,6 +91,8 @@ class Inference:
 
     def score(self, data: Prepared) -> float:
         """The log-likelihood."""
+        if data.chunks is not None:
+            return data.chunks.score(self)
         found = self.dynamics.passes(data.inputs).log_likelihood(Densities(data, self.emission))
         if not found.lost:
             return found.log_likelihood
@@ -115,6 +117,8 @@ class Inference:
         self, data: Prepared, about: Emission | None = None, chain: Dynamics | None = None
     ) -> Expectations:
         """The E-step. Its statistics are those that `about` and `chain` take, if they are given."""
+        if data.chunks is not None:
+            return data.chunks.expect(self, about, chain)
         emission, dynamics = about or self.emission, chain or self.dynamics
 
         def statistics(posterior: Posterior) -> Bundle:

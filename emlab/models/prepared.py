@@ -4,7 +4,7 @@ from __future__ import annotations  # Or inner functions would evaluate theirs o
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from emlab.family import Emission
 from emlab.parameters.statistics import add_up
 
 _WAITING_NUMBERS = 2**22
+_RESOLUTION_ROWS = 2**18  # The most that are sorted to see how finely a column was recorded.
 
 
 class ImpossibleDataError(ValueError):
@@ -52,6 +53,8 @@ class Prepared:
     keep: bool = False  # Whether segments stay laid out for the next pass.
     inputs: Inputs = field(default_factory=dict)  # The chain's. The emission's are in `encoded`.
     _kept: dict[int, _LaidOut] = field(default_factory=dict, init=False)
+
+    chunks: ClassVar[Any] = None  # Where the rows are not in memory: what makes passes over them.
 
     @classmethod
     def of(cls, data: Data, emission: Emission, has_neighbours: bool, keep: bool = False) -> Self:
@@ -150,6 +153,9 @@ class Prepared:
         """How finely a column with this spread was recorded. Sorting is dear, so it is kept."""
         if column not in self._resolutions:
             data = self.counted()
+            if len(data) > _RESOLUTION_ROWS:
+                data = data.take(np.arange(0, len(data), len(data) // _RESOLUTION_ROWS + 1))
+            data = data.in_memory()
             copies = None if data.weights is None else np.maximum(data.by_row(data.weights), 1.0)
             self._resolutions[column] = Resolution.of(data.values[:, column], copies, spread)
         return self._resolutions[column]
@@ -200,6 +206,10 @@ class Prepared:
             return emission.statistics(features, out)
 
         return add_up(sums_of_runs(of_segment, len(self.segments), self.max_results))
+
+    def in_memory(self) -> Prepared:
+        """These data with all their rows at hand, as they are unless they are read in chunks."""
+        return self
 
     def by_row(self, by_unit: Array) -> Array:
         """An entry for each independent unit, repeated for each of its rows."""
