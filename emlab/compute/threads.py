@@ -80,8 +80,11 @@ class _Signal:
         self._pending, self._lock = np.empty(1, np.int64), threading.Lock()
         self._pending[0] = 1
         self._lock.acquire()
+        self.word: Any = None
 
-    def send(self) -> None:
+    def send(self, word: Any) -> None:
+        """Python looks for Ctrl-C only around calls and loops, so this is done whole or not."""
+        self.word = word
         self._pending[0] = 0
         self._lock.release()
 
@@ -101,46 +104,44 @@ class _Helper:
     A pass can be over in 200 microseconds, of which an executor's futures would take a third.
     """
 
-    def __init__(self, idle: list[_Helper]) -> None:
-        self._idle = idle
-        self._task: Any = None  # What to do next, and the signal to send afterwards.
-        self._begin = _Signal()
+    def __init__(self) -> None:
+        # Its word is what to do, which must raise nothing, and the signal to send afterwards.
+        self.begin = _Signal()
         _watch(np.zeros(1, np.int64))  # Compiled here, or a fork could catch the helper at it.
         threading.Thread(target=self._serve, name="emlab", daemon=True).start()
 
     def _serve(self) -> None:
         while True:
-            self._begin.wait()
-            (task, done), self._task = self._task, None
+            self.begin.wait()
+            task, done = self.begin.word
             task()
-            del task  # It holds on to the caller's data.
-            self._idle.append(self)
-            done.send()
-
-    def start(self, task: Callable[[], None]) -> _Signal:
-        """Begin the task, which must raise nothing. The signal returned comes when it ends."""
-        done = _Signal()
-        self._task = task, done
-        self._begin.send()
-        return done
+            self.begin.word = task = None  # Idle again, and with no hold on the caller's data.
+            done.send(True)
 
 
 class _Pool:
     """The helpers of one process: a forked child inherits the objects but not their threads."""
 
     def __init__(self, process: int) -> None:
-        self.idle: list[_Helper] = []
-        self.size = 0
+        self.helpers: list[_Helper] = []
         self.lock = threading.Lock()
 
-    def borrow(self, wanted: int, limit: int) -> list[_Helper]:
-        """Up to so many, but never so that more than `limit` are at work."""
+    def start(self, task: Callable[[], None], wanted: int, limit: int) -> list[_Signal]:
+        """Give the task to up to so many, but never so that more than `limit` are at work.
+
+        Each signal comes when one has ended. A helper is taken only by getting its task, so Ctrl-C
+        cannot leave it taken for good.
+        """
         with self.lock:
-            count = min(wanted, limit - (self.size - len(self.idle)))
-            while len(self.idle) < count:
-                self.idle.append(_Helper(self.idle))
-                self.size += 1
-            return [self.idle.pop() for _ in range(count)]
+            idle = [helper for helper in self.helpers if helper.begin.word is None]
+            signals = []
+            for _ in range(min(wanted, limit - (len(self.helpers) - len(idle)))):
+                if not idle:
+                    idle.append(_Helper())
+                    self.helpers += idle
+                signals.append(done := _Signal())
+                idle.pop().begin.send((partial(copy_context().run, task), done))
+            return signals
 
 
 _pool = cache(_Pool)
@@ -171,8 +172,7 @@ def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
                 pass
             free_large_scratch()
 
-    helpers = _pool(os.getpid()).borrow(len(items) - 1, threads - 1)
-    busy = [helper.start(partial(copy_context().run, work, BaseException)) for helper in helpers]
+    busy = _pool(os.getpid()).start(partial(work, BaseException), len(items) - 1, threads - 1)
     work(Exception)
     for done in busy:
         done.wait()

@@ -1,5 +1,6 @@
 """`each` behaves as the plain loop would, whichever thread takes an item."""
 
+import sys
 import threading
 import time
 
@@ -54,6 +55,31 @@ def test_no_task_is_lost_whether_a_helper_is_watching_or_asleep(pause):
     for _ in range(30):
         assert each(slow, range(3)) == [0, -1, -2]
         time.sleep(pause)
+
+
+def test_ctrl_c_at_any_call_leaves_the_helper_to_the_next_pass():
+    def interrupt(frame, event, argument):
+        nonlocal calls
+        # Python delivers it when a function of its own begins, or a built-in one has returned.
+        if event in ("call", "c_return") and (calls := calls - 1) == 0:
+            raise KeyboardInterrupt
+
+    def is_shared():
+        def thread(item):
+            time.sleep(0.001)
+            return threading.get_ident()
+
+        return len(set(each(thread, range(4)))) == 2
+
+    for moment in range(1, 50):
+        assert any(is_shared() for _ in range(500))
+        calls = moment
+        try:
+            sys.setprofile(interrupt)
+            each(abs, range(2))
+            sys.setprofile(None)
+        except KeyboardInterrupt:
+            pass
 
 
 def test_a_kernel_does_not_wait_for_ever_for_its_turn():
