@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from emlab.chain.logspace import Lattice, row_max
+from emlab.chain.logspace import Lattice
 from emlab.chain.passes import Passes, Posterior, Smoothed, Source
 from emlab.chain.plain import Chain, first_rows
 from emlab.chain.sampling import sample_backward
@@ -98,20 +98,6 @@ class Inference:
             return found.log_likelihood
         lost = self._rescue_rows(data, found)
         return self.score(data.take(~lost)) + self.lattice(data.take(lost)).log_likelihood
-
-    def sequence_scores(self, data: Prepared) -> Floats:
-        """Each sequence's log-likelihood, times any weight. A mixture's sequences are its rows."""
-        plain = data.without("weights")
-        found = self.fast_filter(plain) if data.has_neighbours else None
-        if found:
-            by_row = row_max(plain.log_density(self.emission)) - np.log(found[1][:, 0])
-        else:
-            by_row = self.lattice(plain).log_scales
-        units = data.by_row(np.arange(len(data.offsets) - 1))
-        scores = np.bincount(units, by_row, len(data.offsets) - 1).astype(np.float64)
-        if data.weights is None:
-            return scores
-        return np.where(data.weights > 0, scores, 0.0) * data.weights
 
     def expect(
         self, data: Prepared, about: Emission | None = None, chain: Dynamics | None = None

@@ -17,6 +17,7 @@ from emlab.driver.run import Point, Run
 from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.models.continuing import stacked, starting_from, with_any_start
+from emlab.models.scores import scores_by_sequence
 from emlab.parameters.context import Context
 
 _COUNT, _ROWS = 64, 96
@@ -88,8 +89,11 @@ class Jury:
     def _sure_gains(self, models: list[Model]) -> Floats:
         """How far each model's log-likelihood surely exceeds the first's."""
         # Neighbouring rows are alike, even for a mixture, so the error comes from whole stretches.
-        groups = self.data.offsets[:-1] // _ROWS
-        scores = np.array([np.bincount(groups, m.sequence_scores(self.data)) for m in models])
+        data = self.data
+        if not data.has_neighbours:  # Each row then has a score of its own.
+            data = data.take(np.arange(len(data)))
+        groups = data.offsets[:-1] // _ROWS
+        scores = np.array([np.bincount(groups, scores_by_sequence(m, data)) for m in models])
         gains = scores - scores[0]
         return gains.sum(axis=1) - _DOUBT * gains.std(axis=1) * math.sqrt(gains.shape[1])
 
