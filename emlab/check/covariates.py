@@ -14,7 +14,7 @@ from emlab.data.design import Design
 from emlab.models import Model
 from emlab.search.starts import perturbed
 from emlab.study.covariates import Covariate, draw_covariates, reference_covariates
-from emlab.study.data import draw_truth
+from emlab.study.truths import draw_truth
 
 # A covariate that changes from row to row shows a slip of one row, as a smooth one would not.
 _COVARIATES = (

@@ -12,6 +12,7 @@ from emlab.study.table import ConfigTable, Name
 MAX_COVARIATES = MAX_LEVELS = 100
 REFERENCE_LENGTHS = np.full(100, 100)
 
+_FURTHEST = 6.0  # Standard deviations; two draws in a thousand million go further.
 _KEYS = {
     "normal": ("mean", "sd", "correlation", "per_sequence"),
     "uniform": ("low", "high", "per_sequence"),
@@ -105,4 +106,11 @@ def reference_covariates(drawn: Drawn) -> Any:
 
     So a coefficient means the same in every replicate and at every size of data.
     """
-    return draw_covariates(drawn, REFERENCE_LENGTHS, "reference")
+    frame = draw_covariates(drawn, REFERENCE_LENGTHS, "reference")
+    for name, how in drawn:
+        # A spline reaches only as far as the values that it learned from.
+        if how.draw == "normal":
+            frame.loc[:1, name] = how.mean + how.sd * np.array([-_FURTHEST, _FURTHEST])
+        elif how.draw == "uniform":
+            frame.loc[:1, name] = [how.low, how.high]
+    return frame

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,13 +16,13 @@ from emlab.data.design import Design
 from emlab.data.formulas.terms import read_formula
 from emlab.data.sheet import Style
 from emlab.diagnostics.own.vector import parameters_of
-from emlab.family import draw_of
-from emlab.models import HMM, Mixture, Model
+from emlab.models import HMM, Model
 from emlab.study.config import DataTable
-from emlab.study.covariates import Drawn, draw_covariates, reference_covariates
-from emlab.study.formulas import apart, complete_rows, with_random_logits
+from emlab.study.covariates import Drawn, draw_covariates
+from emlab.study.formulas import complete_rows
 from emlab.study.own.generators import Generator, is_own_model, plain_model
 from emlab.study.seeds import digest, seed_of, stream
+from emlab.study.truths import RandomTruth
 
 if TYPE_CHECKING:
     from emlab.referee.lattice import Lattice
@@ -103,19 +103,6 @@ class Recording:
 
     def heldout(self, replicate: int) -> Dataset | None:
         return self.test
-
-
-@dataclass(frozen=True)
-class RandomTruth:
-    """A recipe for true parameters."""
-
-    seed: tuple[Any, ...]
-    settings: dict[str, Any] = field(hash=False)  # the arguments of `draw_truth`
-
-    def draw(self, replicate: int | None) -> Model:
-        """The truth of one replicate, or with None the one that all replicates share."""
-        rng = stream(*self.seed) if replicate is None else stream(*self.seed, replicate)
-        return draw_truth(rng, **self.settings)
 
 
 @dataclass(frozen=True)
@@ -220,45 +207,6 @@ def same_truth(one: Dataset, other: Dataset) -> bool:
         return one.truth is other.truth
     first, second = parameters_of(one.truth), parameters_of(other.truth)
     return all(np.array_equal(block, second.get(name, ())) for name, block in first.items())
-
-
-def draw_truth(
-    rng: np.random.Generator,
-    model: str,
-    emission: str,
-    states: int,
-    features: int,
-    separation: float,
-    stay: float,
-    band: int | None,
-    options: dict[str, Any],
-    effect: float = 1.0,
-    covariates: Drawn = (),
-    ends: float | None = None,
-) -> Model:
-    """Random true parameters. The chain is drawn first, so it is the same at any separation.
-
-    `options` are a fit's keywords: the family's, and a design for each logit.
-    """
-    designs, options = apart(options)
-    weights = rng.dirichlet(np.full(states, 10.0))
-    distance = np.abs(np.subtract.outer(np.arange(states), np.arange(states)))
-    moves = rng.gamma(4.0, size=(states, states)) * (
-        (distance > 0) & (distance <= (band or states))
-    )
-    drawn = draw_of(emission, rng, states, features, separation, options=options)
-    truth: Model
-    if model == "mixture":
-        truth = Mixture(weights, drawn)
-    elif states == 1:
-        truth = HMM(weights, np.ones((1, 1)), drawn)
-    else:
-        transition = stay * np.eye(states) + (1 - stay) * moves / moves.sum(1, keepdims=True)
-        truth = HMM(weights, transition, drawn)
-    if ends and isinstance(truth, HMM):
-        chances = ends * rng.spawn(1)[0].uniform(0.5, 1.5, states)
-        return HMM(weights, truth.transition * (1 - chances)[:, None], drawn, ends=chances)
-    return with_random_logits(truth, designs, effect, reference_covariates(covariates), rng)
 
 
 def read_recording(

@@ -17,16 +17,15 @@ from emlab.study.errors import StudyError
 from emlab.study.families import with_imported
 from emlab.study.formulas import CHAIN_KEYS
 from emlab.study.own.generators import is_own_model
+from emlab.study.own.processes import Process, process_of
 from emlab.study.shapes import Shape, fitted_shape
 from emlab.study.sources import (
     DESIGN_AXES,
     RANDOM_AXES,
     Origin,
     Point,
-    Process,
     Sources,
     formula_axes,
-    process_of,
 )
 from emlab.study.validation import suggestion, validate
 

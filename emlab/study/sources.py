@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,13 +12,12 @@ import numpy as np
 from emlab.backends.extensions import plain_name
 from emlab.diagnostics.own.vector import parameters_of
 from emlab.models import Model
-from emlab.study.axes import axes_of, column_of, shown
+from emlab.study.axes import shown
 from emlab.study.config import FORMULA_AXES, Scenario
 from emlab.study.covariates import Drawn, reference_covariates
 from emlab.study.data import (
     OUTLIER_SIDES,
     Dataset,
-    RandomTruth,
     Recording,
     Simulation,
     read_recording,
@@ -32,9 +30,10 @@ from emlab.study.formulas import (
     with_learned_designs,
     with_learned_options,
 )
-from emlab.study.own.functions import Function
-from emlab.study.own.generators import Generator, OwnTruth, is_own_model, plain_model
+from emlab.study.own.generators import is_own_model, plain_model
+from emlab.study.own.processes import Process
 from emlab.study.seeds import digest
+from emlab.study.truths import RandomTruth
 from emlab.study.validation import located
 
 MAX_OBSERVATIONS = 100_000_000  # in one trial
@@ -48,49 +47,10 @@ _SYMBOL_ROWS, _SYMBOL_DRAWS = 10_000, 50  # How far a generator is sampled to le
 Point = dict[str, Any]  # a value for each axis; None where it is unset or does not apply
 
 
-@dataclass(frozen=True)
-class Process:
-    """A scenario's generator or own model, with the options that it is to be called with."""
-
-    kind: type[Generator]
-    function: Function
-    fixed: dict[str, Any]
-    axes: dict[str, list[Any]]  # by column
-    options: dict[str, str]  # the option that each column stands for
-
-    def at(self, point: Point) -> Generator:
-        varied = {option: point[column] for column, option in self.options.items()}
-        return self.kind.of(self.function, self.fixed | varied)
-
-
 def formula_axes(scenario: Scenario) -> dict[str, list[Any]]:
     """A random truth's further axes, if it sets any. Unset ones leave their names free."""
     keys = (*FORMULA_AXES, "effect", "ends")
     return {key: values for key in keys if (values := getattr(scenario.random, key, None))}
-
-
-def process_of(scenario: Scenario, taken: list[str]) -> Process | None:
-    """`taken` has names that the options' columns must avoid, beside the built-in ones."""
-    if scenario.generator is not None:
-        kind, place, table = Generator, "generator", dict(scenario.generator)
-        if "function" not in table:
-            raise StudyError('generator.function is missing. Add `function = "module:name"`.')
-        given, fixed, varied = table.pop("function"), table.pop("options", {}), table
-    elif scenario.has_own_model:
-        kind, place, table = OwnTruth, "truth", dict(scenario.truth or {})
-        given, varied, fixed = table.pop("model"), table.pop("axes", {}), table
-    else:
-        return None
-    with located(place):
-        if not (isinstance(fixed, Mapping) and isinstance(varied, Mapping)):
-            raise ValueError("`options` and `axes` must be tables, such as { rates = [2, 9] }.")
-        if both := fixed.keys() & varied.keys():
-            raise ValueError(f"{min(both)} is given twice. Remove one.")
-        role = "model" if kind is OwnTruth else "generator"
-        function, axes = Function.of(given, role), axes_of(varied)
-    options = {column_of(option, role, taken): option for option in axes}
-    by_column = {column: axes[option] for column, option in options.items()}
-    return Process(kind, function, dict(fixed), by_column, options)
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,13 @@ def test_a_random_logit_has_the_asked_stay_and_effect_at_every_size():
     assert not moves[:, 0, 2].any()
 
 
+@pytest.mark.parametrize("draw", ["normal", "uniform", "trend"])
+def test_a_spline_reaches_every_value_that_is_drawn(draw):
+    random = DRIVEN | {"transition": "~ bs(u, df=4)"}
+    (trial,) = make_plan(study(covariates={"u": draw}, random=random, length=100_000)).trials()
+    assert len(trial.source.training(0).x) == 100_000
+
+
 def test_matching_states_moves_a_logits_reference():
     weights = em.Logit("~ u", [[0, 0], [1, -2], [0.5, 3]])
     truth = em.Mixture(weights, em.Poisson([1.0, 5.0, 20.0]))

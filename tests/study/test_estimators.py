@@ -15,9 +15,9 @@ from emlab.diagnostics.curvature import gradient_of
 from emlab.driver.options import pose
 from emlab.examples.direct import Coordinates, DirectMaximisation
 from emlab.examples.estimators import StochasticEM, ViterbiTraining
-from emlab.study.data import draw_truth
 from emlab.study.errors import StudyError
 from emlab.study.plan import make_plan
+from emlab.study.truths import draw_truth
 from tests.study.test_trials import peer
 from tests.study.toys import COUNTS, Plain, config, toy
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import emlab as em
-from emlab.study import data
+from emlab.study import truths
 from emlab.study.pairing import pair_problems
 from emlab.study.plan import make_plan
 from emlab.study.problem import Problem
@@ -41,12 +41,12 @@ def shared(*runs):
     ("change", "expected"), [(lambda r: np.nextafter(r, 0), 2), (lambda r: 1.01 * r, 0)]
 )
 def test_a_truth_that_another_environment_draws_differently(monkeypatch, change, expected):
-    def elsewhere(*arguments, draw=data.draw_truth, **options):
+    def elsewhere(*arguments, draw=truths.draw_truth, **options):
         truth = draw(*arguments, **options)
         return truth.evolve(emission=em.Poisson(change(truth.emission.rates)))
 
     here, (trial,) = as_stored(drawn()), make_plan(drawn()).trials()
-    monkeypatch.setattr(data, "draw_truth", elsewhere)
+    monkeypatch.setattr(truths, "draw_truth", elsewhere)
     assert shared(here, as_stored(drawn())) == expected
     assert next(make_plan(drawn()).trials()).key != trial.key
 
