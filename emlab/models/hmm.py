@@ -73,25 +73,49 @@ class HMM(Model):
         """
         if self.ends is None or np.ndim(n):
             return super().sample(n, seed, covariates)
-        return self.sample_sequences(1, seed, max_length=n)[:2]
+        rng = generator(seed)
+        states, lengths = self._paths_until_end(1, rng, n)
+        if covariates is None:
+            rows = rows_to_come(offsets_of(lengths), None)
+        else:
+            rows = rows_to_come(np.array([0, n]), covariates).take(np.arange(len(states)))
+        return self.emission.sample_given(states, rng, rows), states
 
     def sample_sequences(
         self, count: int, seed: Seed = None, max_length: int | None = None
     ) -> tuple[Array, Ints, Ints]:
         """(x, states, lengths) for so many sequences that end by themselves, or at `max_length`."""
+        rng = generator(seed)
+        states, lengths = self._paths_until_end(count, rng, max_length)
+        if any(design.variables for design in self.designs):
+            raise ValueError(
+                "a regression needs covariates for each row, and these sequences' lengths are not "
+                "known beforehand; draw each with sample(n, covariates=...), for its most rows"
+            )
+        rows = rows_to_come(offsets_of(lengths), None)
+        return self.emission.sample_given(states, rng, rows), states, lengths
+
+    def _paths_until_end(
+        self, count: int, rng: np.random.Generator, max_length: int | None
+    ) -> tuple[Ints, Ints]:
+        """The states of so many sequences end to end, and their lengths."""
         if not isinstance(self.dynamics, Ending):
             raise ValueError("this model has no ends, so give its sequences' lengths to sample")
-        limit, rng = MAX_SAMPLE // self.emission.n_features, generator(seed)
-        most = limit if max_length is None else whole("max_length", max_length, 1, 10**18)
-        expected = whole("count", count, 1, limit) * min(self.dynamics.mean_visits().sum(), most)
+        limit, lags = MAX_SAMPLE // self.emission.n_features, self.emission.lags
+        most = limit if max_length is None else whole("max_length", max_length, lags + 1, 10**18)
+        mean_length = lags + self.dynamics.mean_visits().sum()
+        expected = whole("count", count, 1, limit) * min(mean_length, most)
         if expected >= limit:
             raise ValueError(
                 f"these sequences would have about {expected:,.0f} rows or more, and the limit is "
                 f"{MAX_SAMPLE:,} numbers; ask for fewer, or give a max_length"
             )
-        states, lengths = self.dynamics.sample_until_end(count, most, rng)
-        rows = rows_to_come(offsets_of(lengths), None)
-        return self.emission.sample_given(states, rng, rows), states, lengths
+        states, lengths = self.dynamics.sample_until_end(count, most - lags, rng)
+        if lags:  # The chain starts after the rows that supply them, which get its first state.
+            copies = np.ones(len(states), np.int64)
+            copies[offsets_of(lengths)[:-1]] += lags
+            states = states.repeat(copies)
+        return states, lengths + lags
 
     def forward_backward(self, x: Any) -> ForwardBackward:
         """One sequence's log_alpha, log_beta, gamma, xi, expected_visits, expected_transitions."""

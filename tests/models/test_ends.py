@@ -103,3 +103,22 @@ def test_it_is_saved_and_renumbered_whole(tmp_path):
 def test_moves_and_ends_must_sum_to_one():
     with pytest.raises(ValueError, match=r"transition\[0\] and ends\[0\] sum to 1.1"):
         em.HMM([1.0], [[1.0]], em.Poisson([1.0]), ends=[0.1])
+
+
+def test_a_regression_is_drawn_with_its_covariates_until_it_ends():
+    lines = em.GaussianRegression("~ x", [[1.0, 2.0]], [1e-12])
+    model, x = em.HMM([1.0], [[0.9]], lines, ends=[0.1]), np.arange(500.0)
+    y, _ = model.sample(500, seed=0, covariates={"x": x})
+    assert 1 < len(y) < 500
+    assert_allclose(y[:, 0], 1 + 2 * x[: len(y)], atol=1e-4)
+    with pytest.raises(ValueError, match=r"draw each with sample\(n, covariates"):
+        model.sample_sequences(3)
+
+
+def test_a_drawn_chain_starts_after_the_first_lags():
+    lagged = em.GaussianRegression("~ 1", [[0.0, 0.3, 0.1]], [1.0], lags=2)
+    model = em.HMM([1.0], [[0.6]], lagged, ends=[0.4])
+    x, states, lengths = model.sample_sequences(2000, seed=0)
+    assert len(x) == len(states) == lengths.sum() and lengths.min() == 3
+    assert abs(em.run_em(model, x, lengths).maximum.ends[0] - 0.4) < 0.02
+    assert model.sample_sequences(50, seed=0, max_length=4)[2].max() == 4
