@@ -77,6 +77,8 @@ def _axis(
     is_simplex = emission.own_spaces().get(name) is SIMPLEX
     if block.shape[axis] == emission.n_features and not (is_simplex and emission.factors()):
         return Axis("column", columns)
+    if columns is not None and not emission.factors():  # Beside a name, a code is a label too.
+        return Axis("label", emission.labels_of(0))
     return Axis("label", getattr(emission, "labels", None))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from emlab.compute.arrays import Floats
 from emlab.compute.cached import cached
 from emlab.data import Data
+from emlab.emissions.independent import Independent
 from emlab.emissions.regression.location import Location
 from emlab.family import Emission, Encoded, Nested
 from emlab.family.blend import mixed_moments
@@ -54,7 +55,9 @@ class Blended:
         return self._moments()[1]
 
     def probabilities(self) -> Floats:
-        return self._average(self._components.probabilities)  # type: ignore[attr-defined]
+        own = self._components
+        parts: Any = own.parts if isinstance(own, Independent) else [own]
+        return np.hstack([self._average(part.probabilities) for part in parts])
 
     def quantiles(self, levels: list[float]) -> Floats:
         columns = [self._components.marginal(d) for d in range(self.emission.n_features)]
@@ -90,7 +93,10 @@ class Forecast:
 
     @property
     def probabilities(self) -> Floats:
-        """For an emission that has `probabilities`, those at each step, (steps, symbols)."""
+        """For an emission that has `probabilities`, those at each step, (steps, symbols).
+
+        With several columns of symbols, each column's follow those of the one before.
+        """
         return np.hstack([part.probabilities() for part in self._parts])
 
     def quantile(self, q: Any) -> Floats:
