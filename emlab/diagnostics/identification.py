@@ -12,10 +12,11 @@ import numpy as np
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.data import Data
 from emlab.diagnostics.entries import Entries
-from emlab.diagnostics.simulation import all_rows, has_ends, with_observations
+from emlab.diagnostics.simulation import all_rows, with_observations
 from emlab.diagnostics.terms import directions_of
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model, Prepared
+from emlab.models.continuing import has_ends
 from emlab.models.scores import scores_by_sequence
 
 _MAX_PARAMETERS = 300  # The cost grows with the cube of this.

@@ -5,6 +5,7 @@ A row is predicted from those before it or, with `leave_out`, from all the other
 
 import numpy as np
 
+from emlab.chain.plain import last_rows
 from emlab.chain.tables import FLOOR
 from emlab.compute.arrays import Floats
 from emlab.models import Model, Prepared
@@ -36,15 +37,14 @@ def fast_prediction(model: Model, data: Prepared, leave_out: bool) -> tuple[Floa
     # the revision is γ / predicted. Dividing γ by row t's density would lose the states that an
     # outlier rules out, which are just those that say how far out it is.
     chain, ones = model.chain(data), np.ones(model.n_states)
-    last_rows = data.offsets[1:][np.diff(data.offsets) > 0] - 1
-    least = predicted.min()
+    lasts, least = last_rows(data.offsets), predicted.min()
     divisor = predicted if least >= FLOOR else np.maximum(predicted, FLOOR)
     revision = model.smooth(data)
     revision /= divisor
 
     def times_beta(of_next_row: Floats) -> Floats:
         beta = chain.step_back(of_next_row)
-        beta[last_rows] = 1.0 if chain.ends is None else chain.ends
+        beta[lasts] = 1.0 if chain.ends is None else chain.ends
         return np.multiply(beta, predicted, out=beta)
 
     joint = times_beta(revision)

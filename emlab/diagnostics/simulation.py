@@ -6,8 +6,8 @@ import numpy as np
 
 from emlab.compute.arrays import Array, Ints
 from emlab.data import Data
-from emlab.dynamics.ending import Ending
 from emlab.models import Model, Prepared
+from emlab.models.continuing import has_ends
 
 MAX_ROWS = 10**8  # In one simulated data set, which weights can make far larger than the data.
 
@@ -39,11 +39,6 @@ def simulate(model: Model, design: Prepared, rng: np.random.Generator) -> tuple[
         x = np.where(missing, np.nan, x.reshape(len(like), -1))
     known = None if like.states is None else np.where(like.states[:, 0] < 0, -1, states)
     return with_observations(like, x, known), states
-
-
-def has_ends(model: Model) -> bool:
-    """Whether the model draws its sequences' lengths too."""
-    return isinstance(model.dynamics, Ending)
 
 
 def _until_they_end(

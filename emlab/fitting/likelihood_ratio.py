@@ -7,12 +7,13 @@ import numpy as np
 
 from emlab.arguments import Seed, generator, whole
 from emlab.compute.arrays import Floats
-from emlab.diagnostics.simulation import has_ends, simulate
+from emlab.diagnostics.simulation import simulate
 from emlab.display import Described, Description, counted
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import MAX_ITER
 from emlab.fitting.again import fitted_again
 from emlab.fitting.fit import Fit
+from emlab.models.continuing import has_ends
 from emlab.search.settings import Settings
 
 _TOL = 1e-4  # Nats: far less than the statistics of two replicates differ by.
@@ -65,14 +66,19 @@ def likelihood_ratio_test(
     if n_starts is not None:
         whole("n_starts", n_starts, 1, 100_000)
     # Only a chain's rows know their sequences, and the steps that are absent between them.
-    design = alternative.data if alternative.data.has_neighbours else null.data
+    # Between two of a kind, only a fit that reads covariates is sure to have them.
+    richer = max(alternative, null, key=lambda fit: (fit.data.has_neighbours, _n_covariates(fit)))
     settings, replicates = Settings(n_starts, MAX_ITER, _TOL), []
     for rng in generator(seed).spawn(n_boot):
-        drawn = simulate(null.solution, design, rng)[0]
+        drawn = simulate(null.solution, richer.data, rng)[0]
         fits = (fitted_again(fit, drawn, rng, settings) for fit in (null, alternative))
         replicates.append(_statistic(*fits))
     extra = alternative.n_parameters - null.n_parameters
     return LikelihoodRatio(_statistic(null, alternative), extra, np.array(replicates))
+
+
+def _n_covariates(fit: Fit[Any]) -> int:
+    return len({name for design in fit.model.designs for name in design.variables})
 
 
 def _statistic(null: Fit[Any], alternative: Fit[Any]) -> float:

@@ -70,3 +70,10 @@ def test_fits_that_cannot_be_compared_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             em.likelihood_ratio_test(*fits)
+
+
+def test_only_the_fit_that_reads_covariates_needs_them():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["x", "y"])
+    line = em.fit_mixture(em.Data(frame, columns="y"), 1, regression="~ x")
+    test = em.likelihood_ratio_test(em.fit_mixture(frame["y"], 1), line, 3)
+    assert_allclose(test.statistic, -80 * np.log(1 - frame["x"].corr(frame["y"]) ** 2))
