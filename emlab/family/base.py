@@ -1,6 +1,6 @@
 """What a family provides. Models, fits and studies need nothing else."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,7 @@ from emlab.data.design import Design
 from emlab.data.scale import Scale
 from emlab.data.values import Encoded, Raw, encode_numbers
 from emlab.display import Described, Description, counted
+from emlab.family.distribution import Distribution
 from emlab.family.inputs import is_missing
 from emlab.family.naming import emission_names
 from emlab.family.spacing import spaced_points
@@ -25,7 +26,7 @@ FAMILIES: dict[str, type["Emission"]] = {}  # Defining a family enters it here, 
 _RETRIES = 2
 
 
-class Emission(Factor, Described, ABC):
+class Emission(Factor, Distribution, Described):
     """The factor Σ log b(o_t): the distribution of an observation in each of K states.
 
     A family is a frozen dataclass with a `name`. It must write `own_spaces`, `log_density`,
@@ -37,9 +38,7 @@ class Emission(Factor, Described, ABC):
     a multiple of eight, and all hold valid observations, though some have zero weight.
     """
 
-    name: ClassVar[str]
     fixed_features: ClassVar[int | None] = None  # D, if the family allows only one.
-    independent_columns: ClassVar[bool] = False  # If so, the density is the `marginal`s' product.
     shows_moments: ClassVar[bool] = False  # For one whose mean cannot be read from its blocks.
     regression_of: ClassVar[str | None] = None  # The family whose mean this one lets vary by row.
 
@@ -262,25 +261,7 @@ class Emission(Factor, Described, ABC):
         """Which entries of a block have their optimum at infinity, by perfect separation."""
         return {}
 
-    # The distribution.
-
-    @abstractmethod
-    def marginal(self, column: int) -> Any:
-        """One column's distribution in all K states: a frozen SciPy one, or with the same methods.
-
-        Those in use are `mean`, `var`, `cdf`, `sf`, `ppf`, and `pmf` if it is discrete, else
-        `pdf`. They broadcast an (N, 1) argument to (N, K).
-        """
-
-    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
-        """An observation for each state given, as users hold it."""
-        if self.n_features > 1 and not self.independent_columns:
-            raise ValueError(f"{self.name} needs `sample`, or independent_columns = True")
-        columns = [
-            self.marginal(d).rvs((len(states), self.n_states), rng)[np.arange(len(states)), states]
-            for d in range(self.n_features)
-        ]
-        return np.stack(columns, axis=1)
+    # The distribution in each row, given its inputs.
 
     def sample_given(self, states: Ints, rng: np.random.Generator, data: Data) -> Array:
         """`sample`, for rows that have the sequences and the covariates of `data`.
@@ -304,33 +285,6 @@ class Emission(Factor, Described, ABC):
         """`at` for every state at every row: its state t K + k is state k at row t."""
         rows, states = np.divmod(np.arange(len(inputs.rows) * self.n_states), self.n_states)
         return self.at(states, inputs.take(rows))
-
-    def mean(self) -> Floats:
-        """The mean in each state, (K, D)."""
-        return np.stack([self.marginal(d).mean() for d in range(self.n_features)], axis=1)
-
-    def variance(self) -> Floats:
-        """The variance in each state, (K, D)."""
-        return np.stack([self.marginal(d).var() for d in range(self.n_features)], axis=1)
-
-    def standard_deviation(self) -> Floats:
-        """The root of the variance, (K, D)."""
-        return np.sqrt(self.variance())
-
-    def angles(self) -> Array:
-        """Which columns (D,) hold angles. Their mean and variance are circular: see `blend`."""
-        return np.zeros(self.n_features, bool)
-
-    def given(self, values: Array) -> list[tuple[Ints, Self]]:
-        """Groups of rows, each with the emission given what the model takes as fixed in them.
-
-        There is one group unless that varies, as the totals of a multinomial can.
-        """
-        return [(np.arange(len(values)), self)]
-
-    def labels_of(self, column: int) -> tuple[Any, ...] | None:
-        """The symbols of a column, in the order of their codes; None if it holds numbers."""
-        return None
 
     def inputs_of(self, column: int, inputs: Regressors | None) -> Regressors | None:
         """Of this emission's inputs, those of the innermost one that describes the column."""
