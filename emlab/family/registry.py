@@ -70,15 +70,32 @@ def template_for(data: Data, name: Any, n_states: int, options: dict[str, Any]) 
 
 def _beside(options: dict[str, Any], data: Data) -> dict[str, Any]:
     """The options, with the data beside each formula in them, so that it can learn its columns."""
-    options = dict(options)
-    if (asked := _regression_options(options)).keys() - {"shared"}:
-        options["regression"] = Unlearnt(asked.get("regression", "~ 1"), data)
-    if isinstance(parts := options.get("parts"), list | tuple):
-        inherited = {key: asked[key] for key in asked.keys() & {"regression"}}
-        options["parts"] = [
-            _beside(inherited | part, data) if isinstance(part, dict) else part for part in parts
-        ]
+    if isinstance(options.get("parts"), list | tuple):
+        options = _handed_down(options)
+        parts = [_beside(p, data) if isinstance(p, dict) else p for p in options["parts"]]
+        return options | {"parts": parts}
+    if _has_terms(options):
+        formula = _regression_options(options).get("regression", "~ 1")
+        return options | {"regression": Unlearnt(formula, data)}
     return options
+
+
+def _handed_down(options: dict[str, Any]) -> dict[str, Any]:
+    """With the options of a regression moved to each of the `parts` that does not set its own."""
+    asked = _regression_options(options)
+
+    def with_asked(part: Any) -> Any:
+        own = part if isinstance(part, dict) else {"emission": part}
+        has_opted_out = asked.keys() & own.keys() and not _has_terms(asked | own)
+        return own if has_opted_out else asked | own
+
+    rest = {key: value for key, value in options.items() if key not in _REGRESSION_OPTIONS}
+    return rest | {"parts": [with_asked(part) if asked else part for part in options["parts"]]}
+
+
+def _has_terms(options: dict[str, Any]) -> bool:
+    """Whether the options ask for a regression. `shared` only says something about one."""
+    return bool(_regression_options(options).keys() - {"shared"})
 
 
 def _regression_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -115,10 +132,9 @@ def _spelt_out(name: Any, options: dict[str, Any], n_features: int) -> tuple[Any
     `independent` every part that has none of its own.
     """
     cls, asked = family(name), _regression_options(options)
+    if name == "independent" and asked and isinstance(options.get("parts"), list | tuple):
+        return name, _handed_down(options)
     options = {key: value for key, value in options.items() if key not in _REGRESSION_OPTIONS}
-    if name == "independent" and asked and isinstance(parts := options.get("parts"), list | tuple):
-        parts = [asked | (part if isinstance(part, dict) else {"emission": part}) for part in parts]
-        return name, options | {"parts": parts}
     options |= asked
     if name != "inflated":
         masses = {key: options.get(key, False) for key in ("zero_mass", "one_mass")}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emlab.compute.arrays import Array, Floats, Ints, aligned
+from emlab.display import counted
 
 _DEPENDENT = 1e-10  # The share of a column that the columns before it must leave unexplained.
 _INVOLVED = 1e-6  # The least share of a dependent column that another must supply to be named.
@@ -23,6 +24,7 @@ class Basis:
     high: Floats
     # The first term that those before it determine, after those that do so. Empty if there is none.
     dependent: tuple[str, ...]
+    n_rows: int  # Those that are not all zeros, as the rows that a formula does not govern are.
     projectors: dict[Any, Floats] = field(default_factory=dict)  # Kept here for `newton_step`.
 
     def on_rows(self, coefficients: Floats) -> Floats:
@@ -41,6 +43,12 @@ class Basis:
 
     def refuse_dependent(self, formula_of: str) -> None:
         """Raise if the data cannot tell the terms' coefficients apart."""
+        if 0 < self.n_rows < len(self.terms):
+            raise ValueError(
+                f"the terms of {formula_of} are collinear: there are {len(self.terms)}, and only "
+                f"{counted(self.n_rows, 'row')} to estimate them from; give fewer terms, or more "
+                "data (a start has one row for each sequence)"
+            )
         if len(self.dependent) == 1:
             raise ValueError(
                 f"the term {self.dependent[0]} of {formula_of} is zero in every row that is used; "
@@ -64,9 +72,9 @@ class Regressors(NamedTuple):
     def of(cls, matrix: Floats, terms: tuple[str, ...]) -> "Regressors":
         """Any finite matrix will do. Only a fit needs its columns to be independent."""
         matrix = np.asfortranarray(matrix)  # NumPy is slow along a short axis, and LAPACK wants it.
-        n_terms, n_used = len(terms), max(int((matrix != 0).any(axis=1).sum()), 1)
+        n_terms, n_used = len(terms), int((matrix != 0).any(axis=1).sum())
         triangle = np.zeros((n_terms, n_terms))
-        triangle[: len(matrix)] = np.linalg.qr(matrix, mode="r") / np.sqrt(n_used)
+        triangle[: len(matrix)] = np.linalg.qr(matrix, mode="r") / np.sqrt(max(n_used, 1))
         sizes = np.hypot.reduce(triangle, axis=0, initial=0.0)
         is_dependent = abs(triangle.diagonal()) <= _DEPENDENT * sizes
         dependent = _first_dependent(triangle, sizes, is_dependent)
@@ -79,7 +87,7 @@ class Regressors(NamedTuple):
         low, high = columns.min(axis=1, initial=0.0), columns.max(axis=1, initial=0.0)
         names = tuple(terms[term] for term in dependent)
         rows = np.ascontiguousarray(columns.T)
-        return cls(rows, Basis(terms, triangle, inverse, low, high, names))
+        return cls(rows, Basis(terms, triangle, inverse, low, high, names, n_used))
 
     def take(self, rows: Array) -> "Regressors":
         """These rows, in the same basis."""

@@ -191,3 +191,35 @@ def test_a_frozen_coefficient_stays_and_the_others_reach_their_optimum(case):
         moved[1, -1, 0] += step
         nearby = fit.model.with_parameters({"coefficients": moved})
         assert nearby.log_likelihood(data) < fit.log_likelihood
+
+
+@pytest.mark.parametrize(
+    ("asked", "own"),
+    [
+        ({"lags": 1}, {"lags": 0}),
+        ({"regression": "~ x", "shared": ["x"]}, {"regression": None}),
+        ({"regression": "~ x", "lags": 1, "shared": ["lags"]}, {"regression": None, "lags": 0}),
+    ],
+)
+def test_a_part_can_stay_out_of_the_regression(asked, own):
+    frame = table().eval("angle = arctan(twice)")
+    parts, data = (
+        ["gaussian", {"emission": "von_mises"} | own],
+        em.Data(frame, columns=["y", "angle"]),
+    )
+    fit = em.fit_hmm(data, 1, "independent", parts=parts, **asked)
+    line = em.fit_hmm(data_of(frame), 1, **asked)
+    turns = em.fit_hmm(frame["angle"][asked.get("lags", 0) :], 1, "von_mises")
+    assert_allclose(fit.log_likelihood, line.log_likelihood + turns.log_likelihood)
+
+
+def test_more_terms_than_rows_are_called_that():
+    with pytest.raises(ValueError, match="there are 2, and only 1 row to estimate"):
+        em.fit_hmm(data_of(table()), 2, start="~ x")
+
+
+def test_rows_to_come_are_asked_for_their_own_covariates():
+    model = em.Mixture([1.0], GaussianRegression("~ x", [[0.0, 1.0]], [1.0]))
+    for call in lambda: model.sample(3), lambda: model.forecast(data_of(table()), 3).mean:
+        with pytest.raises(ValueError, match="rows to come have no covariates; give covariates="):
+            call()

@@ -100,6 +100,11 @@ class Covariates:
                 "are observed, as in em.Data(frame, columns=[...]), and the others are covariates"
             )
         if not (known := covariate_names(self.data)):
+            if not self.data.values.shape[1]:  # The observations are still to be drawn or forecast.
+                return (
+                    f"the formula reads {name!r}, but the rows to come have no covariates; give "
+                    "covariates=frame, with a row for each"
+                )
             return (
                 f"the formula reads {name!r}, but the data have no covariates; give "
                 "em.Data(frame, columns=[...]) or em.Data(x, covariates=frame)"
