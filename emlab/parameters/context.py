@@ -39,7 +39,7 @@ class Context:
             held = {name[cut:]: v for name, v in self.held.items() if name.startswith(prefix)}
             scale = self.scale.of_columns(columns)
             if without:
-                rest = Scale(np.where(np.isin(scale.values, without), np.nan, scale.values))
+                rest = scale.without(without)
                 scale = rest.at_resolution() if scale.least_deviation.any() else rest
             self._inner[prefix] = Context(scale, frozen, prior, held)
         return self._inner[prefix]

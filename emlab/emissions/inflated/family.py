@@ -247,7 +247,7 @@ class Inflated(Nested):
         if not context.scale.least_deviation.any() or self._of_counts:
             return np.zeros(self.n_states, bool)
         counts = statistics[0]
-        row = min(1.0, counts.sum() / len(context.scale.values))  # Weights may be fractions.
+        row = min(1.0, counts.sum() / context.scale.n_rows)  # Weights may be fractions.
         return counts[:, -1] < _FEWEST_ROWS * row
 
     def _entries_of(self, states: Array) -> dict[str, Array]:
