@@ -59,16 +59,16 @@ def stitch(
     are more segments than `limit`, the results of each run of neighbours are added up as they come.
     """
     if len(segments) == 1:
-        found = solve(0, _unread_ends(n_states))
+        found = solve(0, unread_ends(n_states))
         free_large_scratch()
         return [found]
     if all(segment.begin == segment.low for segment in segments):  # No cut is in a sequence.
-        return sums_of_runs(lambda i: solve(i, _unread_ends(n_states)), len(segments), limit)
+        return sums_of_runs(lambda i: solve(i, unread_ends(n_states)), len(segments), limit)
     return Cuts(segments, n_states, solve, same, backward).results(limit)
 
 
 @reused
-def _unread_ends(n_states: int) -> Ends:
+def unread_ends(n_states: int) -> Ends:
     """For a segment that has no neighbour to read its messages."""
     unread = scratch("messages", 2, n_states)
     return Ends(0, 0, unread, unread, np.empty((0, LANES)), False, False, False, False)

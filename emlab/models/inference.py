@@ -11,12 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from emlab.chain import scaled
 from emlab.chain.logspace import Lattice
-from emlab.chain.passes import Passes, Posterior, Smoothed, Source
+from emlab.chain.passes import ChainPasses, Passes, Posterior, Smoothed, Source
 from emlab.chain.plain import Chain, first_rows
 from emlab.chain.sampling import sample_backward
-from emlab.chain.tables import COUNT, SMOOTH
-from emlab.compute.arrays import Array, Floats, Ints
+from emlab.chain.segments import Loaded
+from emlab.chain.stitch import Ends, unread_ends
+from emlab.chain.tables import COUNT, FLOOR, SMOOTH
+from emlab.compute.arrays import Array, Floats, Ints, reused, scratch
 from emlab.compute.cached import cached
 from emlab.dynamics import Counts, Dynamics
 from emlab.family import Emission
@@ -44,6 +47,12 @@ class Expectations:
         return Expectations(
             self.log_likelihood * factor, self.dynamics * factor, self.emission * factor
         )
+
+
+@reused
+def _small_scratch(n_states: int, width: int) -> tuple[Floats, Ends, scaled.Workspace]:
+    b = scratch("density", n_states, width)
+    return b, unread_ends(n_states), scaled.workspace(n_states, width)
 
 
 def _fill(gamma: Floats, passes: Passes, source: Source) -> Smoothed:
@@ -105,6 +114,10 @@ class Inference:
         """The E-step. Its statistics are those that `about` and `chain` take, if they are given."""
         if data.chunks is not None:
             return data.chunks.expect(self, about, chain)
+        passes = self.dynamics.passes(data.inputs)
+        is_own = about is None and chain is None
+        if is_own and data.is_small and (expected := self._expect_small(data, passes)):
+            return expected
         emission, dynamics = about or self.emission, chain or self.dynamics
 
         def statistics(posterior: Posterior) -> Bundle:
@@ -112,9 +125,7 @@ class Inference:
             of_emission = emission.statistics(plain if about else evaluated, posterior.gamma)
             return Bundle((dynamics.statistics(posterior, data.inputs, not chain), of_emission))
 
-        found = self.dynamics.passes(data.inputs).smooth(
-            Densities(data, self.emission), statistics, COUNT
-        )
+        found = passes.smooth(Densities(data, self.emission), statistics, COUNT)
         if not found.lost:
             return Expectations(found.log_likelihood, *found.result)
         lost = self._rescue_rows(data, found)
@@ -125,6 +136,27 @@ class Inference:
             subset.statistics(emission, lattice.gamma),
         )
         return exact if lost.all() else exact + self.expect(data.take(~lost), about, chain)
+
+    def _expect_small(self, data: Prepared, passes: Passes) -> Expectations | None:
+        """`expect` with no threads or cuts, whose handling would outlast the arithmetic.
+
+        None unless the passes are a plain chain's, and scaled probabilities hold the data.
+        """
+        if type(passes) is not ChainPasses:
+            return None
+        emission, segment = self.emission, data.segments[0]
+        marks, weight, features, _ = data.laid_out(0)
+        b, ends, space = _small_scratch(passes.n_states, segment.width)
+        evaluated = emission.evaluate_scaled(features, FLOOR, b, space.tables.shift)
+        moves, gamma = passes.moves(segment), space.tables.gamma
+        (log_likelihood, _, _, ending), starts, pairs = scaled.run(
+            COUNT, FLOOR, moves, Loaded(b, marks, weight), ends, space, segment.high
+        )
+        if ending != scaled.SOLVED:
+            return None
+        posterior = Posterior(segment, gamma, starts, moves.backward.expected_moves(pairs), None)
+        counts = self.dynamics.statistics(posterior, data.inputs)
+        return Expectations(log_likelihood, counts, emission.statistics(evaluated, gamma))
 
     def scored_posterior(self, data: Prepared) -> tuple[float, Floats]:
         """The log-likelihood and γ (N, K) of unweighted data, from one pass."""

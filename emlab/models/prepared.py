@@ -118,6 +118,11 @@ class Prepared:
             n_columns += 3 * size * (size if self.has_neighbours else 1)
         return cut(self.data.offsets, size, n_columns, self.n_sums, self.has_neighbours)
 
+    @cached
+    def is_small(self) -> bool:
+        """Whether one segment holds all the rows, and none has a known state."""
+        return self.data.states is None and len(self.segments) == 1
+
     @property
     def n_columns(self) -> int:
         """The number of rows that `pack` fills: the observations', and then any inputs'."""

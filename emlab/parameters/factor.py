@@ -107,7 +107,7 @@ class Factor:
             new_fields[name] = old_fields[name]
         for name, value in changes.items():
             if type(value) is np.ndarray:
-                value.setflags(write=False)
+                value.setflags(False)  # Read-only. To name the argument would double the time.
             new_fields[name] = value
         return new
 

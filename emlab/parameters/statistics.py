@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from emlab.compute.arrays import Floats, smallest
-from emlab.compute.jit import brief_kernel
+from emlab.compute.jit import brief_kernel, inline
 
 NO_WEIGHT = 1e-100  # A state with less has no say in an M-step.
 
@@ -55,8 +55,7 @@ class Moments:
         if centre is self.centre:
             return self
         shift = centre - self.centre
-        first = self.first - self.weight * shift
-        both = self.first + first
+        first, both = shifted(self.weight, self.first, shift)
         if self.scatter.ndim == 2:
             return Moments(centre, self.weight, first, self.scatter - shift * both)
         scatter = self.scatter.copy()
@@ -73,6 +72,15 @@ class Moments:
         return Moments(self.centre, weight, first, self.scatter * factor)
 
     __rmul__ = __mul__
+
+
+def shifted(weight: Any, first: Any, shift: Any) -> tuple[Any, Any]:
+    """Σ r about a centre that has moved by `shift`, and the sum that Σ r² loses `shift` times."""
+    after = first - weight * shift
+    return after, first + after
+
+
+compiled_shifted = inline(shifted)
 
 
 @brief_kernel

@@ -1,5 +1,6 @@
 """Normal observations, with full, diagonal, spherical or tied covariances."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -177,7 +178,7 @@ class Gaussian(Emission):
 
     def statistics(self, features: Columns, gamma: Floats) -> Moments:
         if self._diagonal:
-            return diagonal_moments(features, self.means, gamma)
+            return diagonal_moments(features, self.means, self._diagonal_terms, gamma)
         return full_moments(features, self.means, self._full_terms, self.matrices, gamma)
 
     def _with_prior(self, moments: Moments, context: Context) -> Moments:
@@ -211,6 +212,22 @@ class Gaussian(Emission):
         stack = new.covariances.reshape(-1, *previous.shape[-2:]).copy()
         stack[low] = floor_covariances(stack[low], previous.reshape(stack.shape)[low], context)
         return new.evolve(covariances=stack.reshape(previous.shape))
+
+    def update(self, statistics: Moments, context: Context, retake: Callable[[Self], Any]) -> Self:
+        """Where each column of each state stands alone and nothing intervenes, it is one kernel."""
+        means, previous = self.means, self.covariances
+        is_plain = type(self) is Gaussian and not (context.frozen or context.prior)
+        if is_plain and self._diagonal and previous.size == means.size:
+            out, floor = np.empty((4, *means.shape)), context.scale.variance_floor
+            sums = statistics.weight, statistics.first, statistics.scatter
+            centre = self._diagonal_terms.means
+            if statistics.centre is means and kernels.diagonal_update(centre, *sums, floor, out):
+                new = self.evolve(means=out[1], covariances=out[0].reshape(previous.shape))
+                known = new.__dict__  # What the next E-step would work out.
+                known["_diagonal"] = True
+                known["_diagonal_terms"] = kernels.Diagonal(out[1], out[2], out[3])
+                return new
+        return super().update(statistics, context, retake)
 
     def _irregular(self, context: Context) -> Array:
         """Which of the covariance matrices, of which a tied Gaussian has one, need a floor."""
@@ -272,7 +289,7 @@ class Gaussian(Emission):
         return {"means": low, "covariances": forms[COVARIANCE_TYPES.index(self.covariance_type)]}
 
     def moved_far(self, previous: Self) -> bool:
-        return bool(largest(np.square(self.means - previous.means) / self._variances) > 1e4)
+        return bool(largest(np.square(self.means - previous.means) / self._variances) > kernels.FAR)
 
     def log_prior(self, context: Context) -> float:
         _, whiteners, constants = self._full_terms

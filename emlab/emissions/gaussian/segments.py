@@ -61,10 +61,12 @@ def full_log_density(columns: Columns, terms: kernels.Full, out: Floats) -> None
         out[state] += completed.correction
 
 
-def diagonal_moments(columns: Columns, means: Floats, gamma: Floats) -> Moments:
+def diagonal_moments(
+    columns: Columns, means: Floats, terms: kernels.Diagonal, gamma: Floats
+) -> Moments:
     """Each column's moments about the means, over the rows where it was observed."""
     sums = np.zeros((3, *means.shape))
-    kernels.diagonal_moments(columns.x, columns.missing, means, gamma, sums)
+    kernels.diagonal_moments(columns.x, columns.missing, terms.means, gamma, sums)
     return Moments(means, sums[0], sums[1], sums[2])
 
 
