@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emlab.chain.tables import FLOOR, NEGLIGIBLE
-from emlab.compute.arrays import Array, Floats, Ints, log_or_never
+from emlab.compute.arrays import Array, Floats, Ints, log_or_never, smallest
 from emlab.compute.cached import cached
 from emlab.compute.jit import by_type
 from emlab.compute.lanes import (
@@ -99,22 +99,27 @@ class Moves:
     @cached
     def is_sparse(self) -> bool:
         """For fixed moves: whether a quarter or more are ruled out, or as good as that."""
-        possible = np.count_nonzero(self.forward.weights >= FLOOR / NEGLIGIBLE)
+        weights, least = self.forward.weights, FLOOR / NEGLIGIBLE
+        possible = weights.size if smallest(weights) >= least else np.sum(weights >= least)
         return bool(4 * possible <= 3 * len(self.forward.start) ** 2)
 
 
 def fixed_moves(start: Floats, transition: Floats) -> Moves:
     """The cheaper operators for a transition matrix that is the same at every step."""
+    return moves_on(start.copy(), transition.copy(), transition.T.copy())
+
+
+def moves_on(start: Floats, transition: Floats, transposed: Floats) -> Moves:
+    """`fixed_moves` on these very arrays, which must be contiguous and writable."""
     size = len(start)
-    forward, backward = (start.copy(), transition.T.copy()), (_ones(size), transition.copy())
     if size <= NARROW:
         whole = full_bands(size, size)
-        return Moves(Dense(*forward, whole), Dense(*backward, whole))
-    bands = bands_of(forward[1])
-    in_bands = GROUP * np.diff(bands).clip(min=0).sum()
+        return Moves(Dense(start, transposed, whole), Dense(_ones(size), transition, whole))
+    bands, in_bands = bands_of(transposed)
     if size >= EDGES_FROM and _EDGE_COST * np.count_nonzero(transition) < in_bands:
-        return Moves(_edges(*forward), _edges(*backward))
-    return Moves(Dense(*forward, bands), Dense(*backward, bands_of(backward[1])))
+        return Moves(_edges(start, transposed), _edges(_ones(size), transition))
+    backward = Dense(_ones(size), transition, bands_of(transition)[0])
+    return Moves(Dense(start, transposed, bands), backward)
 
 
 _ones = cache(np.ones)

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from emlab.compute.arrays import Floats, Ints
-from emlab.compute.jit import inline, kernel
+from emlab.compute.jit import brief_kernel, inline, kernel
 from emlab.compute.lanes import LANES, Vector, load, splat, store, total
 
 GROUP = 4
@@ -32,16 +32,15 @@ def lower_bands(size: int) -> Ints:
     return np.array([(0, min(row + GROUP, size)) for row in range(0, size, GROUP)])
 
 
-def bands_of(matrix: Floats) -> Ints:
-    """The bands of any matrix."""
+def bands_of(matrix: Floats) -> tuple[Ints, int]:
+    """The bands of any matrix, and how many entries a product with them goes through."""
     bands = np.empty((-(-len(matrix) // GROUP), 2), np.int64)
-    _find_bands(matrix, bands)
-    return bands
+    return bands, _find_bands(matrix, bands)
 
 
-@kernel
-def _find_bands(matrix: Floats, bands: Ints) -> None:
-    rows, columns = matrix.shape
+@brief_kernel
+def _find_bands(matrix: Floats, bands: Ints) -> int:
+    (rows, columns), entries = matrix.shape, 0
     for group in range(len(bands)):
         low, high = columns, 0
         for i in range(GROUP * group, min(GROUP * group + GROUP, rows)):
@@ -52,6 +51,8 @@ def _find_bands(matrix: Floats, bands: Ints) -> None:
                 stop -= 1
             low, high = first, stop
         bands[group, 0], bands[group, 1] = low, high
+        entries += GROUP * max(high - low, 0)
+    return entries
 
 
 @inline

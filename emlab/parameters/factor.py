@@ -107,7 +107,8 @@ class Factor:
             new_fields[name] = old_fields[name]
         for name, value in changes.items():
             if type(value) is np.ndarray:
-                value.setflags(False)  # Read-only. To name the argument would double the time.
+                # Read-only. To name the argument, as its type asks, would double the time.
+                value.setflags(False)  # type: ignore[call-arg]
             new_fields[name] = value
         return new
 

@@ -114,9 +114,16 @@ def normalised(counts: Floats, fallback: Floats) -> Floats:
 @brief_kernel
 def _normalise_rows(counts: Floats, size: int, out: Floats) -> None:
     for begin in range(0, len(counts), size):
-        row_sum = 0.0
-        for i in range(begin, begin + size):
-            row_sum += counts[i]
-        if row_sum > NO_WEIGHT:
-            for i in range(begin, begin + size):
-                out[i] = counts[i] / row_sum
+        normalise_row(counts[begin : begin + size], out[begin : begin + size])
+
+
+@inline
+def normalise_row(counts: Floats, out: Floats) -> bool:
+    """Fill `out` with the counts' shares, if there are any counts to speak of."""
+    row_sum = 0.0
+    for i in range(len(counts)):
+        row_sum += counts[i]
+    if row_sum > NO_WEIGHT:
+        for i in range(len(counts)):
+            out[i] = counts[i] / row_sum
+    return row_sum > NO_WEIGHT

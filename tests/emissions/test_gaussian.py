@@ -5,6 +5,8 @@ from scipy import stats
 
 import emlab as em
 from emlab import referee
+from emlab.driver.options import pose
+from emlab.family import Emission
 from tests import enumeration
 from tests.examples import (
     COVARIANCE_TYPES,
@@ -94,3 +96,29 @@ def test_rows_missing_whole_are_treated_as_among_partly_missing_ones(covariance_
     np.testing.assert_allclose(
         whole.model.emission.covariances, general.model.emission.covariances, rtol=1e-11
     )
+
+
+@pytest.mark.parametrize(
+    ("covariance_type", "n_features"), [("diag", 3), ("full", 1), ("spherical", 1), ("tied", 1)]
+)
+@pytest.mark.parametrize("case", ["ordinary", "gaps", "unused state", "collapse", "far"])
+def test_the_compiled_update_is_the_general_one(covariance_type, n_features, case):
+    rng = np.random.default_rng(0)
+    emission = em.Gaussian.draw(rng, 3, n_features, 2.0, covariance_type)
+    x = rng.normal(size=(200, n_features)) + 1e4 * (case == "far")
+    gamma = rng.dirichlet(np.ones(3), len(x))
+    if case == "gaps":
+        x[rng.random(x.shape) < 0.2] = np.nan
+    if case in ("unused state", "collapse"):
+        gamma[case == "collapse" :, 1] = 0.0
+    problem, _ = pose(em.Mixture(np.full(3, 1 / 3), emission), x)
+
+    def retake(about):
+        return problem.data.statistics(about, gamma)
+
+    arguments = retake(emission), problem.context, retake
+    updated, general = emission.update(*arguments), Emission.update(emission, *arguments)
+    assert updated == general
+    assert not (updated.means.flags.writeable or updated.covariances.flags.writeable)
+    densities = map(problem.data.log_density, (updated, general))
+    np.testing.assert_array_equal(*densities)
