@@ -197,8 +197,10 @@ def _falls(case: Case, models: Sequence[Model]) -> Iterator[Difference]:
 def _wrong_limit(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
     """Updates that climb by different steps must still end where the referee's stands still."""
     model, tolerance = lent.model, TOLERANCES["hard"].parameter
+    taken = 0
     for n_steps in _SETTLING_STEPS:
-        model = _updated(backend, lent, model, n_steps)
+        before = case.lattice(model).log_likelihood
+        model, taken = _updated(backend, lent, model, n_steps), taken + n_steps
         if not (updates := _referees_updates(case, [model])):
             return  # a state has collapsed, so there is no maximum to end at
         theirs = blocks_of(_updated(backend, lent, model))
@@ -209,11 +211,14 @@ def _wrong_limit(backend: Backend, case: Case, lent: Case) -> Iterator[Differenc
             hint = hints.for_limit(case, model)
             yield Difference("update", "short of Q's maximum", detail, error, tolerance, hint)
             return
-    scored = (model, model.with_parameters(updates[0]))
-    reached, onward = (case.lattice(each).log_likelihood for each in scored)
+        scored = (model, model.with_parameters(updates[0]))
+        reached, onward = (case.lattice(each).log_likelihood for each in scored)
+        in_prospect = (reached - before) / n_steps * (sum(_SETTLING_STEPS) - taken)
+        if onward - reached > in_prospect + _STALLED:
+            break  # At this pace, all its remaining updates would not make up one of the referee's.
     if onward - reached > _STALLED:
         detail = (
-            f"After {sum(_SETTLING_STEPS):,} updates, one of the referee's still gains "
+            f"After {taken:,} updates, one of the referee's still gains "
             f"{onward - reached:.3g} nats: {_worst_entry(theirs, updates[0], tolerance)}"
         )
         yield Difference("update", "short of Q's maximum", detail, error, tolerance)
