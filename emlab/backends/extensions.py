@@ -63,3 +63,9 @@ def regressions_of(
     for inner_prefix, inner in emission.factors():
         yield from regressions_of(inner, prefix + inner_prefix, first)
         first += inner.n_features
+
+
+def rules_out_moves(model: Any) -> bool:
+    """Whether the transitions have covariates, and some moves that are not allowed."""
+    allowed = getattr(logits_of(model).get("transition"), "allowed", None)
+    return allowed is not None and not all(map(all, allowed))

@@ -34,6 +34,7 @@ def installed(name, **options):
 
 def shared_cases():
     ordinary = [n for n in CASES if n.startswith("mixture/") or n.endswith("/ragged")]
+    ordinary = [n for n in ordinary if not CASES[n].model.designs]  # Those have their own tests.
     for name in backend_names()[1:]:
         for case in DYNAMAX if name == "dynamax" else ordinary:
             if not get_backend(name).declines("em", CASES[case].model, None, CASES[case].lengths):
@@ -67,7 +68,7 @@ def test_matched_mode_agrees_with_the_native_engine(name, case_name):
     rounded = name == "pomegranate" and case.model.emission.name in ("mixture", "independent")
     for k in (1, 10):
         assert_same(steps[k - 1].model, native.models[k], 1e-6 if rounded else 1e-8)
-        if "log_likelihood" in backend.operations:
+        if not backend.declines("log_likelihood", case.model):
             score = pytest.approx(native.history[k], abs=1e-5 if rounded else 1e-8)
             assert steps[k].reported == score
 
@@ -76,8 +77,10 @@ def test_matched_mode_agrees_with_the_native_engine(name, case_name):
 def test_a_prepared_fit_starts_afresh_each_time(name):
     backend = installed(name)
     case = first_case(backend, "em")
-    call = backend.prepare("em", case.model, case.x, case.lengths, n_iter=2)
-    right = referee_step(referee_step(case.model, case.x, case.lengths), case.x, case.lengths)
+    call = backend.prepare("em", case.model, case.x, case.lengths, n_iter=2, **case.keywords)
+    right = case.model
+    for _ in range(2):
+        right = right.with_parameters(case.lattice(right).updated().blocks())
     for _ in range(2):
         assert_same(call.answer(), right, 1e-9)
 
@@ -85,7 +88,7 @@ def test_a_prepared_fit_starts_afresh_each_time(name):
 @pytest.mark.parametrize(
     ("name", "case_name"),
     [
-        *((name, None) for name in offering("fit")),
+        *((name, None) for name in offering("fit") if name != "statsmodels"),  # It ends in BFGS.
         ("hmmlearn", "hmm/categorical/ragged"),
         ("hmmlearn", "hmm/poisson/equal"),
     ],

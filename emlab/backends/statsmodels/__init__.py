@@ -1,0 +1,5 @@
+"""statsmodels: its MarkovRegression, which has one Gaussian column."""
+
+from emlab.backends.statsmodels.adapter import Statsmodels
+
+__all__ = ["Statsmodels"]
