@@ -14,10 +14,20 @@ from annotated_types import Ge
 
 from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode, Step, family_of
 from emlab.backends.cores import allow_cores, confined
-from emlab.backends.dynamax.objects import CLASSES, Compiled, compile_hmm, read_model, sizes_of
+from emlab.backends.dynamax.objects import (
+    CLASSES,
+    REGRESSIONS,
+    Compiled,
+    compile_hmm,
+    inputs_of,
+    kind_of,
+    read_model,
+    sizes_of,
+)
+from emlab.backends.lags import for_every_row
 from emlab.models import Model
 
-_BY_GRADIENT = ("gamma", "gaussian/spherical")
+_BY_GRADIENT = ("gamma", "gaussian/spherical", "bernoulli_regression", "categorical_regression")
 _POOL_SIZE = "PJRT_NPROC"  # the environment variable from which JAX sizes its pool of threads
 
 
@@ -45,6 +55,23 @@ def _resize_pool(size: str | None) -> None:
     gc.collect()  # the old pool's threads end only once its client is collected
 
 
+def _lacks_regression(operation: str, emission: Any) -> str | None:
+    """Why dynamax cannot take this regression, or None if it can."""
+    if emission.name not in REGRESSIONS:
+        return f"dynamax has no {family_of(emission)} regression"
+    if "Intercept" not in emission.design.terms:
+        return "dynamax's regressions always have an intercept"
+    if emission.name == "bernoulli_regression" and emission.n_features > 1:
+        return "dynamax's logistic regression has one column"
+    if emission.name == "gaussian_regression":
+        kind = emission.covariance_type
+        if kind == "tied" or (kind != "full" and emission.n_features > 1):
+            return "dynamax's linear regression has a full covariance in each state"
+    if operation == "sample" and emission.lags:
+        return "dynamax's sampler of autoregressions begins a sequence in another way"
+    return None
+
+
 @dataclass(frozen=True)
 class Dynamax(Backend):
     dtype: Literal["float64", "float32"] | None = None  # unset: 64 if matched, 32 in default mode
@@ -55,6 +82,7 @@ class Dynamax(Backend):
     operations = tuple(METHODS)
     models = ("hmm",)
     families = tuple(CLASSES)
+    extensions = ("regression", "lags")
 
     def precision(self, mode: Mode = "matched") -> str:
         return self.dtype or ("float64" if mode == "matched" else "float32")
@@ -81,6 +109,10 @@ class Dynamax(Backend):
             "For mixture emissions with full covariances, the E-step's two evaluations of the "
             "densities run in turn. Run at once, they can deadlock JAX on two threads.",
         ]
+        lags = (
+            "An autoregression is given each sequence without its first rows, which are only "
+            "lags. By itself it would explain them from lags of 0."
+        )
         if mode == "default":
             return [
                 'initialize(method="kmeans") for Gaussian and gamma states; otherwise its default, '
@@ -89,6 +121,7 @@ class Dynamax(Backend):
                 "includes the compilation that every call repeats.",
                 "The log prior of covariance matrices, which only fit_em's trace uses, is not "
                 "computed. Beside the E-step, it can deadlock JAX on two threads.",
+                lags,
                 *threading,
             ]
         return [
@@ -96,6 +129,7 @@ class Dynamax(Backend):
             "The priors are made flat. Concentrations stay just above 1, since 1 gives NaN.",
             "Its E-step, mapped over the sequences, and its M-step are compiled beforehand as one "
             "loop, since fit_em compiles on every call. So are the other operations.",
+            lags,
             *threading,
         ]
 
@@ -106,9 +140,11 @@ class Dynamax(Backend):
         x: np.ndarray | None = None,
         lengths: np.ndarray | None = None,
     ) -> str | None:
-        family = family_of(model.emission)
         if reason := super().declines(operation, model, x, lengths):
             return reason
+        if model.emission.designs and (reason := _lacks_regression(operation, model.emission)):
+            return reason
+        family = kind_of(model.emission)
         if family == "gamma" and model.emission.n_features > 1:
             return "dynamax's gamma emission has one column"
         if model.emission.options.get("totals_vary"):
@@ -117,6 +153,8 @@ class Dynamax(Backend):
             return f"dynamax's M-step for {family} is gradient descent, not an exact EM update"
         if lengths is not None and np.ptp(lengths) > 0:
             return "dynamax takes only sequences of equal length"
+        if lengths is not None and 0 < lengths[0] <= model.emission.lags:
+            return "dynamax needs the sequences to be longer than the lags"
         return None
 
     def prepare(
@@ -136,20 +174,27 @@ class Dynamax(Backend):
         scope = functools.partial(_scope, dtype)
         with scope():
             compiled = compile_hmm(
-                family_of(model.emission), sizes_of(model.emission), dtype, matched
+                kind_of(model.emission), sizes_of(model.emission), dtype, matched
             )
             key = jax.random.PRNGKey(seed % 2**31)
             if operation == "sample":
-                inputs = [jax.random.split(key, len(lengths)), int(lengths[0])]
+                keys = jax.random.split(key, len(lengths))
+                inputs = [keys, int(lengths[0]), inputs_of(model, lengths, covariates)]
             else:
-                inputs = [compiled.batch(model, x, lengths), *[n_iter] * (operation == "em")]
+                batch = compiled.batch(model, x, lengths, covariates)
+                inputs = [batch, n_iter] if operation == "em" else [batch]
             if not matched:
                 return self._default_fit(compiled, model, inputs[0], key)
             params = compiled.params(model)
+
+        def by_row(raw: Any) -> np.ndarray:
+            joined = np.asarray(raw).reshape(-1, *raw.shape[2:])
+            return for_every_row(joined, lengths, model.emission.lags)
+
         read: dict[str, Callable[[Any], Any]] = {
             "log_likelihood": float,
-            "posterior": lambda raw: np.asarray(raw).reshape(-1, model.n_states),
-            "viterbi": lambda raw: np.asarray(raw).ravel(),
+            "posterior": by_row,
+            "viterbi": by_row,
             "sample": lambda raw: np.asarray(raw[1]).reshape(-1, *x.shape[1:]),
             "em": lambda raw: read_model(model, raw[0]),
         }
@@ -162,7 +207,7 @@ class Dynamax(Backend):
         self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
     ) -> Iterator[Step]:
         while True:
-            call = self.prepare("em", model, x, lengths)
+            call = self.prepare("em", model, x, lengths, covariates=covariates)
             _, raw = call.timed()
             model = call.read(raw)
             yield Step(model, float(raw[1]))
@@ -171,13 +216,13 @@ class Dynamax(Backend):
         import jax
 
         scope = functools.partial(_scope, self.precision("default"))
-        clustered = shape.emission.name in ("gaussian", "gamma")
-        start = {"method": "kmeans", "emissions": batch} if clustered else {}
+        clustered = shape.emission.name in ("gaussian", "gaussian_regression", "gamma")
+        start = {"method": "kmeans", "emissions": batch[0]} if clustered else {}
 
         def fit() -> Any:
             first, props = compiled.hmm.initialize(key, **start)
             last, _ = compiled.hmm.fit_em(
-                first, props, batch, num_iters=self.num_iters, verbose=False
+                first, props, *batch, num_iters=self.num_iters, verbose=False
             )
             return first, jax.block_until_ready(last)
 

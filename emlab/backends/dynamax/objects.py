@@ -7,7 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from emlab.backends.base import family_of
 from emlab.backends.conversion import covariances, emission_named, probabilities
+from emlab.backends.extensions import plain_name
+from emlab.backends.lags import explained_rows
+from emlab.backends.values import Covariates
 from emlab.models import HMM, Model
 
 CLASSES = {
@@ -23,14 +27,37 @@ CLASSES = {
     "mixture/gaussian/full": "GaussianMixtureHMM",
     "mixture/gaussian/diag": "DiagonalGaussianMixtureHMM",
 }
+# Each has a bias, which is the intercept, and weights for its inputs, which are the other terms.
+REGRESSIONS = {
+    "gaussian_regression": "LinearRegressionHMM",
+    "autoregression": "LinearAutoregressiveHMM",
+    "bernoulli_regression": "LogisticRegressionHMM",
+    "categorical_regression": "CategoricalRegressionHMM",
+}
 _FLAT = {"float64": 1 + 1e-12, "float32": 1 + 2e-7}  # a concentration of exactly 1 gives NaN
 
 Sizes = tuple[int, ...]  # the leading arguments of a class, the number of states first
 
 
+def kind_of(emission: Any) -> str:
+    """The key of an emission's class in `CLASSES` or `REGRESSIONS`, if dynamax has one."""
+    if not emission.designs:
+        return family_of(emission)
+    only_lags = emission.lags and len(emission.design.terms) == 1
+    return "autoregression" if only_lags else emission.name
+
+
 def sizes_of(emission: Any) -> Sizes:
     k, d = emission.n_states, emission.n_features
+    if kind_of(emission) == "autoregression":
+        return k, d, emission.lags
     match emission.name:
+        case "gaussian_regression":
+            return k, emission.coefficients.shape[2] - 1, d
+        case "bernoulli_regression":
+            return k, emission.coefficients.shape[2] - 1
+        case "categorical_regression":
+            return k, emission.coefficients.shape[1], emission.coefficients.shape[2] - 1
         case "categorical":
             return k, 1, emission.probabilities.shape[1]
         case "multinomial":
@@ -66,6 +93,9 @@ def _flat_priors(family: str, sizes: Sizes, one: float) -> dict[str, float]:
 
 def _emission_fields(emission: Any) -> list[np.ndarray]:
     """The fields of dynamax's emission parameters in its order, though not yet in its shapes."""
+    if emission.designs:
+        spread = [emission.covariances] if emission.name == "gaussian_regression" else []
+        return [emission.coefficients[..., 1:], emission.coefficients[..., 0], *spread]
     if emission.name == "mixture":
         return [emission.mixing, *_emission_fields(emission.components)]
     if emission.name == "gaussian":
@@ -78,6 +108,8 @@ def _emission_fields(emission: Any) -> list[np.ndarray]:
 
 def _read_emission(like: Any, fields: list[np.ndarray]) -> Any:
     fields = [f.reshape(ours.shape) for f, ours in zip(fields, _emission_fields(like), strict=True)]
+    if like.designs:
+        return _read_regression(like, *fields)
     match like.name:
         case "mixture":
             components = _read_emission(like.components, fields[1:])
@@ -94,6 +126,14 @@ def _read_emission(like: Any, fields: list[np.ndarray]) -> Any:
     return emission_named(like.name, *fields)
 
 
+def _read_regression(like: Any, weights: np.ndarray, biases: np.ndarray, *spread: Any) -> Any:
+    coefficients = np.concatenate([biases[..., None], weights], axis=2).astype(np.float64)
+    if like.name == "categorical_regression":  # Its logits have no reference.
+        coefficients -= coefficients[:, :1].copy()
+    blocks = {"covariances": covariances(spread[0], like.covariance_type)} if spread else {}
+    return like.with_parameters({"coefficients": coefficients} | blocks)
+
+
 def read_model(like: Model, params: Any) -> HMM:
     return HMM(
         probabilities(params.initial.probs),
@@ -104,7 +144,10 @@ def read_model(like: Model, params: Any) -> HMM:
 
 @dataclass(frozen=True)
 class Compiled:
-    """A dynamax model and its jitted operations, which take (params, batch, ...)."""
+    """A dynamax model and its jitted operations, which take (params, batch, ...).
+
+    A batch is the observations and the inputs, or None, each with a first axis of sequences.
+    """
 
     hmm: Any
     layout: Any  # the parameters' tree and shapes
@@ -120,11 +163,25 @@ class Compiled:
             for block, leaf in zip(blocks, leaves, strict=True)
         )
 
-    def batch(self, model: Model, x: np.ndarray, lengths: np.ndarray) -> Any:
+    def batch(
+        self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None
+    ) -> Any:
         import jax
 
-        values = np.array(x, dtype=int if model.emission.name == "categorical" else float)
-        return jax.device_put(values.reshape(len(lengths), -1, *self.hmm.emission_shape))
+        dtype = int if plain_name(model.emission.name) == "categorical" else float
+        values = np.array(x, dtype)[explained_rows(lengths, model.emission.lags)]
+        values = values.reshape(len(lengths), -1, *self.hmm.emission_shape)
+        return jax.device_put(values), inputs_of(model, lengths, covariates)
+
+
+def inputs_of(model: Model, lengths: np.ndarray, covariates: Covariates | None) -> Any:
+    """A regression's terms without the intercept, (sequences, rows, terms); otherwise None."""
+    import jax
+
+    if covariates is None:
+        return None
+    terms = covariates.matrices["coefficients"][explained_rows(lengths, model.emission.lags)]
+    return jax.device_put(terms.reshape(len(lengths), -1, terms.shape[1])[..., 1:])
 
 
 def _avoid_deadlock(hmm: Any, family: str) -> None:
@@ -156,15 +213,18 @@ def compile_hmm(family: str, sizes: Sizes, dtype: str, flat: bool) -> Compiled:
     import jax
     from dynamax import hidden_markov_model
 
-    cls = getattr(hidden_markov_model, CLASSES[family])
+    cls = getattr(hidden_markov_model, (CLASSES | REGRESSIONS)[family])
     hmm = cls(*sizes, **(_flat_priors(family, sizes, _FLAT[dtype]) if flat else {}))
     _avoid_deadlock(hmm, family)
     # Only shapes are wanted, and from a twin, since `initialize` samples the prior.
     layout, props = jax.eval_shape(cls(*sizes).initialize, jax.random.PRNGKey(0))
 
+    def mapped(function: Callable[..., Any]) -> Any:
+        return jax.vmap(lambda params, sequence: function(params, *sequence), (None, 0))
+
     def update(now: Any, batch: Any) -> Any:
         params, state = now[:2]
-        statistics, scores = jax.vmap(hmm.e_step, (None, 0))(params, batch)
+        statistics, scores = mapped(hmm.e_step)(params, batch)
         return *hmm.m_step(params, props, statistics, state), scores.sum()
 
     def em(params: Any, batch: Any, n_iter: int) -> Any:
@@ -177,14 +237,11 @@ def compile_hmm(family: str, sizes: Sizes, dtype: str, flat: bool) -> Compiled:
         first = params, hmm.initialize_m_step_state(params, props)
         return jax.lax.scan(lambda now, _: (update(now, batch)[:2], now[0]), first, length=n_iter)
 
-    def mapped(function: Callable[..., Any], *fixed: None) -> Any:
-        return jax.vmap(function, (None, 0, *fixed))
-
     operations = {
         "log_likelihood": jax.jit(lambda p, batch: mapped(hmm.marginal_log_prob)(p, batch).sum()),
-        "posterior": jax.jit(mapped(lambda p, one: hmm.smoother(p, one).smoothed_probs)),
+        "posterior": jax.jit(mapped(lambda *given: hmm.smoother(*given).smoothed_probs)),
         "viterbi": jax.jit(mapped(hmm.most_likely_states)),
-        "sample": jax.jit(mapped(hmm.sample, None), static_argnums=2),
+        "sample": jax.jit(jax.vmap(hmm.sample, (None, 0, None, 0)), static_argnums=2),
         "em": jax.jit(em),
         "trace": jax.jit(trace, static_argnums=2),
     }
