@@ -7,6 +7,7 @@ import numpy as np
 
 from emlab.backends.base import Mode, family_of
 from emlab.backends.conversion import check_arguments, listed
+from emlab.backends.extensions import logits_of, rules_out_moves
 from emlab.backends.programs.messages import Description
 from emlab.backends.programs.program import Program
 from emlab.models import Model
@@ -21,8 +22,9 @@ class _RPackage(Program):
         check_arguments(self.name, self.arguments, self.allowed_arguments)
         # A profile could print something, and standard output is for replies.
         command = ["Rscript", "--no-init-file", "serve.R", self.name]
-        script = f"{self.name}.R"
-        super().__init__(self.name, command, Path(__file__).parent, [script], self.arguments)
+        folder = Path(__file__).parent
+        scripts = sorted(script.name for script in folder.glob(f"{self.name}*.R"))
+        super().__init__(self.name, command, folder, scripts, self.arguments)
 
     def _adopt(self, description: Description) -> None:
         """The class has said it all."""
@@ -40,17 +42,25 @@ class DepmixS4(_RPackage):
         *("gaussian/full", "gaussian/diag", "independent"),
     )
     missing_values = True
+    extensions = ("transition", "start", "membership", "regression", "lags")
     allowed_arguments = ("maxit", "tol", "crit")
 
     def adjustments(self, mode: Mode = "matched") -> list[str]:
-        links = "Probabilities have the identity link, whose update is closed-form."
+        links = (
+            "Probabilities without covariates have the identity link, with a closed-form update."
+        )
+        rows = (
+            "It takes a move's covariates from the row before, so they are shifted up by one. Lags "
+            "are regressors, and the rows that are only lags are left out."
+        )
         if mode == "default":
-            return ["fit() from its own random start.", links, *listed(self.arguments)]
+            return ["fit() from its own random start.", links, rows, *listed(self.arguments)]
         return [
             "random.start=FALSE, and its stopping rule never fires, so it runs as long as the "
             "others. The Viterbi pass that ends each fit is skipped, since it is a slow loop in R.",
             f"{links} So have Poisson rates, which the default log link finds only roughly.",
             "Start, mixing and emission probabilities below 1e-6 are kept; it would set them to 0.",
+            rows,
             "Scores, posteriors and paths include the densities, which it computes as a model is "
             "built. The rest of the building is outside the clock.",
         ]
@@ -63,7 +73,13 @@ class DepmixS4(_RPackage):
         lengths: np.ndarray | None = None,
     ) -> str | None:
         if reason := super().declines(operation, model, x, lengths):
+            if reason.endswith("no gamma emission"):
+                return "depmixS4's gamma has its rate fixed at 1, which is another model"
             return reason
+        if rules_out_moves(model):
+            return "depmixS4's logit cannot rule a move out"
+        if logits_of(model) and model.n_states < 2:
+            return "depmixS4's logit needs two states or more"
         if model.is_chain and lengths is not None and not np.all(lengths):
             return "depmixS4's kernel reaches outside its arrays on a sequence of length 0"
         first = 0

@@ -1,158 +1,106 @@
 # depmixS4's HMMs and mixtures. serve.R says what `operations` holds.
 
-# Families ----------------------------------------------------------------------------------------
-#
-# depmixS4 holds, for each state, a list of responses that are independent given the state. Each
-# family here says how to `build` state k's from its columns `x`, and how to `read` its parameters
-# back from `states`, which has that list for every state.
-
-# One response. `start` is left out of a model that is to find its own.
-response <- function(y, family, start, blank) {
-  if (blank) {
-    return(GLMresponse(y ~ 1, data = NULL, family = family))
-  }
-  GLMresponse(y ~ 1, data = NULL, family = family, pstart = start)
-}
-
-# Counts of outcomes, a column for each. The identity link makes the update closed-form.
-outcomes <- function(counts, probabilities, blank) {
-  response(counts, multinomial("identity"), probabilities, blank)
-}
-
-one_hot <- function(symbols, n) outer(symbols, seq_len(n) - 1, "==") + 0
-
-each_column <- function(x, build) lapply(seq_len(ncol(x)), function(d) build(x[, d], d))
-
-# A matrix with a row for each state, of what `value` finds in each of its responses.
-by_state <- function(states, value) {
-  unname(do.call(rbind, lapply(states, function(responses) unlist(lapply(responses, value)))))
-}
-
-coefficients_of <- function(response) as.vector(response@parameters$coefficients)
-
-read_probabilities <- function(states, like) list(probabilities = by_state(states, coefficients_of))
-
-families <- list(
-  categorical = list(
-    build = function(emission, k, x, blank) {
-      probabilities <- emission$probabilities[k, ]
-      list(outcomes(one_hot(x[, 1], length(probabilities)), probabilities, blank))
-    },
-    read = read_probabilities
-  ),
-  multinomial = list(
-    build = function(emission, k, x, blank) list(outcomes(x, emission$probabilities[k, ], blank)),
-    read = read_probabilities
-  ),
-  bernoulli = list(
-    build = function(emission, k, x, blank) {
-      p <- emission$probabilities[k, ]
-      each_column(x, function(y, d) outcomes(one_hot(y, 2), c(1 - p[d], p[d]), blank))
-    },
-    read = function(states, like) {
-      list(probabilities = by_state(states, function(r) coefficients_of(r)[2]))
-    }
-  ),
-  poisson = list(
-    build = function(emission, k, x, blank) {
-      # Under the identity link, the first step of glm.fit is exact. Users get the log link.
-      family <- if (blank) poisson() else poisson("identity")
-      each_column(x, function(y, d) response(y, family, emission$rates[k, d], blank))
-    },
-    read = function(states, like) {
-      list(rates = by_state(states, function(r) r@family$linkinv(coefficients_of(r))))
-    }
-  ),
-  normal = list(
-    build = function(emission, k, x, blank) {
-      sd <- sqrt(matrix(emission$covariances, ncol = ncol(x))[k, ])
-      each_column(x, function(y, d) response(y, gaussian(), c(emission$means[k, d], sd[d]), blank))
-    },
-    read = function(states, like) {
-      variances <- by_state(states, function(r) r@parameters$sd^2)
-      covariances <- array(variances, dim(like$covariances))
-      list(means = by_state(states, coefficients_of), covariances = covariances)
-    }
-  ),
-  multivariate_normal = list(
-    build = function(emission, k, x, blank) {
-      start <- c(emission$means[k, ], depmixS4:::cov2par(emission$covariances[k, , ]))
-      list(MVNresponse(x ~ 1, pstart = if (!blank) start))
-    },
-    read = function(states, like) {
-      entries <- by_state(states, function(r) as.vector(depmixS4:::par2cov(r@parameters$Sigma)))
-      covariances <- array(entries, dim(like$covariances))
-      list(means = by_state(states, coefficients_of), covariances = covariances)
-    }
-  )
-)
-
-# The emission as a list of parts, each with its family, its columns and its places among a
-# state's responses.
-parts_of <- function(model) {
-  parts <- list()
-  n_columns <- n_responses <- 0
-  for (emission in if (model$emission == "independent") model$parts else list(model)) {
-    name <- emission$emission
-    block <- c(emission["means"], emission["rates"], emission["probabilities"])
-    width <- if (name == "categorical") 1 else ncol(Find(is.matrix, block))
-    if (name == "gaussian") {
-      correlated <- emission$covariance_type == "full" && width > 1
-      name <- if (correlated) "multivariate_normal" else "normal"
-    }
-    count <- if (name %in% c("multinomial", "multivariate_normal")) 1 else width
-    parts[[length(parts) + 1]] <- list(
-      emission = emission,
-      family = families[[name]],
-      columns = n_columns + seq_len(width),
-      places = n_responses + seq_len(count)
-    )
-    n_columns <- n_columns + width
-    n_responses <- n_responses + count
-  }
-  parts
-}
+source("depmixS4-families.R")
 
 # Models ------------------------------------------------------------------------------------------
 
 is_chain <- function(model) !is.null(model[["transition"]])
 
+# A block with covariates is a list that holds `coefficients`. Any other is an array.
+is_logit <- is.list
+
+first_block <- function(model) if (is_chain(model)) "start" else "weights"
+
+# The data without each sequence's first rows, which are only lags. `row_of` gives, for each of the
+# original rows, the one whose results it takes.
+after_lags <- function(data, model) {
+  lags <- max(vapply(emissions_of(model), function(emission) max(emission[["lags"]], 0), 0))
+  steps <- sequence(data$lengths) - 1
+  skipped <- pmax(pmin(lags, data$lengths - 1), 0)
+  kept <- steps >= rep(skipped, data$lengths)
+  data$x[steps < lags, ] <- NA # A sequence no longer than the lags keeps one row, with no density.
+  list(
+    x = data$x[kept, , drop = FALSE],
+    lengths = data$lengths - skipped,
+    designs = lapply(data$designs, function(z) z[kept, , drop = FALSE]),
+    row_of = cumsum(kept) + !kept
+  )
+}
+
+# A distribution over the states that is the same in all of `n_rows`.
+fixed_choice <- function(probabilities, n_rows, blank) {
+  if (blank) probabilities[] <- 1 / length(probabilities)
+  rows <- data.frame(row = seq_len(n_rows))
+  transInit(~1, length(probabilities), rows, multinomial("identity"), probabilities)
+}
+
+# One that is a logit of the rows of `z`. Its `coefficients` are (terms, states), and depmixS4
+# takes them against the first state.
+logit_choice <- function(coefficients, z, blank) {
+  built <- transInit(~ z - 1, ncol(coefficients), list(z = z), multinomial())
+  if (!blank) built@parameters$coefficients[] <- coefficients - coefficients[, 1]
+  built
+}
+
+build_prior <- function(model, data, blank) {
+  block <- model[[first_block(model)]]
+  rows <- if (is_chain(model)) cumsum(data$lengths) - data$lengths + 1 else seq_len(nrow(data$x))
+  if (!is_logit(block)) {
+    return(fixed_choice(block, length(rows), blank))
+  }
+  z <- data$designs[[paste0(first_block(model), ".coefficients")]]
+  logit_choice(t(block$coefficients), z[rows, , drop = FALSE], blank)
+}
+
+build_moves <- function(model, k, data, blank) {
+  if (!is_logit(model$transition)) {
+    return(fixed_choice(model$transition[k, ], 1, blank))
+  }
+  # In emlab a row governs the move into it, and in depmixS4 the move out of it.
+  z <- rbind(data$designs[["transition.coefficients"]][-1, , drop = FALSE], 0)
+  logit_choice(terms_by_outcome(model$transition$coefficients, k), z, blank)
+}
+
 # depmixS4's object for emlab's model. A blank one has its shape, and the package's own defaults.
 build <- function(model, data, blank = FALSE) {
-  first <- if (is_chain(model)) model$start else model$weights
-  states <- seq_along(first)
-  distribution <- function(probabilities, n_rows) {
-    if (blank) probabilities[] <- 1 / length(states)
-    rows <- data.frame(row = seq_len(n_rows))
-    transInit(~1, length(states), rows, multinomial("identity"), probabilities)
-  }
+  data <- after_lags(data, model)
+  first <- model[[first_block(model)]]
+  states <- seq_len(NROW(if (is_logit(first)) first$coefficients else first))
   responses <- lapply(states, function(k) {
     built <- lapply(parts_of(model), function(part) {
-      part$family$build(part$emission, k, data$x[, part$columns, drop = FALSE], blank)
+      emission <- c(part$emission, list(z = data$designs[[part$block]]))
+      part$family$build(emission, k, data$x[, part$columns, drop = FALSE], blank)
     })
     do.call(c, built)
   })
+  prior <- build_prior(model, data, blank)
   if (!is_chain(model)) {
-    return(makeMix(responses, distribution(first, nrow(data$x))))
+    return(makeMix(responses, prior))
   }
-  moves <- lapply(states, function(k) distribution(model$transition[k, ], 1))
-  makeDepmix(responses, moves, distribution(first, length(data$lengths)), data$lengths)
+  moves <- lapply(states, function(k) build_moves(model, k, data, blank))
+  makeDepmix(responses, moves, prior, data$lengths, homogeneous = !is_logit(model$transition))
 }
 
 # The reply's model, in the shapes of the model `like`.
 read_model <- function(prior, transition, response, like) {
   parts <- lapply(parts_of(like), function(part) {
-    blocks <- part$family$read(lapply(response, `[`, part$places), part$emission)
-    # A part of an independent emission must come back whole.
-    settings <- part$emission[c("emission", "covariance_type", "n_trials", "totals_vary", "labels")]
-    if (like$emission == "independent") c(Filter(Negate(is.null), settings), blocks) else blocks
+    part$family$read(lapply(response, `[`, part$places), part$emission)
   })
-  emission <- if (like$emission == "independent") list(parts = parts) else parts[[1]]
-  first <- I(coefficients_of(prior))
-  if (!is_chain(like)) {
-    return(c(list(weights = first), emission))
+  model <- if (like$emission == "independent") list(parts = parts) else parts[[1]]
+  model[[first_block(like)]] <- if (is_logit(like[[first_block(like)]])) {
+    list(coefficients = unname(t(prior@parameters$coefficients)))
+  } else {
+    I(coefficients_of(prior))
   }
-  c(list(start = first, transition = by_state(lapply(transition, list), coefficients_of)), emission)
+  if (is_chain(like)) {
+    origins <- lapply(transition, list)
+    model$transition <- if (is_logit(like$transition)) {
+      only_coefficients(origins, like$transition)
+    } else {
+      by_state(origins, coefficients_of)
+    }
+  }
+  model
 }
 
 read_fitted <- function(fitted, like) {
@@ -173,11 +121,15 @@ own_em <- function(model, ...) {
 never <- structure(0, class = "never")
 Ops.never <- function(e1, e2) FALSE
 
+# It fits a logit with nnet, whose default tolerance leaves EM stuck about 1e-4 from the optimum.
+precise_nnet <- function(...) nnet::nnet.default(..., reltol = 1e-14)
+with_precise_nnet <- list2env(list(nnet.default = precise_nnet), parent = asNamespace("depmixS4"))
+
 # Its updates of probabilities set those below 1e-6 to 0, which no option changes and no EM update
 # does. These are its own methods with that threshold at 0.
 exact_methods <- sapply(c("transInit", "MULTINOMresponse"), function(class) {
   code <- deparse(getMethod("fit", class)@.Data)
-  compiler::cmpfun(eval(str2expression(gsub("1e-06", "0", code)), asNamespace("depmixS4")))
+  compiler::cmpfun(eval(str2expression(gsub("1e-06", "0", code)), with_precise_nnet))
 })
 
 exact_fit <- function(object, ...) {
@@ -225,26 +177,35 @@ default_fit <- function(request, data, options) {
 }
 
 # An operation at given parameters. The densities are part of the work for every other library, so
-# they are computed again inside the clock.
+# they are computed again inside the clock, as are any probabilities that covariates govern.
 inference <- function(work, read) {
   function(request, data, options) {
-    object <- build(request$model, data)
+    model <- request$model
+    object <- build(model, data)
     run <- function() {
       for (k in seq_len(nstates(object))) {
         for (r in seq_len(nresp(object))) object@dens[, r, k] <- dens(object@response[[k]][[r]])
       }
+      if (is_logit(model[[first_block(model)]])) object@init <- dens(object@prior)
+      if (is_logit(model[["transition"]])) {
+        for (k in seq_len(nstates(object))) object@trDens[, , k] <- dens(object@transition[[k]])
+      }
       work(object)
     }
-    list(run = run, read = read)
+    list(run = run, read = function(result) read(result, after_lags(data, model)$row_of))
   }
 }
 
 smooth <- function(object) forwardbackward(object, return.all = FALSE)
 
 operations <- list(
-  log_likelihood = inference(smooth, function(result) list(log_likelihood = result$logLike)),
-  posterior = inference(smooth, function(result) list(posterior = result$gamma)),
-  viterbi = inference(viterbi, function(result) list(path = I(as.integer(result$state) - 1L))),
+  log_likelihood = inference(smooth, function(result, rows) list(log_likelihood = result$logLike)),
+  posterior = inference(smooth, function(result, rows) {
+    list(posterior = result$gamma[rows, , drop = FALSE])
+  }),
+  viterbi = inference(viterbi, function(result, rows) {
+    list(path = I(as.integer(result$state)[rows] - 1L))
+  }),
   em = matched_em,
   fit = default_fit
 )

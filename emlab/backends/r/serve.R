@@ -2,7 +2,8 @@
 #
 # The package's own script defines `operations`: for each, a function of the request, the data and
 # the options that does all conversion and returns `run`, the timed work, and `read`, which turns
-# the result of `run` into the reply's fields. The data are `x`, a matrix, and `lengths`.
+# the result of `run` into the reply's fields. The data are `x`, a matrix, `lengths`, and
+# `designs`, which has a matrix for each block of coefficients.
 
 package <- commandArgs(trailingOnly = TRUE)[1]
 requests <- file("stdin", "r")
@@ -35,7 +36,8 @@ describe <- function(request) {
 keep_data <- function(request) {
   x <- t(request$columns)
   storage.mode(x) <- "double"
-  held$data <- list(x = x, lengths = request$lengths)
+  designs <- lapply(request$designs, function(design) t(design$columns))
+  held$data <- list(x = x, lengths = request$lengths, designs = designs)
   held$request <- NULL
   setNames(list(), character())
 }
