@@ -13,7 +13,9 @@ CASES = [
 
 def offered_by(name):
     backend = get_backend(name)
-    cases = [c for c in CASES if len(c.x) < 1000 and not backend.declines("posterior", c.model)]
+    cases = [
+        c for c in CASES if len(c.x) < 1000 and not backend.declines("log_likelihood", c.model)
+    ]
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 

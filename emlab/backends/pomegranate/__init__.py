@@ -9,12 +9,13 @@ from emlab.models import Model
 __all__ = ["Pomegranate", "from_pomegranate", "to_pomegranate"]
 
 
-def to_pomegranate(model: Model, **arguments: Any) -> Any:
+def to_pomegranate(model: Model, *, sparse: bool = False, **arguments: Any) -> Any:
     """The float64 DenseHMM or GeneralMixtureModel that scores and decodes as `model` does.
 
+    An HMM without ends gets ends of 1. With `sparse` it is a SparseHMM, on the transitions above 0.
     `arguments` go to the constructor. Raises ValueError for a model that pomegranate lacks.
     """
-    if reason := Pomegranate().declines("log_likelihood", model):
+    if reason := Pomegranate(sparse=sparse).declines("log_likelihood", model):
         raise ValueError(f"model cannot be converted: {reason}.")
     with default_dtype("float64"):
-        return build(model, **arguments)
+        return build(model, sparse=sparse, **arguments)

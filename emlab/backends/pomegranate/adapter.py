@@ -19,8 +19,8 @@ from emlab.backends.pomegranate.objects import (
     COVARIANCE_TYPES,
     build,
     default_dtype,
-    from_pomegranate,
     kmeans_in_float32,
+    read_like,
     tensor,
 )
 from emlab.models import Model
@@ -75,8 +75,12 @@ class Pomegranate(Backend):
     name = package = "pomegranate"
     modules = ("torch", "pomegranate.hmm", "pomegranate.gmm")
     operations = ("log_likelihood", "posterior", "viterbi", "em", "fit")
-    families = (*_SIMPLE, "student_t", "independent", *(f"mixture/{family}" for family in _SIMPLE))
+    families = (
+        *(*_SIMPLE, "student_t", "log_normal", "independent"),
+        *(f"mixture/{family}" for family in _SIMPLE),
+    )
     missing_values = True
+    extensions = ("ends",)
 
     def __post_init__(self) -> None:
         check_arguments(self.name, self.arguments, ["init", "max_iter", "tol", "inertia"])
@@ -96,7 +100,8 @@ class Pomegranate(Backend):
         if mode == "default":
             wide = "torch's default type is float64, except in its k-means start, which needs 32."
             return [
-                "It also learns end probabilities; its transitions are scored without them.",
+                "It always learns end probabilities. Unless the model has ends, its transitions "
+                "are scored without them.",
                 "A fit whose parameters have become NaN is stopped, where it would run to its cap.",
                 *([wide] if self.dtype == "float64" else []),
                 *listed(self.arguments),
@@ -108,8 +113,9 @@ class Pomegranate(Backend):
         return [
             *([sparse] if self.sparse else []),
             f"torch's default type is {self._torch_type()} while it builds and fits.",
-            "Its HMMs learn end probabilities, which is a different model: after each update the "
-            "transition rows are rescaled to sum to 1 and the ends are reset to 1.",
+            "Its HMMs learn end probabilities. For a model with ends that update is left as it is. "
+            "For any other, each update is followed by rescaling the transition rows to sum to 1 "
+            "and resetting the ends to 1.",
             "tol=-inf, so it runs as long as the others; Gamma gets tol=0, for an exact shape.",
             "Mixture emissions and independent columns round their weights to float32 regardless.",
             "For speed, check_data=False and sequences of equal length run as one batch.",
@@ -145,6 +151,8 @@ class Pomegranate(Backend):
             return "pomegranate fits a Student t by plain moments, which is not an EM update"
         if emission.name == "student_t" and (emission.dof % 1).any():
             return "pomegranate's Student t takes whole degrees of freedom"
+        if emission.name == "log_normal" and operation == "log_likelihood":
+            return "pomegranate's LogNormal scores log x, without the Jacobian that makes it x's"
         if emission.name == "independent" and (
             len(emission.parts) < 2
             or any(p.n_features > 1 or family_of(p) not in _SIMPLE[1:] for p in emission.parts)
@@ -189,7 +197,9 @@ class Pomegranate(Backend):
             return sum(float(part.double().sum()) for part in parts)
 
         if operation == "em":
-            return Call(lambda: _fit(target, batches), from_pomegranate, reset, scope)
+            return Call(
+                lambda: _fit(target, batches), functools.partial(read_like, model), reset, scope
+            )
         method, read = {
             "log_likelihood": ("log_probability", total),
             "posterior": ("predict_proba", joined),
@@ -207,7 +217,8 @@ class Pomegranate(Backend):
             with default_dtype(self._torch_type()):
                 reported = sum(float(target.summarize(batch).sum()) for batch in batches)
                 target.from_summaries()
-            yield Step(from_pomegranate(target), reported)
+            comparable = self.declines("log_likelihood", model) is None
+            yield Step(read_like(model, target), reported if comparable else None)
 
     def _default_fit(self, shape: Model, batches: list[Any], seed: int) -> Call:
         import torch
@@ -236,10 +247,10 @@ class Pomegranate(Backend):
                 raise ValueError("pomegranate's parameters have become NaN")
 
         def traced(fitted: Any) -> Fitted:
-            final, models = from_pomegranate(fitted), []
+            final, models = read_like(shape, fitted), []
             with scope():  # it keeps no history, so fit again and look in before each update
-                fit(lambda target: models.append(from_pomegranate(target)))
-            # Its own scores include the probability of ending, so they are not comparable.
+                fit(lambda target: models.append(read_like(shape, target)))
+            # Its own scores are left out: they include the probability of ending.
             return Fitted(final, len(models), len(models) < fitted.max_iter, [*models, final])
 
         return Call(lambda: fit(stop_at_nan), traced, scope=scope)

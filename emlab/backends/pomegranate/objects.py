@@ -16,12 +16,15 @@ from emlab.backends.conversion import (
 from emlab.models import HMM, Mixture, Model
 
 COVARIANCE_TYPES = {"full": "full", "diag": "diag", "spherical": "sphere"}
+_ROUNDING = 1e-4  # how far from 1 float32 may leave a sum of probabilities
 
 
 def from_pomegranate(fitted: Any) -> Model:
     """The emlab model with the parameters of a DenseHMM, a SparseHMM or a GeneralMixtureModel.
 
-    An HMM's end probabilities are dropped: its transitions become those given that it goes on.
+    An HMM keeps its ends, each of which sums to one with its row of transitions after a fit.
+    But equal ends, beside rows that sum to one by themselves, only scale the likelihood and give
+    a plain HMM. Such are the ends of 1 from `to_pomegranate`, and its own default of 1 / K.
     """
     if getattr(fitted, "name", "") not in ("DenseHMM", "SparseHMM", "GeneralMixtureModel"):
         raise ValueError("fitted must be pomegranate's DenseHMM, SparseHMM or GeneralMixtureModel.")
@@ -30,8 +33,33 @@ def from_pomegranate(fitted: Any) -> Model:
     emission = _read_emission(list(fitted.distributions))
     if fitted.name == "GeneralMixtureModel":
         return Mixture(probabilities(fitted.priors.numpy()), emission)
-    edges = _log_transitions(fitted).double().softmax(dim=1).numpy()
-    return HMM(probabilities(fitted.starts.exp().numpy()), edges, emission)
+    start = probabilities(fitted.starts.exp().numpy())
+    moves, ends = (
+        _log_transitions(fitted).double().exp().numpy(),
+        fitted.ends.double().exp().numpy(),
+    )
+    alone, with_ends = moves.sum(axis=1), moves.sum(axis=1) + ends
+    is_plain = np.ptp(ends) == 0 and abs(alone - 1).max() <= abs(with_ends - 1).max()
+    totals = alone if is_plain else with_ends
+    if abs(totals - 1).max() > _ROUNDING:
+        state = abs(totals - 1).argmax()
+        warnings.warn(
+            f"fitted's ways out of state {state} sum to {totals[state]:g}. They are rescaled to "
+            "sum to 1, so the likelihood differs from pomegranate's.",
+            stacklevel=2,
+        )
+    if is_plain:
+        return HMM(start, moves / totals[:, None], emission)
+    return HMM(start, moves / totals[:, None], emission, ends=ends / totals)
+
+
+def read_like(like: Any, fitted: Any) -> Model:
+    """`from_pomegranate`, but where `like` has no ends, the chain given that it goes on."""
+    if not like.is_chain or like.ends is not None:
+        return from_pomegranate(fitted)
+    moves = _log_transitions(fitted).double().softmax(dim=1).numpy()
+    emission = _read_emission(list(fitted.distributions))
+    return HMM(probabilities(fitted.starts.exp().numpy()), moves, emission)
 
 
 def _log_transitions(hmm: Any) -> Any:
@@ -76,6 +104,9 @@ def _distribution(emission: Any, k: int, blank: bool, **settings: Any) -> Any:
             covs = np.full(emission.n_features, covs) if kind == "sphere" else covs
             blocks = given(emission.means[k], covs)
             return distributions.Normal(*blocks, covariance_type=kind, **settings)
+        case "log_normal":
+            blocks = given(emission.log_means[k], emission.log_sds[k] ** 2)
+            return distributions.LogNormal(*blocks, covariance_type="diag", **settings)
         case "student_t":
             blocks = given(emission.means[k], emission.scales[k] ** 2)
             return distributions.StudentT(int(emission.dof[k]), *blocks, **settings)
@@ -92,9 +123,9 @@ def _read_emission(states: list[Any]) -> Any:
         return np.stack([getattr(state, attribute).numpy() for state in states])
 
     first = states[0]
-    if len({(state.name, getattr(state, "covariance_type", None)) for state in states}) > 1:
+    if len({(_name_of(state), getattr(state, "covariance_type", None)) for state in states}) > 1:
         raise ValueError("fitted mixes kinds of distribution; emlab's states share one family.")
-    match first.name:
+    match _name_of(first):
         case "Categorical" if first.d == 1:
             return emission_named("categorical", probabilities(stacked("probs")[:, 0]))
         case "Bernoulli":
@@ -110,6 +141,9 @@ def _read_emission(states: list[Any]) -> Any:
             covs = covariances(stacked("covs"), kind)
             covs = covs.reshape(len(states), -1)[:, 0] if kind == "spherical" else covs
             return emission_named("gaussian", stacked("means"), covs, kind)
+        case "LogNormal" if first.covariance_type == "diag" or first.d == 1:
+            variances = stacked("covs").reshape(len(states), -1).astype(np.float64)
+            return emission_named("log_normal", stacked("means"), variances**0.5)
         case "StudentT":
             scales = stacked("covs") ** 0.5
             return emission_named("student_t", stacked("means"), scales, stacked("dofs"))
@@ -119,7 +153,14 @@ def _read_emission(states: list[Any]) -> Any:
         case "GeneralMixtureModel":
             components = _read_emission([part for state in states for part in state.distributions])
             return emission_named("mixture", probabilities(stacked("priors")), components)
-    raise ValueError(f"fitted uses {first.name} on {first.d} columns, which emlab cannot hold.")
+    what = f"{_name_of(first)} on {first.d} columns"
+    raise ValueError(f"fitted uses {what}, which emlab cannot hold.")
+
+
+def _name_of(distribution: Any) -> str:
+    """Its class's name in pomegranate. A LogNormal's or a HalfNormal's `name` is "Normal"."""
+    classes = type(distribution).__mro__
+    return next(cls.__name__ for cls in classes if cls.__module__.startswith("pomegranate."))
 
 
 def build(
@@ -141,8 +182,10 @@ def build(
     else:
         edges = tensor(model.transition)
     cls = SparseHMM if sparse else DenseHMM
-    starts, ends = tensor(model.start), tensor(np.ones(model.n_states))
-    return (_endless(cls) if matched else cls)(states, edges, starts, ends, **settings, **arguments)
+    ends = np.ones(model.n_states) if model.ends is None else model.ends
+    if matched and model.ends is None:
+        cls = _endless(cls)
+    return cls(states, edges, tensor(model.start), tensor(ends), **settings, **arguments)
 
 
 @functools.cache
