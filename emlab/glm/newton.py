@@ -22,6 +22,7 @@ _LOOKS = 3
 _RIDGE, _RELATIVE_RIDGE = 1e-10, 1e-14
 
 _FLAT = 1e-3  # A curvature that leaves a typical row's linear predictor uncertain by thirty.
+_FAR = 7.0  # A linear predictor has to be about this large to make its row's curvature so flat.
 
 
 @dataclass(slots=True)
@@ -122,16 +123,21 @@ def unbounded(
     """At the end of a fit, which coefficients (G, C, P) the data would push on without limit.
 
     They lie along directions in which Q has flattened out, both for a step of ordinary size and
-    for one as long as the way that they have come. A group with no data is flat too.
+    for one as long as the way that they have come. Q is also flat where no row has any weight, as
+    for a category that a state never meets. Such coefficients have been pushed nowhere, which
+    tells them apart.
     """
     centre, basis = quadratic.centre, quadratic.basis
     projector, curvature = _restricted(quadratic, fixed, shared)
     size = curvature.shape[1]
     values, vectors = np.linalg.eigh(curvature + np.eye(size) - projector)
     come = (basis.on_rows(centre).reshape(-1, 1, size) @ vectors)[:, 0]
+    is_flat = (values < _FLAT) & (values * come**2 < 0.1)
+    along_flat = (vectors @ (come * is_flat)[:, :, None]).reshape(centre.shape)
+    is_flat &= _reach(basis, along_flat).reshape(len(values), -1).max(axis=1, keepdims=True) > _FAR
     marks = np.zeros((len(values), size), bool)
     sizes = np.hypot.reduce(basis.triangle, axis=0, initial=0.0)
-    for system, index in np.argwhere((values < _FLAT) & (values * come**2 < 0.1)):
+    for system, index in np.argwhere(is_flat):
         direction = basis.on_terms(vectors[system, :, index].reshape(-1, len(sizes)))
         effects = abs(direction * sizes).ravel()
         marks[system] |= effects > 1e-3 * effects.max()

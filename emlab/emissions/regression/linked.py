@@ -1,6 +1,7 @@
 """Regressions with a log or logit link, whose coefficients climb Q by Newton's steps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -65,6 +66,9 @@ class Linked(Fitted):
         if "coefficients" in context.frozen:
             return {}
         quadratic = self._with_prior(self._of_q(statistics), context)
+        if self.exposure:  # How far out a linear predictor lies must not depend on its units.
+            offset = self.typical[-1] * self._is_intercept
+            quadratic = replace(quadratic, centre=quadratic.centre + offset)
         return {"coefficients": runaways(quadratic, self._constraints(context))}
 
     def at_limits(self, statistics: Any, context: Context) -> dict[str, Array]:
