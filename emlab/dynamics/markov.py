@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from emlab.chain.operators import fixed_moves
+from emlab.chain.operators import Moves, fixed_moves, moves_on
 from emlab.chain.passes import ChainPasses
 from emlab.chain.sampling import sample_chain
 from emlab.compute.arrays import Floats, Ints, Numbers
 from emlab.compute.cached import cached
+from emlab.compute.jit import brief_kernel
 from emlab.dynamics.base import SIZED_BY_EMISSION, Counts, Dynamics
 from emlab.dynamics.equilibrium import stationary_distribution
 from emlab.dynamics.inputs import NO_INPUTS, Inputs
 from emlab.parameters.context import Context
 from emlab.parameters.spaces import SIMPLEX, Space
-from emlab.parameters.statistics import normalised
+from emlab.parameters.statistics import normalise_row, normalised
 
 _LEAST_DOUBT = 0.2  # In sequences: for a start that the chain was never seen to come back to.
 
@@ -46,14 +47,24 @@ class Markov(Dynamics):
 
     @cached
     def _passes(self) -> ChainPasses:
-        moves = fixed_moves(self.start, self.transition)
-        return ChainPasses(len(self.start), lambda segment: moves, lambda: moves.is_sparse)
+        return _passes_of(fixed_moves(self.start, self.transition))
 
     def passes(self, inputs: Inputs = NO_INPUTS) -> ChainPasses:
         return self._passes
 
     def counts_by_block(self, counts: Counts) -> dict[str, Floats]:
         return {"start": counts.starts, "transition": counts.transitions}
+
+    def maximize(self, counts: Counts, context: Context) -> Self:
+        """Where nothing intervenes, one kernel gives the blocks and the next pass's operators."""
+        size = len(self.start)
+        if not (context.frozen or context.prior or context.held):
+            out = np.empty((2 * size + 1, size))
+            if _estimate(counts.starts, counts.transitions, out):
+                new = self.evolve(start=out[-1], transition=out[:size])
+                new.__dict__["_passes"] = _passes_of(moves_on(out[-1], out[:size], out[size:-1]))
+                return new
+        return super().maximize(counts, context)
 
     def sample(self, offsets: Ints, rng: np.random.Generator, inputs: Inputs = NO_INPUTS) -> Ints:
         return sample_chain(self.chain(inputs), offsets, rng)
@@ -93,3 +104,21 @@ class Markov(Dynamics):
     def widened(self) -> Self:
         """The sequences of an excerpt do not start where the real ones do."""
         return super().widened().evolve(start=np.full(len(self.start), 1 / len(self.start)))
+
+
+def _passes_of(moves: Moves) -> ChainPasses:
+    return ChainPasses(len(moves.forward.start), lambda segment: moves, lambda: moves.is_sparse)
+
+
+@brief_kernel
+def _estimate(starts: Floats, transitions: Floats, out: Floats) -> bool:
+    """Stack the transitions, their transpose and the start in `out`, unless a row has no counts."""
+    size = len(starts)
+    for i in range(size):
+        if not normalise_row(transitions[i], out[i]):
+            return False
+    for first in range(0, size, 8):  # Eight rows at a time, to fill a cache line of the transpose.
+        for j in range(size):
+            for i in range(first, min(first + 8, size)):
+                out[size + j, i] = out[i, j]
+    return normalise_row(starts, out[-1])
