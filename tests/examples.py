@@ -135,3 +135,11 @@ class Linkage:
 
     def m_step(self, statistics):
         return type(self)(statistics[0] / sum(statistics))
+
+
+def assert_same_fit(fit, expected):
+    """The same updates, to the same parameters."""
+    assert_allclose(fit.history, expected.history, 1e-12)
+    assert fit.model.columns == expected.model.columns
+    for name, block in expected.model.parameters().items():
+        assert_allclose(fit.model.parameters()[name], block, 1e-10, 1e-10, err_msg=name)

@@ -8,6 +8,8 @@ import numpy as np
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.data.arrays import Observed, later_rows, offsets_of, read_observed
 from emlab.data.beside import read_states, read_weights
+from emlab.data.chunks.opening import may_be_in_chunks, opened
+from emlab.data.chunks.store import Store
 from emlab.data.clock import Step, absent_before, index_times, read_step, runs_backwards
 from emlab.data.frames import group_rows, read_covariates, split_frame
 from emlab.data.given import GivenRows
@@ -23,7 +25,8 @@ class Data(GivenRows):
     """Observations in sequences, with any covariates, times, weights and known states.
 
     `x` is an array (N,) or (N, D), a Series or a DataFrame, split by `lengths`; or a list of
-    those, one for each sequence. NaN is a missing value.
+    those, one for each sequence. NaN is a missing value. A large mapped array, the path of a
+    Parquet file or folder, and a Dask array or frame are read in chunks.
 
     In a DataFrame, `columns` names the observed columns, `sequence` the one that says which
     sequence a row is in, and `time` one that must not run backwards. Any others are covariates.
@@ -61,6 +64,16 @@ class Data(GivenRows):
         if isinstance(x, Data):
             raise ValueError("x is a Data already; give weights or states to the fit instead")
         labels = None
+        is_file = False
+        if type(x) is not Observed and may_be_in_chunks(x):
+            is_file, x = True, opened(x, columns, sequence)
+        if isinstance(x, Store):
+            if time is not None:
+                raise ValueError(
+                    f"time needs all rows in memory, but x is read in chunks; {x.way_to_load}, or "
+                    "leave time out to count one step a row"
+                )
+            self.store, x, columns, sequence = x, _in_store(x, lengths), None, None
         if columns is not None or sequence is not None or time is not None:
             if sequence is not None and lengths is not None:
                 raise ValueError("lengths and sequence both split the rows; give one of them")
@@ -72,6 +85,10 @@ class Data(GivenRows):
         if not isinstance(x, Observed):
             x = read_observed(x, lengths)
         self.values, self.offsets, self.index, self.columns = x
+        if self.store is not None:
+            del self.values
+        if is_file and type(self.index).__name__ == "RangeIndex":  # The file has no labels.
+            self.index = None
         if covariates is not None:
             self.covariates = read_covariates(covariates, len(self))
             if self.index is not None:
@@ -106,7 +123,7 @@ class Data(GivenRows):
         facts.append(
             f"columns {list(self.columns)}"
             if self.columns
-            else counted(self.values.shape[1], "column")
+            else counted((self.values if self.store is None else self.store).shape[1], "column")
         )
         if self.covariates is not None:
             facts.append(f"covariates {list(self.covariates.columns)}")
@@ -126,7 +143,13 @@ class Data(GivenRows):
         """A copy with attributes replaced and nothing checked."""
         new = object.__new__(type(self))
         vars(new).update(vars(self), **changes)
+        if self.store is not None and "values" in changes:
+            new.store = None
         return new
+
+    def in_memory(self, what: str) -> Self:
+        """With all the rows at hand, for `what`. For rows in chunks, that warns or is refused."""
+        return self if self.store is None else self.evolve(values=self.store.load(what))
 
     def take(self, rows: Any) -> "Data":
         """These rows of `values`, given as numbers or as a mask, with all that goes with them.
@@ -220,6 +243,16 @@ class Data(GivenRows):
         kept = np.flatnonzero(steps >= np.repeat(np.minimum(count, lengths - 1), lengths))
         offsets = kept.searchsorted(self.offsets)
         return self.evolve(**self._rows(kept), offsets=offsets, whole=self, kept=kept)
+
+
+def _in_store(store: Store, lengths: Any) -> Observed:
+    """All but the values."""
+    if store.offsets is not None and lengths is not None:
+        raise ValueError("lengths and sequence both split the rows; give one of them")
+    offsets, n_rows = store.offsets, store.shape[0]
+    if offsets is None:
+        offsets = np.array([0, n_rows]) if lengths is None else offsets_of(lengths, n_rows)
+    return Observed(None, offsets, None, store.columns)
 
 
 def check_states(data: Data, n_states: int) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import numpy as np
 
 from emlab.compute.arrays import Array, Ints
+from emlab.data.chunks.store import Store
 from emlab.data.values import BadValueError, Raw
 
 if TYPE_CHECKING:
@@ -23,10 +24,18 @@ class Origin(Protocol):
         """The error that names the cell of this observation. `problem` continues the sentence."""
 
 
+class _FromStore:
+    """`values` for data that have none of their own, because they are read in chunks."""
+
+    def __get__(self, data: Any, owner: type) -> Any:
+        return self if data is None else data.store.load("this")
+
+
 class GivenRows:
     """The part of `Data` that knows where each of its rows came from."""
 
-    values: Raw  # (N, D)
+    values: Raw = _FromStore()  # (N, D)
+    store: Store | None = None  # Where the observations are, if they are read in chunks.
     offsets: Ints  # Sequence s is rows offsets[s] to offsets[s + 1].
     index: "pd.Index | None"  # The rows' labels, if the data came from pandas.
     positions: Ints | None = None  # (N,): where each row was given, if the order was another
@@ -41,7 +50,7 @@ class GivenRows:
         raise NotImplementedError
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.values) if self.store is None else self.store.shape[0]
 
     @property
     def n_sequences(self) -> int:

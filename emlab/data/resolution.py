@@ -54,8 +54,13 @@ class Resolution(NamedTuple):
             widths = np.maximum(widths, widths_of_heaps(values, counts))
         return cls(values, widths)
 
+    def in_brief(self) -> "Resolution":
+        """Only the values at which the width changes, which are all that `at` needs."""
+        changes = np.diff(self.widths, prepend=np.nan) != 0
+        return Resolution(self.values[changes], self.widths[changes])
+
     def at(self, column: Array) -> Floats:
-        """The width for each of these values, which are among the column's own."""
+        """The width for each of these values. One that was not seen has that of the next below."""
         return self.widths[np.maximum(self.values.searchsorted(column, "right") - 1, 0)]
 
 

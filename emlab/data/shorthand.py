@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from emlab.data.arrays import ANYTHING, Wanted, read_observed
 from emlab.data.beside import read_states, read_weights
+from emlab.data.chunks.opening import may_be_in_chunks
 from emlab.data.dataset import Data
 from emlab.data.names import order_by_name
 
@@ -14,10 +17,18 @@ def as_data(
     weights: Any = None,
     states: Any = None,
     wanted: Wanted = ANYTHING,
+    in_chunks: bool = False,
 ) -> Data:
-    """A function's arguments as the `Data` for which they are shorthand, suited to a model."""
+    """A function's arguments as the `Data` for which they are shorthand, suited to a model.
+
+    `in_chunks` says that the caller can take data that are not in memory.
+    """
     if not isinstance(x, Data):
-        return Data(read_observed(x, lengths, wanted), weights=weights, states=states)
+        if type(x) is np.ndarray or not may_be_in_chunks(x):
+            return Data(read_observed(x, lengths, wanted), weights=weights, states=states)
+        x, lengths = Data(x, lengths), None
+    if not in_chunks:
+        x = x.in_memory("this")
     if lengths is not None:
         raise ValueError("x is a Data, which has its own lengths; leave lengths out")
     changes: dict[str, Any] = {}
@@ -29,6 +40,8 @@ def as_data(
         changes["states"] = x.in_sequence_order(read_states(states, len(x)))
     if twice := [name for name in changes if getattr(x, name) is not None]:
         raise ValueError(f"x is a Data that already has {twice[0]}; give them once")
+    if x.store is not None:
+        return x.evolve(**changes)
     names = x.columns
     if (
         names

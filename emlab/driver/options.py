@@ -16,17 +16,27 @@ from emlab.parameters.priors import hyperparameter
 
 def problem_of(model: Model, data: Prepared, frozen: Any = (), prior: Any = None) -> ModelProblem:
     """The problem of fitting models of this shape to the data."""
-    values = data.counted().values
-    if not len(values) or (data.encoded.missing and np.isnan(values).all()):
+    if data.chunks is None:
+        values = data.counted().values
+        scale, is_empty = Scale(values), not len(values)
+        is_empty = is_empty or (data.encoded.missing and bool(np.isnan(values).all()))
+    else:
+        scale = data.chunks.scale
+        is_empty = bool(np.isnan(scale.sample).all() and np.isnan(scale.values).all())
+    if is_empty:
         raise ValueError("x has no observations that are not missing or weightless; give some")
-    return ModelProblem(data, context_of(model, values, frozen, prior))
+    return ModelProblem(data, _context(model, scale, frozen, prior))
 
 
 def context_of(model: Model, values: Array, frozen: Any = (), prior: Any = None) -> Context:
     """What an M-step must respect, for data with these values (N, D)."""
+    return _context(model, Scale(values), frozen, prior)
+
+
+def _context(model: Model, scale: Scale, frozen: Any, prior: Any) -> Context:
     priors = {} if prior is None else _priors(model, prior)
     blocks, held = read_frozen(model, frozen)
-    return Context(Scale(values), blocks, priors, held)
+    return Context(scale, blocks, priors, held)
 
 
 def pose(
@@ -38,10 +48,12 @@ def pose(
     frozen: Any = (),
     prior: Any = None,
     stationary: bool = False,
+    in_chunks: bool = False,
 ) -> tuple[ModelProblem, Model]:
     """The problem that a user's arguments describe, and their model as a start for it."""
-    data = model.prepare(x, lengths, weights, states, keep=True)
-    _refuse_collinear(data)
+    data = model.prepare(x, lengths, weights, states, keep=True, in_chunks=in_chunks)
+    if data.chunks is None:
+        _refuse_collinear(data)
     if stationary:
         model = made_stationary(model)
     if model.columns is None and data.data.columns is not None:

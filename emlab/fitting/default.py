@@ -7,6 +7,7 @@ import numpy as np
 
 from emlab.arguments import Seed, generator, whole
 from emlab.compute.arrays import Array
+from emlab.data import Data
 from emlab.driver.options import pose
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import MAX_ITER, TOL, Callback, check_stopping
@@ -15,8 +16,9 @@ from emlab.fitting.from_start import reporting, warn_of_separation
 from emlab.models import HMM, Mixture, Model
 from emlab.models.building import blank_model, data_for, with_formulas
 from emlab.models.structure import with_structure
-from emlab.search.best import best_run
+from emlab.search.best import best_run, is_short
 from emlab.search.settings import Settings
+from emlab.search.structured import never_returns
 
 
 def fit_hmm(
@@ -55,13 +57,17 @@ def fit_hmm(
     `options` go to the family, such as covariance_type, or regression, lags and shared; the rest
     are as in `run_em`.
     """
-    data = data_for("hmm", emission, x, lengths, weights, states)
+    data = data_for("hmm", emission, x, lengths, weights, states, in_chunks=True)
+    if data.store is not None:
+        data = _in_memory_if_needed(data, emission, method, options, start, transition)
     blank = blank_model("hmm", emission, data, n_states, options)
     if stationary and isinstance(structure, str):
         raise ValueError("a left-to-right chain starts in its first state; leave stationary out")
     blank = with_structure(blank, structure, ends)
+    if data.store is not None and never_returns(blank.relaxed()):
+        data = data.in_memory("the search for a left-to-right chain (not run_em)")
     blank = with_formulas(blank, data, start=start, transition=transition)
-    problem, blank = pose(blank, data, prior=prior, stationary=stationary)
+    problem, blank = pose(blank, data, prior=prior, stationary=stationary, in_chunks=True)
     with reporting(callback, progress) as report:
         settings = Settings(n_starts, max_iter, tol, keep_models, report)
         return _fit(problem, blank, seed, settings, method, options)
@@ -91,13 +97,32 @@ def fit_mixture(
 
     `membership` is a formula that makes the components' probabilities depend on covariates.
     """
-    data = data_for("mixture", emission, x, lengths, weights, states)
+    data = data_for("mixture", emission, x, lengths, weights, states, in_chunks=True)
+    if data.store is not None:
+        data = _in_memory_if_needed(data, emission, method, options, membership)
     blank = blank_model("mixture", emission, data, n_components, options)
     blank = with_formulas(blank, data, membership=membership)
-    problem, blank = pose(blank, data, prior=prior)
+    problem, blank = pose(blank, data, prior=prior, in_chunks=True)
     with reporting(callback, progress) as report:
         settings = Settings(n_starts, max_iter, tol, keep_models, report)
         return _fit(problem, blank, seed, settings, method, options)
+
+
+def _in_memory_if_needed(
+    data: Data, emission: str, method: str, options: dict[str, Any], *formulas: Any
+) -> Data:
+    """For data in chunks. A fit that cannot leave them there says so now, before any pass."""
+    parts = [options, *(part for part in options.get("parts") or () if isinstance(part, dict))]
+    regresses = any(part.get(name) for part in parts for name in ("regression", "lags", "exposure"))
+    reasons = {
+        "a model with covariates or lags": regresses or any(formulas),
+        "a call with weights or known states": data.weights is not None or data.states is not None,
+        "variational Bayes": method == "variational",
+        "to choose the families of an independent emission (that is, without parts)": (
+            "independent" in (emission, options.get("components")) and not options.get("parts")
+        ),
+    }
+    return next((data.in_memory(what) for what, holds in reasons.items() if holds), data)
 
 
 def _fit(
@@ -117,6 +142,8 @@ def _fit(
         return fit_variational(problem, blank, generator(seed), settings, options)
     if method != "em":
         raise ValueError(f"method is {method!r}; choose 'em' or 'variational'")
+    if problem.data.chunks is not None and is_short(problem.data, blank):
+        problem = replace(problem, data=problem.data.take(np.arange(len(problem.data))))
     found = best_run(problem, blank, generator(seed), settings)
     fit = Fit.of(found.run, n_starts=found.n_starts, n_best=found.n_best, blank=blank)
     fit = replace(fit, n_e_steps=found.n_e_steps, initial=blank if _has_structure(blank) else None)

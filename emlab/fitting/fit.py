@@ -4,13 +4,14 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from emlab.arguments import Seed
+from emlab.chain.logspace import expectation
 from emlab.compute.arrays import Floats
 from emlab.diagnostics.criteria import count_observations, posterior_entropy
 from emlab.diagnostics.entries import Entries
@@ -20,6 +21,7 @@ from emlab.display import Described, Description, counted
 from emlab.driver.problem import ModelProblem, Problem
 from emlab.driver.run import Run, StopReason
 from emlab.models import Prepared
+from emlab.models.chunked.prepared import PreparedChunks
 from emlab.models.inference import Expectations
 from emlab.search.spikes import Caps
 
@@ -108,14 +110,21 @@ class Fit(Described, Generic[M]):
     @property
     def data(self) -> Prepared:
         """What was fitted, with its weights and known states."""
-        return self._built_in.data
+        return self._in_memory("this").data
+
+    def _in_memory(self, what: str) -> ModelProblem:
+        """The problem with all its rows at hand, for `what`."""
+        problem = self._built_in
+        if isinstance(problem.data, PreparedChunks):
+            return replace(problem, data=problem.data.in_memory(what))
+        return problem
 
     @cached_property
     def _expected(self) -> Expectations | None:
         """The E-step at the fitted model, which the last update did not need."""
         if not isinstance(self.problem, ModelProblem) or self.stop_reason == "not_finite":
             return None
-        return self.solution.expect(self.data)
+        return self.solution.expect(self.problem.data)
 
     @property
     def empty_states(self) -> tuple[int, ...]:
@@ -136,7 +145,7 @@ class Fit(Described, Generic[M]):
     @cached_property
     def separated(self) -> tuple[str, ...]:
         """The coefficients whose optimum is at infinity, named as in `summary`."""
-        if self._expected is None:
+        if self._expected is None or self.problem.data.chunks is not None:  # Then there are none.
             return ()
         entries = Entries(self.solution)
         marked = entries.separated(self._built_in, self._expected)
@@ -153,11 +162,15 @@ class Fit(Described, Generic[M]):
         if not isinstance(self.problem, ModelProblem):
             return len(free_directions(Vector(self.solution), self.problem.data))
         problem, entries = self.problem, Entries(self.solution)
+        if problem.data.chunks is not None:  # Only the symbols that occur matter here.
+            problem = replace(problem, data=problem.data.chunks.witnesses)
         return int(entries.free(entries.fixed(problem, self.initial)).sum())
 
     @cached_property
     def n_observations(self) -> float:
         """The rows with at least one value, each counted as often as its weight says."""
+        if (chunks := self._built_in.data.chunks) is not None:
+            return sum(chunks.in_pieces(_observations_in))
         return count_observations(self.data)
 
     @cached_property
@@ -172,7 +185,7 @@ class Fit(Described, Generic[M]):
 
     def caps(self, whole: Prepared | None = None) -> Caps:
         """The limits on the model's densities, set by its data or by the `whole` that has them."""
-        expected = self._expected or self.solution.expect(self.data)
+        expected = self._expected or self.solution.expect(self.problem.data)
         return Caps(self._built_in, self.solution, expected.dynamics.visits, whole)
 
     @property
@@ -192,7 +205,13 @@ class Fit(Described, Generic[M]):
     @cached_property
     def icl(self) -> float:
         """BIC plus twice the entropy of the hidden states given the data."""
-        return self.bic + 2 * posterior_entropy(self.solution, self.data)
+        model, chunks = self.solution, self._built_in.data.chunks
+        if chunks is None:
+            return self.bic + 2 * posterior_entropy(model, self.data)
+        expected = self._expected or model.expect(self.problem.data)
+        emitted = chunks.posterior_sum(model, partial(_expected_log_density, model.emission))
+        entropy = expected.log_likelihood - model.dynamics.q(expected.dynamics) - emitted
+        return self.bic + 2 * max(entropy, 0.0)
 
     @cached_property
     def _uncertainty(self) -> "Uncertainty":
@@ -200,7 +219,9 @@ class Fit(Described, Generic[M]):
         from emlab.diagnostics.own.errors import OwnUncertainty
 
         if isinstance(self.problem, ModelProblem):
-            return ModelUncertainty(self.problem, self.solution, self.initial)
+            return ModelUncertainty(
+                self._in_memory("a standard error"), self.solution, self.initial
+            )
         return OwnUncertainty(self.solution, self.problem.data)
 
     def summary(
@@ -244,7 +265,7 @@ class Fit(Described, Generic[M]):
         """The `pseudo_residuals` of the data that was fitted, (N, D)."""
         from emlab.diagnostics.residuals import residuals_of
 
-        return residuals_of(self.solution, self.data, kind, seed)
+        return residuals_of(self.solution, self._in_memory("a residual").data, kind, seed)
 
     def describe(self) -> Description:
         """How the fit ended, its criteria, whatever needs attention, and the model."""
@@ -269,6 +290,14 @@ class Fit(Described, Generic[M]):
             notes.append("This is the maximum. The start of `model` is spread, for new sequences.")
         model = self.solution.describe()
         return replace(model, title=f"Fit: {model.title}", notes=notes)
+
+
+def _observations_in(first: int, rows: Prepared) -> float:
+    return count_observations(rows)
+
+
+def _expected_log_density(emission: Any, rows: Prepared, gamma: Floats) -> float:
+    return expectation(gamma, rows.log_density(emission))
 
 
 def _warning_of_notes(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from emlab.diagnostics.twins import unparted
+from emlab.diagnostics.twins import twins, unparted
 from emlab.driver.options import pose
 from emlab.driver.problem import ModelProblem, Problem
 from emlab.driver.run import MAX_ITER, TOL, Callback, Run, check_stopping
@@ -14,6 +14,8 @@ from emlab.fitting.fit import Fit
 from emlab.models import Model
 
 M = TypeVar("M")
+
+_SADDLE_ROWS = 100_000  # Of data in chunks: those that show whether two states have parted.
 
 
 def reporting(callback: Callback | None, progress: bool) -> AbstractContextManager[Callback | None]:
@@ -60,7 +62,9 @@ def run_em(
     problem: Problem
     start: Any = model
     if isinstance(model, Model):
-        problem, start = pose(model, x, lengths, weights, states, frozen, prior, stationary)
+        problem, start = pose(
+            model, x, lengths, weights, states, frozen, prior, stationary, in_chunks=True
+        )
     elif not (hasattr(model, "e_step") and hasattr(model, "m_step")):
         raise ValueError("model must be an HMM, a Mixture, or an object with e_step and m_step")
     else:
@@ -77,7 +81,8 @@ def run_em(
 
 def warn_of_separation(fit: Fit[Any], stacklevel: int) -> None:
     """Say so if the data push some coefficients on without limit."""
-    has_coefficients = fit.data.inputs or fit.data.encoded.inputs is not None
+    data = fit.problem.data
+    has_coefficients = data.chunks is None and (data.inputs or data.encoded.inputs is not None)
     if has_coefficients and fit.converged and fit.separated:
         warnings.warn(fit.separation_note, RuntimeWarning, stacklevel=stacklevel)
 
@@ -100,6 +105,9 @@ def refuse_options(
 
 
 def _warn_of_saddle(problem: ModelProblem, start: Model, end: Model) -> None:
+    if problem.data.chunks is not None and twins(problem, start):
+        first_rows = np.arange(min(len(problem.data), _SADDLE_ROWS))
+        problem = ModelProblem(problem.data.take(first_rows), problem.context)
     if pair := unparted(problem, start, end):
         warnings.warn(
             f"states {pair[0]} and {pair[1]} started identical, which is a saddle point, and EM "

@@ -16,6 +16,7 @@ from emlab.dynamics import Dynamics
 from emlab.dynamics.equilibrium import stationary_distribution
 from emlab.family import Emission
 from emlab.family.naming import dynamics_names, emission_names
+from emlab.models.chunked.prepared import PreparedChunks, needs_memory
 from emlab.models.covariates import probabilities_at, rows_to_come, with_covariates_apart
 from emlab.models.files import write_model_file
 from emlab.models.gaps import with_absent_steps
@@ -146,16 +147,22 @@ class Model(Factor, Inference, Described):
         weights: Any = None,
         states: Any = None,
         keep: bool = False,
+        in_chunks: bool = False,
     ) -> Prepared:
         """The data, checked and ready for any model of this shape.
 
         For a chain it has a row for every step, also for those that are absent from a time grid.
+        With `in_chunks`, data that are not in memory may stay where they are.
         """
         has_memory = self.dynamics.has_memory
         wanted = Wanted(self.emission.n_features, has_memory, self.columns)
-        if self.columns and hasattr(x, "loc") and self.designs:
+        if self.columns and hasattr(x, "iat") and self.designs:
             x, lengths = with_covariates_apart(x, lengths, self.columns)
-        data = as_data(x, lengths, weights, states, wanted)
+        data = as_data(x, lengths, weights, states, wanted, in_chunks)
+        if data.store is not None:
+            if (reason := needs_memory(data, self)) is None:
+                return PreparedChunks(data, self)
+            data = as_data(data.in_memory(reason), wanted=wanted)
         prepared = Prepared.of(data, self.emission, has_memory, keep)
         if has_memory and (data.index is not None or data.times is not None or data.step):
             prepared = with_absent_steps(prepared, self.dynamics)
@@ -172,7 +179,7 @@ class Model(Factor, Inference, Described):
         is_plain = weights is None and not per_sequence
         if is_plain and (score := self.bare_score(x, lengths)) is not None:
             return score
-        prepared = self.prepare(x, lengths, weights)
+        prepared = self.prepare(x, lengths, weights, in_chunks=not per_sequence)
         return scores_by_sequence(self, prepared) if per_sequence else self.score(prepared)
 
     def log_density(self, x: Any, lengths: Any = None) -> Any:
@@ -184,7 +191,9 @@ class Model(Factor, Inference, Described):
         """γ (N, K): the states' probabilities, given the whole sequence and any known states."""
         if states is None and (gamma := self.bare_posterior(x, lengths)) is not None:
             return gamma
-        prepared = self.prepare(x, lengths, states=states)
+        prepared = self.prepare(x, lengths, states=states, in_chunks=True)
+        if prepared.chunks is not None:
+            return prepared.chunks.posterior(self)
         return prepared.data.present(self.smooth(prepared))
 
     def filter(self, x: Any, lengths: Any = None) -> Any:
@@ -201,7 +210,9 @@ class Model(Factor, Inference, Described):
         is_plain = states is None and method == "viterbi"
         if is_plain and (path := self.bare_path(x, lengths)) is not None:
             return path
-        prepared = self.prepare(x, lengths, states=states)
+        prepared = self.prepare(x, lengths, states=states, in_chunks=True)
+        if (chunks := prepared.chunks) is not None:
+            return chunks.best_path(self) if method == "viterbi" else chunks.likeliest_states(self)
         if method == "viterbi":
             return prepared.data.present(self.scored_path(prepared)[1])
         return prepared.data.present(self.smooth(prepared).argmax(axis=1))

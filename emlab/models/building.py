@@ -9,12 +9,14 @@ import numpy as np
 from emlab.arguments import check_arguments, whole
 from emlab.data import Data, as_data
 from emlab.data.arrays import Wanted
+from emlab.data.chunks.digest import stand_in
 from emlab.data.dataset import MAX_STATES
 from emlab.data.design import Design
+from emlab.data.values import BadValueError
 from emlab.dynamics import Logit, Stationary
 from emlab.dynamics.driven import governed_rows
 from emlab.family import emission_from_dict, family
-from emlab.family.registry import template_for
+from emlab.family.registry import template_for, template_of
 from emlab.models.base import Model
 from emlab.models.files import read_model_file
 from emlab.models.hmm import HMM
@@ -54,7 +56,13 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 
 def data_for(
-    kind: str, emission: str, x: Any, lengths: Any = None, weights: Any = None, states: Any = None
+    kind: str,
+    emission: str,
+    x: Any,
+    lengths: Any = None,
+    weights: Any = None,
+    states: Any = None,
+    in_chunks: bool = False,
 ) -> Data:
     """Read data for a model that does not exist yet. `kind` is "hmm" or "mixture"."""
     if kind not in ("hmm", "mixture"):
@@ -63,7 +71,7 @@ def data_for(
     if n_features == 1 and not (kind == "hmm" and _has_sequences_as_rows(x)):
         n_features = None  # Such a family takes several columns too, with a part for each.
     wanted = Wanted(n_features, has_memory=kind == "hmm")
-    data = as_data(x, lengths, weights, states, wanted)
+    data = as_data(x, lengths, weights, states, wanted, in_chunks)
     if not len(data):
         raise ValueError("x has no observations; give at least one to fit")
     return data
@@ -81,7 +89,14 @@ def blank_model(
 ) -> Model:
     """A model of the right shape for the data, with uniform probabilities and nothing fitted."""
     count = whole("n_states" if kind == "hmm" else "n_components", n_states, 1, MAX_STATES)
-    template = template_for(data, emission, count, options)
+    if data.store is None:
+        template = template_for(data, emission, count, options)
+    else:
+        numbers, values = stand_in(data.store)
+        try:
+            template = template_of(values, emission, count, options)
+        except BadValueError as error:
+            raise error.moved(row=int(numbers[error.row])) from None
     uniform = np.full(count, 1 / count)
     if kind == "mixture":
         return Mixture(uniform, template, data.columns)

@@ -69,6 +69,15 @@ def best_run(
     return found._replace(n_e_steps=found.n_e_steps + problem.n_e_steps)
 
 
+def _enough(blank: Model) -> int:
+    return _SEARCH_ROWS + 1000 * blank.n_states
+
+
+def is_short(data: Prepared, blank: Model) -> bool:
+    """Whether the data are so few that a search takes them all, in place of an excerpt."""
+    return len(data) <= 2 * _enough(blank)
+
+
 def _merit(problem: ModelProblem, run: Run) -> float:
     """The penalised objective, less a nat for spikes: of two fits so close, take the proper one."""
     return penalised_objective(problem, run.point) - has_spikes(problem, run.point)
@@ -81,10 +90,9 @@ def _search(
 
     The problem is simpler on an excerpt of long data, and without constraints between blocks.
     """
-    data, enough = problem.data.counted(), _SEARCH_ROWS + 1000 * blank.n_states
-    relaxed = blank.relaxed()
+    data, relaxed = problem.data.counted(), blank.relaxed()
     # The stretches of an excerpt would each have to begin at the first stage.
-    is_long = len(data) > 2 * enough and not never_returns(relaxed)
+    is_long = not is_short(data, blank) and not never_returns(relaxed)
     searches: list[Multistart] = []
 
     def search(searched: ModelProblem) -> list[Result]:
@@ -106,13 +114,13 @@ def _search(
         finals = [Final(each.value, each.run, each, results) for each in _finalists(results)]
         return _found(problem, finals, settings, searches[0].spare.n_e_steps)
 
-    rows = excerpt(data, enough) if is_long else np.ones(len(data), bool)
+    rows = excerpt(data, _enough(blank)) if is_long else np.arange(len(data))
     rounds = [search_on(data.take(rows) if is_long else data)]
     if is_long and data.has_neighbours and blank.n_states > 1:
         # The excerpt may lack a rare regime, whose rows the leader will then explain badly.
         missed = badly_explained(widened(rounds[0][0].run.point.model), data.without("states"))
-        if (missed & ~rows).any():
-            rounds.append(search_on(data.take(rows | missed)))
+        if len(both := np.union1d(rows, missed)) > len(rows):
+            rounds.append(search_on(data.take(both)))
     if blank.dynamics.designs and len(data) <= _CARRIED_ROWS:
         # Covariates can favour an optimum that is poor without them, or lead a start elsewhere.
         results = rounds[0]

@@ -12,6 +12,8 @@ cap leaves alone. If no density reaches its cap, the score is the likelihood its
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from emlab.driver.problem import ModelProblem, Point
 from emlab.emissions.mixture import MixtureEmission
 from emlab.family import COVARIANCE, Emission, Nested, log_or_never
 from emlab.models import Model, Prepared
+from emlab.parameters.context import Context
 
 _COLLAPSED = 1e-4  # A deviation below this share of the column's local spread is next to none.
 _NOTABLE = 1.0  # Nats that its caps must take from a state for it to be called a spike.
@@ -55,13 +58,44 @@ class Caps:
         A state that is held at the data's resolution would otherwise be a spike, and pays in full.
         """
         data = self.problem.data
-        if (cuts := self._cuts(data)) is None:
+        if (capped := self._capped_log_likelihood()) is None:
             return 0.0
-        lattice = self.model.lattice(data)
-        capped = replace(lattice, log_density=lattice.log_density - cuts).log_likelihood
         taken = max(self.model.score(data) - capped, 0.0)
         price = math.log(self._rows.sum(axis=0).max(initial=1.0))
         return taken + (price if self._is_held() else min(taken, price))
+
+    def _capped_log_likelihood(self) -> float | None:
+        """None if no density reaches its cap."""
+        data = self.problem.data
+        if data.chunks is not None:
+            caps = self._for_chunks()
+            if caps is None or not any(data.chunks.in_pieces(caps._has_cuts)):
+                return None
+            return data.chunks.score_in_logs(self.model, caps.log_density)
+        if (cuts := self._cuts(data)) is None:
+            return None
+        lattice = self.model.lattice(data)
+        return replace(lattice, log_density=lattice.log_density - cuts).log_likelihood
+
+    def _for_chunks(self) -> "Caps | None":
+        """These caps with all that they need to judge rows elsewhere; None if none is narrow."""
+        self._cuts(self.problem.data.chunks.witnesses)  # It looks up what narrow states need.
+        if not self._resolutions:
+            return None
+        no_rows: Any = None
+        caps = Caps(
+            ModelProblem(no_rows, Context(self.problem.context.scale)), self.model, self.visits
+        )
+        vars(caps).update(_rows=self._rows, _resolutions=self._resolutions)
+        return caps
+
+    def _has_cuts(self, first: int, rows: Prepared) -> bool:
+        return self._cuts(rows) is not None
+
+    def _losses(self, rows: Prepared, gamma: Floats) -> Floats:
+        """(K,): the nats that the caps take from each state in these rows."""
+        cuts = self._cuts(rows)
+        return np.zeros(gamma.shape[1]) if cuts is None else (gamma * cuts).sum(axis=0)
 
     def _is_held(self) -> bool:
         """Whether a state rests on a floor that was raised to the data's resolution."""
@@ -72,9 +106,14 @@ class Caps:
 
     def spikes(self) -> tuple[int, ...]:
         """The states whose own rows lose notably to the caps."""
-        if (cuts := self._cuts(self.problem.data)) is None:
+        data = self.problem.data
+        if data.chunks is None:
+            losses = self._losses(data, self._gamma)
+        elif caps := self._for_chunks():
+            losses = data.chunks.posterior_sum(self.model, caps._losses)
+        else:
             return ()
-        return tuple(np.flatnonzero((self._gamma * cuts).sum(axis=0) > _NOTABLE).tolist())
+        return tuple(np.flatnonzero(losses > _NOTABLE).tolist())
 
     def log_density(self, data: Prepared) -> Floats:
         """The capped log-densities (N, K) of any part of the whole data."""
@@ -96,10 +135,13 @@ class Caps:
     def _rows(self) -> Floats:
         """(K, D): how many values of each column each state was fitted to."""
         data = self.problem.data
-        if (absent := np.isnan(self._values(data))).any():
-            rows = self._gamma.T @ ~absent
+        count = partial(_values_by_state, self.model.emission)
+        if not np.isnan(self._values(data if data.chunks is None else data.chunks.witnesses)).any():
+            rows = self.visits[:, None].repeat(self.model.emission.n_features, axis=1)
+        elif data.chunks is None:
+            rows = count(data, self._gamma)
         else:
-            rows = self.visits[:, None].repeat(data.values.shape[1], axis=1)
+            rows = data.chunks.posterior_sum(self.model, count)
         if data.weights is None:
             return rows
         # A row is still a row if the weights are fractions.
@@ -193,9 +235,20 @@ class Caps:
         segment.unpack(packed, out)
         return out
 
+    @cached
+    def _resolutions(self) -> dict[int, Resolution]:
+        return {}
+
     def _resolution(self, column: int) -> Resolution:
-        recorded = self.problem.data if self.whole is None else self.whole
-        return recorded.resolution(column, self.problem.context.scale.spread[column])
+        if column not in self._resolutions:
+            recorded = self.problem.data if self.whole is None else self.whole
+            spread = self.problem.context.scale.spread[column]
+            self._resolutions[column] = recorded.resolution(column, spread).in_brief()
+        return self._resolutions[column]
+
+
+def _values_by_state(emission: Emission, data: Prepared, gamma: Floats) -> Floats:
+    return gamma.T @ ~np.isnan(emission.without_masses(data.values))
 
 
 def _aliasing(deviations: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""Observations that are not in memory: in a mapped file, in Parquet files, or on Dask."""

@@ -1,0 +1,39 @@
+"""Which of the things that users pass as `x` are read in chunks."""
+
+import os
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from emlab.data.chunks.mapped import MappedStore
+
+PARQUET = ".parquet", ".pq"
+LARGE = 2**22  # A file with at most so many values is simply read, and then has every feature.
+
+
+def may_be_in_chunks(x: Any) -> bool:
+    """Whether `x` is a path, a Dask collection or a large mapped array."""
+    if isinstance(x, np.memmap):
+        is_mapped = getattr(x, "_mmap", None) is not None  # A copy of a memmap is one only by type.
+        return is_mapped and x.size > LARGE and x.dtype.kind in "biuf"
+    if isinstance(x, str):
+        return x.lower().endswith(PARQUET) or os.path.exists(x)
+    return isinstance(x, PathLike) or hasattr(type(x), "__dask_graph__")
+
+
+def opened(x: Any, columns: Any, sequence: str | None) -> Any:
+    """The `Store` for something that `may_be_in_chunks`; or for a small file, its DataFrame."""
+    if isinstance(x, np.ndarray):
+        return MappedStore(x) if columns is None and sequence is None else x
+    if isinstance(x, str | PathLike):
+        from emlab.data.chunks.parquet import ParquetStore, ParquetTable
+
+        table = ParquetTable(Path(x))
+        if table.n_rows * len(table.names) <= LARGE:
+            return table.whole()
+        return ParquetStore(table, columns, sequence)
+    from emlab.data.chunks.cluster import DaskStore
+
+    return DaskStore(x, columns, sequence)

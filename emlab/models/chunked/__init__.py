@@ -1,0 +1,1 @@
+"""Inference on data that are read in chunks, by the same passes as in memory."""

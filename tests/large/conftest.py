@@ -1,0 +1,26 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from emlab.data.chunks import mapped as mapped_module
+from emlab.data.chunks import opening
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Every file counts as large, and a chunk has a few thousand rows."""
+    monkeypatch.setattr(opening, "LARGE", 0)
+    monkeypatch.setattr(mapped_module, "CHUNK_NUMBERS", 2**14)
+
+
+@pytest.fixture
+def mapped(tmp_path, small_chunks):
+    """A function that saves an array and maps it."""
+    paths = (tmp_path / f"{number}.npy" for number in itertools.count())
+
+    def save(x, mode="r"):
+        np.save(path := next(paths), x)
+        return np.load(path, mmap_mode=mode)
+
+    return save
