@@ -151,8 +151,8 @@ class Model(Factor, Inference, Described):
     ) -> Prepared:
         """The data, checked and ready for any model of this shape.
 
-        For a chain it has a row for every step, also for those that are absent from a time grid.
-        With `in_chunks`, data that are not in memory may stay where they are.
+        For a chain, or with lags, it has a row for every step, also for those that are absent from
+        a time grid. With `in_chunks`, data that are not in memory may stay where they are.
         """
         has_memory = self.dynamics.has_memory
         wanted = Wanted(self.emission.n_features, has_memory, self.columns)
@@ -164,7 +164,8 @@ class Model(Factor, Inference, Described):
                 return PreparedChunks(data, self)
             data = as_data(data.in_memory(reason), wanted=wanted)
         prepared = Prepared.of(data, self.emission, has_memory, keep)
-        if has_memory and (data.index is not None or data.times is not None or data.step):
+        is_timed = data.index is not None or data.times is not None or data.step
+        if is_timed and (has_memory or self.emission.lags):
             prepared = with_absent_steps(prepared, self.dynamics)
         return prepared.with_inputs(self.dynamics)
 

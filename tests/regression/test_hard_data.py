@@ -223,3 +223,15 @@ def test_rows_to_come_are_asked_for_their_own_covariates():
     for call in lambda: model.sample(3), lambda: model.forecast(data_of(table()), 3).mean:
         with pytest.raises(ValueError, match="rows to come have no covariates; give covariates="):
             call()
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(196) % 3 + 1.0])
+def test_a_mixtures_lags_do_not_reach_across_absent_steps(weights):
+    frame = table().reset_index().drop([20, 21, 22, 90])
+    data = em.Data(frame, columns=["y"], time="index", weights=weights)
+    fit = em.fit_mixture(data, 1, lags=1)
+    follows = (frame["index"].diff() == 1).to_numpy()
+    root = None if weights is None else np.sqrt(weights[follows])
+    line = np.polyfit(frame["y"].shift()[follows], frame["y"][follows], 1, w=root)
+    assert_allclose(fit.model.emission.coefficients.ravel(), line[::-1])
+    assert len(fit.model.posterior(data)) == len(fit.residuals()) == 196
