@@ -131,8 +131,12 @@ class Space:
 
     def prior(self, label: str, value: Any, shape: Index) -> Any:
         """A user's hyperparameters, checked, as arrays that broadcast against the block."""
-        return paired_prior(label, value, shape, (shape[0], 1), signed=True)
+        by_state = (shape[0],) + (1,) * max(len(shape) - 1, 1)
+        return paired_prior(label, value, shape, by_state, signed=True)
 
     def prior_of(self, pseudocount: Floats) -> Any:
         """The prior that a bare pseudocount stands for; None unless these are probabilities."""
         return None
+
+
+REAL = Space()  # pickle looks for each space's name in the module of its class.

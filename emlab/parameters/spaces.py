@@ -6,6 +6,7 @@ import numpy as np
 
 from emlab.compute.arrays import Array, Floats
 from emlab.parameters.priors import as_pair, hyperparameter, paired_prior, scatter_matrices
+from emlab.parameters.space import REAL as REAL
 from emlab.parameters.space import Index as Index
 from emlab.parameters.space import Space as Space
 from emlab.parameters.space import entry_name
@@ -267,7 +268,6 @@ class _Covariance(Space):
         return paired_prior(label, pair, shape, (*shape[:-2], 1, 1), signed=True)
 
 
-REAL = Space()
 ANGLE = _Angle()
 NON_NEGATIVE = _NonNegative()
 POSITIVE = _Positive()

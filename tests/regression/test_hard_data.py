@@ -1,5 +1,7 @@
 """Bad input, and data on which a regression has no proper maximum."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -235,3 +237,17 @@ def test_a_mixtures_lags_do_not_reach_across_absent_steps(weights):
     line = np.polyfit(frame["y"].shift()[follows], frame["y"][follows], 1, w=root)
     assert_allclose(fit.model.emission.coefficients.ravel(), line[::-1])
     assert len(fit.model.posterior(data)) == len(fit.residuals()) == 196
+
+
+def test_a_fit_pickles_after_its_summary():
+    fit = em.fit_mixture(data_of(table()), 1, regression="~ x")
+    before = fit.summary()
+    assert pickle.loads(pickle.dumps(fit)).summary().equals(before)
+
+
+def test_each_state_can_have_its_own_precision():
+    frame = table()
+    known, prior = (frame["sign"] > 0) * 1, {"coefficients": (0.0, [1e12, 0.0])}
+    fit = em.fit_mixture(data_of(frame), 2, regression="~ x", states=known, prior=prior)
+    slope = np.polyfit(frame["x"][known == 1], frame["y"][known == 1], 1)[0]
+    assert_allclose(fit.model.emission.coefficients[:, 0, 1], [0, slope], atol=1e-6)
