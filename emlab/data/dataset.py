@@ -11,7 +11,7 @@ from emlab.data.beside import read_states, read_weights
 from emlab.data.chunks.opening import may_be_in_chunks, opened
 from emlab.data.chunks.store import Store
 from emlab.data.clock import Step, absent_before, index_times, read_step, runs_backwards
-from emlab.data.frames import group_rows, read_covariates, split_frame
+from emlab.data.frames import group_rows, read_covariates, refuse_other_order, split_frame
 from emlab.data.given import GivenRows
 from emlab.display import counted
 
@@ -92,6 +92,7 @@ class Data(GivenRows):
         if covariates is not None:
             self.covariates = read_covariates(covariates, len(self))
             if self.index is not None:
+                refuse_other_order(covariates, self.index)
                 self.covariates.index = self.index
         if states is not None:
             self.states = read_states(states, len(self))

@@ -73,10 +73,23 @@ def read_covariates(covariates: Any, n_rows: int) -> Any:
             name: column.array if isinstance(column, pd.Series) else column
             for name, column in covariates.items()
         }
+        if covariates and not any(map(np.ndim, covariates.values())):  # The same in every row.
+            return pd.DataFrame(covariates, index=pd.RangeIndex(n_rows))
     frame = pd.DataFrame(covariates, copy=True)
     if len(frame) != n_rows:
         raise ValueError(f"covariates has {len(frame)} rows but x has {n_rows}; make the two agree")
     return frame
+
+
+def refuse_other_order(covariates: Any, index: Any) -> None:
+    """A frame with the observations' labels in another order could be matched in two ways."""
+    own = getattr(covariates, "index", None)
+    if own is not None and not own.equals(index) and own.is_unique and own.isin(index).all():
+        raise ValueError(
+            "covariates has the same index as x, but in another order; give "
+            "covariates.loc[x.index] to match the rows by label, or covariates.set_axis(x.index) "
+            "to match them by position"
+        )
 
 
 def group_rows(labels: Array) -> tuple[Ints, Ints]:

@@ -18,7 +18,7 @@ def rows_to_come(offsets: Ints, covariates: Any) -> Data:
     data = Data(Observed(np.empty((n_rows, 0)), offsets, None, None))
     if covariates is None:
         return data
-    frame = read_covariates(covariates, _count_rows(covariates))
+    frame = read_covariates(covariates, _count_rows(covariates, n_rows))
     if len(frame) != n_rows:
         raise ValueError(
             f"covariates has {len(frame):,} rows; give it {n_rows:,}, one for each row to come"
@@ -26,16 +26,17 @@ def rows_to_come(offsets: Ints, covariates: Any) -> Data:
     return data.evolve(covariates=frame, index=frame.index)
 
 
-def _count_rows(covariates: Any) -> int:
+def _count_rows(covariates: Any, default: int) -> int:
+    """`default` is for a dict of single values, which suit any number of rows."""
     columns = list(covariates.values()) if isinstance(covariates, dict) else [covariates]
-    return max((len(column) for column in columns if np.ndim(column)), default=1)
+    return max((len(column) for column in columns if np.ndim(column)), default=default)
 
 
 def probabilities_at(dynamics: Dynamics, name: str, covariates: Any, copy: bool = True) -> Floats:
     """The "start" (n, K) or the "transition" (n, K, K) at each row of a frame or a `Data`."""
     data = covariates
     if not isinstance(covariates, Data):
-        data = rows_to_come(np.array([0, _count_rows(covariates)]), covariates)
+        data = rows_to_come(np.array([0, _count_rows(covariates, 1)]), covariates)
     block, rows = (
         getattr(dynamics, name if dynamics.has_memory else "weights"),
         np.arange(len(data)),

@@ -251,3 +251,15 @@ def test_each_state_can_have_its_own_precision():
     fit = em.fit_mixture(data_of(frame), 2, regression="~ x", states=known, prior=prior)
     slope = np.polyfit(frame["x"][known == 1], frame["y"][known == 1], 1)[0]
     assert_allclose(fit.model.emission.coefficients[:, 0, 1], [0, slope], atol=1e-6)
+
+
+def test_covariates_with_the_same_labels_in_another_order_are_refused():
+    frame = table()
+    with pytest.raises(ValueError, match="same index as x, but in another order"):
+        em.Data(frame["y"], covariates=frame[["x"]].sort_values("x"))
+
+
+def test_a_single_value_of_a_covariate_holds_in_every_row_to_come():
+    model = em.Mixture([1.0], GaussianRegression("~ x", [[1.0, 2.0]], [1.0]))
+    assert_allclose(model.forecast(data_of(table()), 3, covariates={"x": 2}).mean, [[5]] * 3)
+    assert_allclose(model.start_at({"x": 2}), [[1]])
