@@ -39,11 +39,9 @@ class Chain(ABC):
         self, n_rows: int, in_logs: bool = False, backward: bool = False
     ) -> Iterator[tuple[int, int, Floats]]:
         """(begin, end, the matrices of those rows). A single matrix (1, K, K) serves them all."""
-        size = max(_STRETCH_NUMBERS // self.n_states**2, 1)
-        for begin in range(0, n_rows, size)[:: -1 if backward else 1]:
-            rows = np.arange(begin, min(begin + size, n_rows))
+        for rows in row_stretches(n_rows, self.n_states, backward):
             matrices = self.log_transition(rows) if in_logs else self.transition(rows)
-            yield begin, begin + len(rows), np.ascontiguousarray(matrices)
+            yield int(rows[0]), int(rows[-1]) + 1, np.ascontiguousarray(matrices)
 
     def step_on(self, vectors: Floats) -> Floats:
         """Row t is vectors[t − 1] @ A_t, for vectors (N, K). Row 0 is left undefined."""
@@ -60,6 +58,13 @@ class Chain(ABC):
             first = max(begin, 1)
             _times(vectors[first:end], matrices.swapaxes(1, 2), out[first - 1 : end - 1])
         return out
+
+
+def row_stretches(n_rows: int, n_states: int, backward: bool = False) -> Iterator[Ints]:
+    """The rows' numbers, as many at a time as have room for a matrix each."""
+    size = max(_STRETCH_NUMBERS // n_states**2, 1)
+    for begin in range(0, n_rows, size)[:: -1 if backward else 1]:
+        yield np.arange(begin, min(begin + size, n_rows))
 
 
 def _times(vectors: Floats, matrices: Floats, out: Floats) -> None:

@@ -17,7 +17,13 @@ from emlab.dynamics.equilibrium import stationary_distribution
 from emlab.family import Emission
 from emlab.family.naming import dynamics_names, emission_names
 from emlab.models.chunked.prepared import PreparedChunks, needs_memory
-from emlab.models.covariates import probabilities_at, rows_to_come, with_covariates_apart
+from emlab.models.covariates import (
+    as_rows,
+    each_transition,
+    probabilities_at,
+    rows_to_come,
+    with_covariates_apart,
+)
 from emlab.models.files import write_model_file
 from emlab.models.gaps import with_absent_steps
 from emlab.models.inference import Inference
@@ -95,8 +101,10 @@ class Model(Factor, Inference, Described):
 
     def long_run_at(self, covariates: Any) -> Floats:
         """Each state's long-run share if the covariates stayed as in each row, (rows, K)."""
-        shares = [stationary_distribution(matrix) for matrix in self.transition_at(covariates)]
-        return np.reshape(shares, (-1, self.n_states))
+        data = as_rows(covariates)
+        matrices = each_transition(self.dynamics, data, self.n_states)
+        shares = [stationary_distribution(matrix.copy()) for matrix in matrices]
+        return data.in_given_order(np.reshape(shares, (-1, self.n_states)))
 
     @property
     def stationary_distribution(self) -> Floats:
@@ -235,7 +243,7 @@ class Model(Factor, Inference, Described):
         if not self.is_chain:
             return probabilities_at(self.dynamics, "start", future)
         states = np.empty((len(future), self.n_states))
-        moves = probabilities_at(self.dynamics, "transition", future, copy=False)
+        moves = each_transition(self.dynamics, future, self.n_states)
         may_end = self.chain(prepared).ends is not None
         latest = self.filtered(prepared)[-1] if prepared.data.lengths[-1:].any() else None
         for step, matrix in enumerate(moves):

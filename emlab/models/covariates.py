@@ -1,10 +1,11 @@
 """Covariates that come without observations, or in one frame with them."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from emlab.chain.plain import at_each
+from emlab.chain.plain import at_each, row_stretches
 from emlab.compute.arrays import Floats, Ints
 from emlab.data import Data
 from emlab.data.arrays import Observed
@@ -32,25 +33,45 @@ def _count_rows(covariates: Any, default: int) -> int:
     return max((len(column) for column in columns if np.ndim(column)), default=default)
 
 
+def as_rows(covariates: Any) -> Data:
+    """A frame of covariates as data with nothing observed. A `Data` stays as it is."""
+    if isinstance(covariates, Data):
+        return covariates
+    return rows_to_come(np.array([0, _count_rows(covariates, 1)]), covariates)
+
+
 def probabilities_at(dynamics: Dynamics, name: str, covariates: Any, copy: bool = True) -> Floats:
     """The "start" (n, K) or the "transition" (n, K, K) at each row of a frame or a `Data`."""
-    data = covariates
-    if not isinstance(covariates, Data):
-        data = rows_to_come(np.array([0, _count_rows(covariates, 1)]), covariates)
-    block, rows = (
-        getattr(dynamics, name if dynamics.has_memory else "weights"),
-        np.arange(len(data)),
-    )
+    data = as_rows(covariates)
+    found = _by_rows(dynamics, name, data)(np.arange(len(data)))
+    return data.in_given_order(np.array(found)) if copy else found
+
+
+def each_transition(dynamics: Dynamics, data: Data, n_states: int) -> Iterator[Floats]:
+    """Each row's matrix in turn, of which only a stretch exists at a time."""
+    at = _by_rows(dynamics, "transition", data)
+    for rows in row_stretches(len(data), n_states):
+        yield from at(rows)
+
+
+def _by_rows(dynamics: Dynamics, name: str, data: Data) -> Callable[[Ints], Floats]:
+    """A function that gives the "start" or the "transition" at some rows of the data."""
+    block = getattr(dynamics, name if dynamics.has_memory else "weights")
     if name == "transition" and isinstance(dynamics, Ending):
         block = dynamics.fixed_transition()
     if isinstance(block, Logit):
         predictors = block.predictors(data, np.ones(len(data), bool))
-        found = np.exp(block.log_probabilities(predictors, rows))
-    else:
-        found = at_each(rows, block)
-    if name == "transition" and not dynamics.has_memory:  # Then every origin has the weights.
-        found = np.broadcast_to(found[:, None], (*found.shape, found.shape[1]))
-    return data.in_given_order(np.array(found)) if copy else found
+
+    def at(rows: Ints) -> Floats:
+        if isinstance(block, Logit):
+            found = np.exp(block.log_probabilities(predictors, rows))
+        else:
+            found = at_each(rows, block)
+        if name == "transition" and not dynamics.has_memory:  # Then every origin has the weights.
+            return np.broadcast_to(found[:, None], (*found.shape, found.shape[1]))
+        return found
+
+    return at
 
 
 def with_covariates_apart(frame: Any, lengths: Any, columns: tuple[str, ...]) -> tuple[Any, Any]:
