@@ -42,7 +42,7 @@ def _notes(entries: Entries, flags: Array, n_flat: int, shortfall: float) -> lis
     """`n_flat` directions are flat or curve upwards, and a Newton step would gain `shortfall`."""
     notes, separated = [], flags == "separated"
     if separated.any():
-        notes.append(separation_note(list(compress(entries.names(), separated))))
+        notes.append(separation_note(entries.model, list(compress(entries.names(), separated))))
     if n_flat and ("unidentified" in flags or not separated.any()):
         notes.append(
             f"The information matrix is singular or indefinite in {n_flat} direction(s), "
@@ -57,13 +57,16 @@ def _notes(entries: Entries, flags: Array, n_flat: int, shortfall: float) -> lis
     return notes
 
 
-def separation_note(names: Sequence[str]) -> str:
+def separation_note(model: Model, names: Sequence[str]) -> str:
     """The sentence about these separated entries; empty if there are none."""
     if not names:
         return ""
-    listed = ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED} more" * (
-        len(names) > _LISTED
-    )
+    from emlab.diagnostics.table import naming_columns  # It loads pandas.
+
+    terms = dict(zip(Entries(model).names(), naming_columns(model).get("term", ()), strict=False))
+    listed = ", ".join(f"{n} (of {terms[n]})" if terms.get(n) else n for n in names[:_LISTED])
+    if len(names) > _LISTED:
+        listed += f" and {len(names) - _LISTED} more"
     return (
         f"Perfect separation: the likelihood keeps rising as {listed} "
         f"{'runs' if len(names) == 1 else 'run'} to infinity, so the size at which the fit stopped "

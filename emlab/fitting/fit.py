@@ -154,7 +154,7 @@ class Fit(Described, Generic[M]):
     @property
     def separation_note(self) -> str:
         """What `separated` means, in a sentence; empty if there is no separation."""
-        return separation_note(self.separated)
+        return separation_note(self.solution, self.separated)
 
     @cached_property
     def n_parameters(self) -> int:

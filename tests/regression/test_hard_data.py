@@ -263,3 +263,9 @@ def test_a_single_value_of_a_covariate_holds_in_every_row_to_come():
     model = em.Mixture([1.0], GaussianRegression("~ x", [[1.0, 2.0]], [1.0]))
     assert_allclose(model.forecast(data_of(table()), 3, covariates={"x": 2}).mean, [[5]] * 3)
     assert_allclose(model.start_at({"x": 2}), [[1]])
+
+
+def test_the_warning_of_separation_names_the_term():
+    frame = table().eval("count = count * (site == 'a' or site == 'b')")
+    with pytest.warns(RuntimeWarning, match=r"coefficients\[0,0,2\] \(of site\[T.c\]\) runs"):
+        em.fit_mixture(data_of(frame, "count"), 1, "poisson", regression="~ site")
