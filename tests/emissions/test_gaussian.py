@@ -99,7 +99,8 @@ def test_rows_missing_whole_are_treated_as_among_partly_missing_ones(covariance_
 
 
 @pytest.mark.parametrize(
-    ("covariance_type", "n_features"), [("diag", 3), ("full", 1), ("spherical", 1), ("tied", 1)]
+    ("covariance_type", "n_features"),
+    [("diag", 3), ("full", 3), ("full", 1), ("spherical", 1), ("tied", 1)],
 )
 @pytest.mark.parametrize("case", ["ordinary", "gaps", "unused state", "collapse", "far"])
 def test_the_compiled_update_is_the_general_one(covariance_type, n_features, case):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Numbers, largest
+from emlab.compute.arrays import Numbers, largest, smallest
 from emlab.compute.cached import cached
-from emlab.emissions.gaussian import kernels
+from emlab.emissions.gaussian import kernels, updates
 from emlab.emissions.gaussian.segments import (
     Columns,
     by_columns,
@@ -160,10 +160,7 @@ class Gaussian(Emission):
 
     @cached
     def _full_terms(self) -> kernels.Full:
-        matrices = self.matrices()
-        terms = kernels.Full(self.means.copy(), np.zeros(matrices.shape), np.empty(len(matrices)))
-        kernels.factorise(matrices, terms.whiteners, terms.peaks)
-        return terms
+        return kernels.full_terms(self.means.copy(), self.matrices())
 
     def features(self, columns: Floats, data: Encoded) -> Columns:
         if self._diagonal or not data.missing:
@@ -214,20 +211,35 @@ class Gaussian(Emission):
         return new.evolve(covariances=stack.reshape(previous.shape))
 
     def update(self, statistics: Moments, context: Context, retake: Callable[[Self], Any]) -> Self:
-        """Where each column of each state stands alone and nothing intervenes, it is one kernel."""
-        means, previous = self.means, self.covariances
+        """Where nothing intervenes, one kernel does the work of many small NumPy calls."""
+        new = None
         is_plain = type(self) is Gaussian and not (context.frozen or context.prior)
-        if is_plain and self._diagonal and previous.size == means.size:
-            out, floor = np.empty((4, *means.shape)), context.scale.variance_floor
-            sums = statistics.weight, statistics.first, statistics.scatter
-            centre = self._diagonal_terms.means
-            if statistics.centre is means and kernels.diagonal_update(centre, *sums, floor, out):
-                new = self.evolve(means=out[1], covariances=out[0].reshape(previous.shape))
-                known = new.__dict__  # What the next E-step would work out.
-                known["_diagonal"] = True
-                known["_diagonal_terms"] = kernels.Diagonal(out[1], out[2], out[3])
-                return new
-        return super().update(statistics, context, retake)
+        if is_plain and statistics.centre is self.means:
+            if self._diagonal and self.covariances.size == self.means.size:
+                new = self._with_own_variances(statistics, context)
+            elif self.covariance_type == "full":
+                new = self._with_own_matrices(statistics, context)
+        return super().update(statistics, context, retake) if new is None else new
+
+    def _with_own_variances(self, sums: Moments, context: Context) -> Self | None:
+        out, centre = np.empty((4, *self.means.shape)), self._diagonal_terms.means
+        floor = context.scale.variance_floor
+        if not updates.diagonal_update(centre, sums.weight, sums.first, sums.scatter, floor, out):
+            return None
+        new = self.evolve(means=out[1], covariances=out[0].reshape(self.covariances.shape))
+        known = new.__dict__  # What the next E-step would work out.
+        known["_diagonal"] = True
+        known["_diagonal_terms"] = kernels.Diagonal(out[1], out[2], out[3])
+        return new
+
+    def _with_own_matrices(self, sums: Moments, context: Context) -> Self | None:
+        centre = self._full_terms.means
+        means, matrices = np.empty(centre.shape), np.empty(self.covariances.shape)
+        if not updates.full_update(centre, sums.weight, sums.first, sums.scatter, means, matrices):
+            return None
+        new = self.evolve(means=means[:], covariances=matrices[:])  # Only the views are read-only.
+        new.__dict__["_full_terms"] = terms = kernels.full_terms(means, matrices)
+        return new if smallest(regular(matrices, terms.whiteners, self._floor(context))) else None
 
     def _irregular(self, context: Context) -> Array:
         """Which of the covariance matrices, of which a tied Gaussian has one, need a floor."""
@@ -289,7 +301,7 @@ class Gaussian(Emission):
         return {"means": low, "covariances": forms[COVARIANCE_TYPES.index(self.covariance_type)]}
 
     def moved_far(self, previous: Self) -> bool:
-        return bool(largest(np.square(self.means - previous.means) / self._variances) > kernels.FAR)
+        return bool(largest(np.square(self.means - previous.means) / self._variances) > updates.FAR)
 
     def log_prior(self, context: Context) -> float:
         _, whiteners, constants = self._full_terms

@@ -3,15 +3,15 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from emlab.compute.jit import brief_kernel, inline, kernel, specialised
 from emlab.compute.lanes import LANES, Vector, load, splat, store, total, where
 from emlab.compute.processor import sized_vectors
 from emlab.compute.products import GROUP, group_product, inner
 from emlab.family import Floats, Ints
-from emlab.parameters.statistics import NO_WEIGHT, compiled_shifted
 
 CHUNK = 264  # Columns at a time. An odd number of cache lines keeps scratch rows apart.
-FAR = 1e4  # Variances. A squared move of a mean by more costs the scatter digits.
 LOG_2PI = math.log(2 * math.pi)
 
 
@@ -43,33 +43,12 @@ def diagonal_terms(variances: Floats, curvatures: Floats, peaks: Floats) -> None
     """Fill in those fields of `Diagonal`."""
     for k in range(len(variances)):
         for d in range(variances.shape[1]):
-            curvatures[k, d], peaks[k, d] = _curvature_and_peak(variances[k, d])
+            curvatures[k, d], peaks[k, d] = curvature_and_peak(variances[k, d])
 
 
 @inline
-def _curvature_and_peak(variance: float) -> tuple[float, float]:
+def curvature_and_peak(variance: float) -> tuple[float, float]:
     return -0.5 / variance, -0.5 * (LOG_2PI + math.log(variance))
-
-
-@brief_kernel
-def diagonal_update(
-    centre: Floats, weight: Floats, first: Floats, scatter: Floats, floor: Floats, out: Floats
-) -> bool:
-    """Fill out (4, K, D) with the variances and the `Diagonal` that these `Moments` give.
-
-    Returns False if a state has no weight, meets the floor (D,) or has moved far.
-    """
-    for k in range(len(centre)):
-        for d in range(centre.shape[1]):
-            mean = centre[k, d] + first[k, d] / weight[k, d]
-            shift = mean - centre[k, d]
-            both = compiled_shifted(weight[k, d], first[k, d], shift)[1]
-            variance = (scatter[k, d] - shift * both) / weight[k, d]
-            if not (weight[k, d] > NO_WEIGHT and variance >= floor[d]) or shift**2 > FAR * variance:
-                return False
-            out[0, k, d], out[1, k, d] = variance, mean
-            out[2, k, d], out[3, k, d] = _curvature_and_peak(variance)
-    return True
 
 
 @kernel
@@ -153,6 +132,12 @@ def _whiten(matrix: Floats, size: int, out: Floats) -> float:
                 rest -= out[i, m] * out[m, j]
             out[i, j] = rest * out[i, i]
     return log_determinant
+
+
+def full_terms(means: Floats, covariances: Floats) -> Full:
+    terms = Full(means, np.zeros(covariances.shape), np.empty(len(means)))
+    factorise(covariances, terms.whiteners, terms.peaks)
+    return terms
 
 
 @brief_kernel
