@@ -68,6 +68,8 @@ def sweep_backward(
     fill(arrival, 1.0)
     # Both directions forget through the same steps' matrices, so they take about as long.
     steps, rehearsing = min(forgetting + forgetting // 2 + 4, n_steps), True
+    if loaded.marks[LAST, n_steps - 1] == 2**LANES - 1:  # Then there is nothing to rehearse.
+        steps = 0
     for attempt in range(LANES + 1):
         this_stage = BACKWARD if rehearsing else stage
         lost = _go_back(this_stage, operator, loaded, ends, tables, work, sums, steps)

@@ -98,25 +98,23 @@ def _reproduces(joint: Floats, alpha: Floats, c: int) -> bool:
 @inline
 def log_likelihood_in(tables: Tables, weight: Floats) -> tuple[float, Vector]:
     """The log-likelihood, and the largest normaliser, over the columns that count."""
-    sums, largest, is_weighted = splat(0.0), splat(1.0), False
-    for c in range(0, weight.shape[1], LANES):
-        w = load(weight, 0, c)
-        sums += where(w > 0.0, w * load(tables.shift, 0, c), 0.0)
-        largest = maximum(where(w > 0.0, load(tables.normaliser, 0, c), 0.0), largest)
-        is_weighted |= anywhere(where(w == 1.0, 0.0, w) > 0.0)
-    if is_weighted:  # Some weight is neither 0 nor 1.
-        for c in range(0, weight.shape[1], LANES):
-            w = load(weight, 0, c)
-            sums -= where(w > 0.0, w * log(load(tables.normaliser, 0, c)), 0.0)
-        return total(sums), largest
+    sums, largest, unusual = splat(0.0), splat(1.0), splat(0.0)
     # A log is dear, so the normalisers are multiplied together and share one. The product's
     # exponent is kept apart, or it would overflow.
     product, exponents = splat(1.0), splat(0.0)
     for c in range(0, weight.shape[1], LANES):
-        normaliser = where(load(weight, 0, c) > 0.0, load(tables.normaliser, 0, c), 1.0)
+        w = load(weight, 0, c)
+        normaliser = where(w > 0.0, load(tables.normaliser, 0, c), 1.0)
+        sums += where(w > 0.0, w * load(tables.shift, 0, c), 0.0)
+        largest, unusual = maximum(normaliser, largest), maximum(where(w == 1.0, 0.0, w), unusual)
         product, exponent = split_exponent(product * normaliser)
         exponents += exponent - (2.0**52 + 1023)
-    return total(sums - (exponents * math.log(2) + log(product))), largest
+    if not anywhere(unusual > 0.0):
+        return total(sums - (exponents * math.log(2) + log(product))), largest
+    for c in range(0, weight.shape[1], LANES):  # Some weight is neither 0 nor 1.
+        w = load(weight, 0, c)
+        sums -= where(w > 0.0, w * log(load(tables.normaliser, 0, c)), 0.0)
+    return total(sums), largest
 
 
 @kernel

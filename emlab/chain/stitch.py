@@ -86,8 +86,10 @@ class Cuts:
         backward: bool,
     ) -> None:
         self.segments, self._solve, self.same, self.backward = segments, solve, same, backward
-        self.past, self.future = np.zeros((2, len(segments), 2, n_states))
-        self.lanes = np.full((len(segments), n_states, LANES), np.nan)
+        shape = len(segments), 2, n_states
+        self.past, self.future = np.zeros(shape), np.zeros(shape)
+        self.lanes = np.empty((len(segments), n_states, LANES))
+        self.lanes.fill(np.nan)
         self.has_past = [segment.begin < segment.low for segment in segments]
         self.has_future = [backward and segment.high < segment.end for segment in segments]
         self.given = [False] * len(segments)

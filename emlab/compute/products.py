@@ -18,6 +18,7 @@ from emlab.compute.lanes import LANES, Vector, load, splat, store, total
 GROUP = 4
 NARROW = 8  # Columns. The bands of a matrix with no more than these are not worth looking up.
 CHUNK = 512  # Columns summed at a time, so that the rows in use stay in cache.
+_PANEL = 48  # Rows of one chunk that stay in the second-level cache while all others meet them.
 
 
 @cache
@@ -98,12 +99,14 @@ def product(matrix: Floats, bands: Ints, x: Floats, out: Floats) -> None:
 def inner(a: Floats, b: Floats, count: int, shift: int, bands: Ints, out: Floats) -> None:
     """out[i, j] += sum of a[i, c + shift] * b[j, c] over c < count, at least within the bands."""
     rows, columns = out.shape
-    for begin in range(0, count, CHUNK):
-        end = min(begin + CHUNK, count)
+    n_panels = (columns + _PANEL - 1) // _PANEL
+    for part in range((count + CHUNK - 1) // CHUNK * n_panels):
+        begin, first = part // n_panels * CHUNK, part % n_panels * _PANEL
+        end, stop = min(begin + CHUNK, count), min(first + _PANEL, columns)
         for i in range(0, rows, 2):
             i1 = min(i + 1, rows - 1)
-            for j in range(bands[i // GROUP, 0], bands[i // GROUP, 1], 2):
-                j1 = min(j + 1, columns - 1)
+            for j in range(max(bands[i // GROUP, 0], first), min(bands[i // GROUP, 1], stop), 2):
+                j1 = min(j + 1, stop - 1)
                 s00 = s01 = s10 = s11 = splat(0.0)
                 for c in range(begin, end, LANES):
                     a0, a1 = load(a, i, c + shift), load(a, i1, c + shift)

@@ -119,10 +119,14 @@ class Independent(Nested):
         )
 
     def encode(self, raw: Raw) -> Encoded:
-        values, missing, highest, _ = zip(
-            *(_placed(part.encode, raw, span) for part, span in self.spans()), strict=True
-        )
-        return Encoded(np.hstack(values), any(missing), max(highest))
+        def encoded_by(part: Emission, own: Raw) -> tuple[Array, bool, float, bool]:
+            values, missing, highest, _ = part.encode(own)
+            return values, missing, highest, values is own
+
+        found = (_placed(partial(encoded_by, part), raw, span) for part, span in self.spans())
+        values, missing, highest, unchanged = zip(*found, strict=True)
+        is_ready = all(unchanged) and isinstance(raw, np.ndarray) and raw.flags.c_contiguous
+        return Encoded(raw if is_ready else np.hstack(values), any(missing), max(highest))
 
     def _own_data(self, columns: Floats, data: Encoded) -> list[tuple[Floats, Encoded]]:
         """Each part's share of the arguments of `features`."""

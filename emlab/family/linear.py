@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emlab.compute.arrays import Floats, aligned, smallest
+from emlab.compute.arrays import Floats, aligned
 from emlab.compute.cached import cached
+from emlab.compute.jit import brief_kernel
 from emlab.compute.products import full_bands, product, weighted_sums
 from emlab.data.values import Encoded
 from emlab.family.base import Emission
@@ -20,6 +21,23 @@ class Terms(NamedTuple):
 
     rows: Floats
     missing: bool
+
+
+@brief_kernel
+def _complete(matrix: Floats, normaliser: Floats, missing: bool) -> bool:
+    """After the η in each row put −A, by column or summed, and a one. Say if any was -inf."""
+    size, has_zeros = normaliser.shape[1], False
+    for k in range(len(matrix)):
+        matrix[k, -2], matrix[k, -1] = 0.0, 1.0
+        for d in range(size):
+            if missing:
+                matrix[k, d - size - 1] = -normaliser[k, d]
+            else:
+                matrix[k, -2] -= normaliser[k, d]
+        for j in range(matrix.shape[1]):
+            if matrix[k, j] == -np.inf:
+                matrix[k, j], has_zeros = _NEVER, True
+    return has_zeros
 
 
 class LinearFamily(Emission):
@@ -62,10 +80,11 @@ class LinearFamily(Emission):
         """What multiplies the rows of `Terms`, and whether any entry stands in for -inf."""
         if missing not in self._matrices:
             etas, normaliser = self.natural()
-            offset = -normaliser if missing else -np.add.reduce(normaliser, 1, keepdims=True)
-            matrix = np.concatenate([*etas, offset, np.ones((len(offset), 1))], axis=1)
-            zeros = bool(smallest(matrix) == -np.inf)
-            self._matrices[missing] = np.maximum(matrix, _NEVER) if zeros else matrix, zeros
+            n_states, size = normaliser.shape
+            matrix = np.empty((n_states, len(etas) * size + (size if missing else 1) + 1))
+            for s, eta in enumerate(etas):
+                matrix[:, s * size : (s + 1) * size] = eta
+            self._matrices[missing] = matrix, _complete(matrix, normaliser.copy(), missing)
         return self._matrices[missing]
 
     def log_density(self, features: Terms, out: Floats) -> None:
