@@ -109,9 +109,8 @@ def select_states(
             "these criteria are for maximum likelihood; a variational fit empties the states that "
             "it does not need, so give fit_hmm or fit_mixture the most that you would consider"
         )
-    data = data_for(
-        model, emission, x, lengths, options.pop("weights", None), options.pop("states", None)
-    )
+    weights, states = options.pop("weights", None), options.pop("states", None)
+    data = data_for(model, emission, x, lengths, weights, states, in_chunks=not folds)
     if folds > len(data):
         raise ValueError(f"folds is {folds} but x has {len(data)} row(s); give fewer, or 0")
     default_fit = fit_hmm if model == "hmm" else fit_mixture

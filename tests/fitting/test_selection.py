@@ -153,3 +153,10 @@ def test_covariance_types_are_compared_too():
 def test_variational_fits_are_not_compared_by_these_criteria():
     with pytest.raises(ValueError, match="empties the states"):
         em.select_states([1.0, 2, 3, 4, 5], 2, method="variational")
+
+
+def test_without_folds_the_data_may_be_in_chunks():
+    dask_array = pytest.importorskip("dask.array")
+    x = np.random.default_rng(0).normal(size=(300, 1))
+    table = em.select_states(dask_array.from_array(x, chunks=(100, 1)), 1, folds=0).table
+    assert np.isclose(table["log_likelihood"][1], -150 * np.log(2 * np.pi * np.e * x.var()))
