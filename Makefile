@@ -67,7 +67,7 @@ bench: $(READY)
 	$(UNPINNED) $(BIN)/emlab run experiments/speed.toml
 
 check: $(READY)
-	$(BIN)/emlab check $(addprefix --backend ,native hmmlearn pomegranate dynamax deeptime scikit-learn $(R_BACKENDS)) $(CHECK)
+	$(BIN)/emlab check $(addprefix --backend ,native hmmlearn pomegranate dynamax deeptime scikit-learn statsmodels $(R_BACKENDS)) $(CHECK)
 
 # One study at a time and one worker, because the reports compare run times.
 reports: $(READY)
