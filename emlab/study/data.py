@@ -80,13 +80,6 @@ class Dataset:
         frame = None if self.covariates is None else self.covariates[rows].reset_index(drop=True)
         return replace(self, x=self.x[rows], lengths=lengths, states=states, covariates=frame)
 
-    def without_first(self, count: int) -> "Dataset":
-        """Without so many rows at the beginning of each sequence."""
-        if not count:
-            return self
-        firsts = np.repeat(np.cumsum(self.lengths) - self.lengths, self.lengths)
-        return self.take(np.arange(len(self.x)) >= firsts + count)
-
 
 @dataclass(frozen=True)
 class Recording:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +24,7 @@ from emlab.study.collapse import collapsed
 from emlab.study.data import Dataset, Simulation, same_truth
 from emlab.study.formulas import apart, with_chain
 from emlab.study.intervals import judge_intervals
+from emlab.study.lags import FewerLags
 from emlab.study.optimum import search
 from emlab.study.trial import Trial
 
@@ -73,11 +74,10 @@ class Problem:
         self._remembered: dict[Any, Any] = {}
         self._latest: tuple[Model, Lattice] | None = None
         self.stationary, self.structure = trial.settings.stationary, trial.settings.structure
-        self._most_lags, self._skipped = trial.most_lags, trial.most_lags - trial.lags
-        # A model with fewer lags than another loses as many first rows, so that both explain the
-        # same ones and their likelihoods can be compared.
+        self._most_lags = trial.most_lags
+        self._fewer = FewerLags.of(trial.most_lags - trial.lags, self._options)
         self._drawn = trial.source.training(trial.labels.replicate)
-        self.data = self._drawn.without_first(self._skipped)
+        self.data = self._fewer.rows(self._drawn)
         self.truth: Model | None = self.data.truth
 
     def path(self, audited: bool) -> Path:
@@ -136,7 +136,7 @@ class Problem:
 
     @property
     def heldout_observations(self) -> int | None:
-        """The held-out rows that have a density."""
+        """The held-out rows, but for those that only supply lags."""
         if self.heldout is None:
             return None
         return int(np.maximum(self.heldout.lengths - self._most_lags, 0).sum())
@@ -172,9 +172,8 @@ class Problem:
         return self._latest[1]
 
     def _rows_for(self, model: Model, data: Dataset) -> Dataset:
-        skipped = self._most_lags - model.emission.lags
-        is_training = data is self._drawn and skipped == self._skipped
-        return self.data if is_training else data.without_first(skipped)
+        fewer = FewerLags.of(self._most_lags - model.emission.lags, model.emission.options)
+        return self.data if data is self._drawn and fewer == self._fewer else fewer.rows(data)
 
     def scores(self, model: Model) -> dict[str, float | None]:
         """The referee's likelihoods and decoding accuracy, under their names in `Measures`."""
@@ -204,18 +203,29 @@ class Problem:
             measures["closed_form"] = referee.has_unique_update(model, self.data.x)
         details = {}
         if self.truth and self._well_specified:
-            model = recovery.match_states(model, self.truth)
+            model = recovery.match_states(model, self.truth, self._shared_rows(lattice))
             found, estimates = self._recovery(model, self.truth)
             measures |= found
             if trial.fit.intervals:
                 assert isinstance(self._source, Simulation)
                 found, columns = judge_intervals(
-                    model, self.data, self._source, self.stationary, self._skipped
+                    model, self.data, self._source, self.stationary, self._fewer
                 )
                 measures |= found
                 estimates |= columns
             details["estimates"] = estimates
         return model, measures, details | {"model": model.to_dict()}
+
+    def _shared_rows(self, fitted: Lattice) -> np.ndarray | None:
+        """For regressions, (K, K): the rows that each fitted state shares with each true one."""
+        assert self.truth
+        if not self.truth.emission.designs:
+            return None
+        true = self.remember("true lattice", partial(self.data.lattice, self.truth))
+        if not np.isfinite(true.log_likelihood):
+            return None
+        rows = true.data.is_kept
+        return fitted.gamma[rows].T @ true.gamma[rows]
 
     def _sizes(self, start: Model, is_from_truth: bool) -> tuple[int, float]:
         """The numbers of free parameters and of observations. The start's zeros are structural."""

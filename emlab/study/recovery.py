@@ -42,12 +42,19 @@ class Counted:
         return {name: blocks[name][mask] for name, mask in masks if mask.any()}
 
 
-def match_states(estimate: Model, truth: Model) -> Model:
+def match_states(estimate: Model, truth: Model, shared_rows: np.ndarray | None = None) -> Model:
     """`estimate` with its states in the order that puts their emissions nearest the truth's.
+
+    With `shared_rows` (estimated state, true state), it is the order in which they share the most.
+    Regressions need that: the same line over the data can have very different coefficients, as
+    when a covariate lies far from zero.
 
     Its angles are written within half a turn of the truth's, so that they can be subtracted.
     """
-    matched = _in_order(estimate, truth)
+    if shared_rows is None:
+        matched = _in_order(estimate, truth)
+    else:
+        matched = estimate.permute(linear_sum_assignment(shared_rows.T, maximize=True)[1])
     return matched.evolve(emission=matched.emission.written_near(truth.emission))
 
 

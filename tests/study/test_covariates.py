@@ -121,6 +121,34 @@ def test_fits_with_different_lags_explain_the_same_rows(run_here):
     assert rows.details[1].estimates["parameter"].count("coefficients[1,0,2]") == 0
 
 
+@pytest.mark.parametrize("emission", ["gaussian", "independent"])
+def test_fits_with_different_lags_explain_the_same_rows_after_a_gap(run_here, emission):
+    random = {"emission": emission, "states": 2, "features": 2, "regression": "~ u"}
+    if emission == "independent":
+        random["options"] = {"parts": ["gaussian", "gaussian"]}
+    rows = run_here(study({"lags": [0, 1, 2], "max_iter": 3}, random=random, missing=0.1))
+    assert set(rows.status) == {"ok"}
+    seen = pd.DataFrame(rows.trial[0].source.training(0).x).notna()
+    whole = seen.all(axis=1) if emission == "gaussian" else seen
+    has_lags = whole.shift(1, fill_value=False) & whole.shift(2, fill_value=False)
+    count = seen.mul(has_lags, axis=0).any(axis=1).sum()
+    assert np.exp((rows.bic + 2 * rows.log_likelihood) / rows.n_parameters).tolist() == (
+        pytest.approx([count] * 3)
+    )
+    assert rows.true_log_likelihood.nunique() == 1
+    assert rows.bic.argmin() == 0
+
+
+def test_states_are_matched_wherever_a_covariate_has_its_zero(run_here):
+    """Far from the data, an intercept is too uncertain to tell two levels apart."""
+    truth = AUTOREGRESSION | {"lags": 0, "shared_terms": [], "coefficients": [[0, 0], [5, 0]]}
+    years = {"u": {"draw": "uniform", "low": 2000, "high": 2010}}
+    config = study({"start": "truth", "max_iter": 3}, truth=truth, covariates=years)
+    for details in run_here(config | {"replicates": 8}).details:
+        levels = model_from_dict(details.model).emission.coefficients[:, 0] @ [1, 2005]
+        assert levels == pytest.approx([0, 5], abs=0.5)
+
+
 def test_a_fit_keeps_the_truths_formulas_unless_it_names_others(run_here):
     fit = {"emission": ["poisson", "negative_binomial"], "regression": ["~ 1", "~u"], "max_iter": 2}
     random = {"model": "mixture", "emission": "poisson", "states": 2}
