@@ -56,9 +56,14 @@ def _share(
         filling.write(bytes(range(len(items))))
         filling.close()
 
+        parent = os.getpid()
+        results: dict[int, Result] = {}
+
         def work() -> dict[int, Result]:
-            tickets = iter(lambda: queue.read(1), b"")
-            return {ticket[0]: function(items[ticket[0]]) for ticket in tickets}
+            # A copy that outlives this process, as when that is killed, begins nothing more.
+            while parent in (os.getpid(), os.getppid()) and (ticket := queue.read(1)):
+                results[ticket[0]] = function(items[ticket[0]])
+            return results
 
         deliveries = []
         for _ in range(n_copies):
@@ -75,10 +80,15 @@ def _share(
             deliveries.append(delivery)
         if meanwhile:
             meanwhile()
-        results = work()
+        try:
+            work()
+        except (
+            Exception
+        ):  # A copy may have had an earlier job that fails. The loop finds the first.
+            return results
         for delivery in deliveries:
             try:
-                results |= pickle.loads(delivery.read())
+                results.update(pickle.loads(delivery.read()))
             except (EOFError, pickle.UnpicklingError):  # The copy gave up.
                 continue
         return results

@@ -9,10 +9,14 @@ import typer
 
 from emlab.cli import data_options as shared
 
+_LENGTH = 1000
+
 
 def simulate(
     model: shared.SavedModel,
-    length: Annotated[int, typer.Option(min=1, help="Rows in each sequence.")] = 1000,
+    length: Annotated[
+        int | None, typer.Option(min=1, help="Rows in each sequence.", show_default=str(_LENGTH))
+    ] = None,
     sequences: Annotated[int, typer.Option(min=1, help="How many sequences.")] = 1,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same data.")] = 0,
     out: Annotated[
@@ -38,10 +42,12 @@ def simulate(
 
     if out and out.exists():
         raise ValueError(f"{out} already exists; give --out the name of a new file")
+    if length and covariates:
+        raise ValueError("a sequence has a row for each of those in --covariates; drop --length")
     named = load_named(model_file(model))
     style = shared.style(encoding, separator, decimal, missing, blank_rows, header, worksheet)
     given = None if covariates is None else rows.read_covariates(named, covariates, style)
-    columns = rows.simulate(named, length, sequences, seed, given)
+    columns = rows.simulate(named, length or _LENGTH, sequences, seed, given)
     if out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # These are data, which `fit` reads as UTF-8.

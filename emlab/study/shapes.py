@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from emlab.backends.extensions import extensions_of
+from emlab.backends.extensions import extensions_of, logits_of
 from emlab.backends.native import keywords_of
+from emlab.glm import Regressors
 from emlab.models import Model
 from emlab.models.building import blank_model, data_for
 from emlab.models.structure import with_structure
 from emlab.study.config import FORMULA_AXES, FitTable
 from emlab.study.covariates import REFERENCE_LENGTHS
-from emlab.study.data import Dataset, Recording
+from emlab.study.data import Dataset, Recording, Simulation
 from emlab.study.errors import StudyError
 from emlab.study.formulas import (
     apart,
@@ -73,6 +74,7 @@ def fitted_shape(origin: Origin, labels: dict[str, Any], point: Point, fit: FitT
         elif origin.x is not None:
             model.prepare(*_specimen(origin).arguments)
         _check_sizes(labels, model)
+        _check_variety(origin.source, model)
         if fit.structure:
             structured = with_structure(model, fit.structure)
             is_alike = is_alike and truth is not None and is_within(truth, structured)
@@ -145,3 +147,23 @@ def _check_sizes(labels: dict[str, Any], model: Model) -> None:
             f"the start's formula has {len(start.terms)} terms, and each sequence has one start. "
             "Raise `sequences`."
         )
+
+
+def _check_variety(source: Simulation | Recording, model: Model) -> None:
+    """Refuse terms that so few sequences cannot tell apart, for which backends would be blamed."""
+    if isinstance(source, Recording) or source.generator or not source.covariates:
+        return
+    if source.sequences > len(REFERENCE_LENGTHS):
+        return  # The formulas were tried on fewer when they were learned.
+    length = min(source.length, REFERENCE_LENGTHS.sum() // source.sequences)
+    frame = source.drawn_covariates(np.full(source.sequences, length), "training", 0)
+    logits = logits_of(model)
+    governed = [(design, frame) for design in model.designs]
+    if "start" in logits:
+        governed.append((logits["start"].design, frame[::length]))
+    for design, rows in governed:
+        try:
+            basis = Regressors.of(design.matrix(rows), design.terms).basis
+            basis.refuse_dependent(repr(design.formula))
+        except ValueError as error:
+            raise ValueError(f"{error}, or raise `sequences` or `length`.") from None

@@ -162,6 +162,7 @@ def test_simulate_takes_its_covariates_from_a_file(emlab):
     em.Mixture(logit, em.Poisson([1.0, 9.0]), ["n"]).save("model.json")
     assert "give --covariates" in emlab("simulate model.json", 2)
     Path("days.csv").write_text("day;temp\nMon;1,5\nTue;-2,5\nWed;0,5\n")
+    assert "drop --length" in emlab("simulate model.json --covariates days.csv --length 2", 2)
     emlab("simulate model.json --covariates days.csv --sequences 2 --out drawn.csv")
     drawn = pd.read_csv("drawn.csv")
     assert list(drawn) == ["sequence", "step", "temp", "n", "state"]

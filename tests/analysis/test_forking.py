@@ -50,6 +50,40 @@ def test_errors_and_warnings_reach_the_caller():
         in_a_copy(lambda _: warnings.warn("take care", stacklevel=1))
 
 
+def test_the_error_is_that_of_the_first_job_that_fails():
+    em.set_threads(2)
+    begun, begin = os.pipe()
+
+    def job(text):
+        os.write(begin, b".")
+        return int(text)
+
+    with pytest.raises(ValueError, match="first"):
+        each_forked(job, ["first", "second"], meanwhile=lambda: select.select([begun], [], [], 60))
+    os.close(begun)
+    os.close(begin)
+
+
+def test_ctrl_c_leaves_no_copy_behind():
+    em.set_threads(2)
+    begun, begin = os.pipe()
+    copies = []
+
+    def job(_):
+        os.write(begin, str(os.getpid()).encode())
+        select.select([], [], [], 60)
+
+    def interrupt():
+        copies.append(int(os.read(begun, 20)))
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        each_forked(job, [0, 1], meanwhile=interrupt)
+    os.close(begun)
+    os.close(begin)
+    assert not Path("/proc", str(copies[0])).exists()
+
+
 def test_the_results_do_not_depend_on_the_number_of_processes(emlab):
     rng = np.random.default_rng(0)
     y = rng.normal(size=90) + np.repeat([0, 5, 0], 30)

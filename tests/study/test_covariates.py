@@ -248,6 +248,14 @@ def test_a_state_on_a_line_through_two_rows_has_collapsed(family, link, spread):
         ({"covariates": {"u": {"draw": "trend", "sd": 2}}}, "takes low, high. Remove sd"),
         ({"fit": {"start": "~ u"}}, "start_formula"),
         ({"fit": {"start_formula": "~ u"}}, "each sequence has one start"),
+        (
+            {"covariates": {"u": {"draw": "categories", "per_sequence": True}}},
+            r"u\[T.b\].* raise `sequences`",
+        ),
+        (
+            {"covariates": {"u": "trend"}, "sequences": 5, "fit": {"start_formula": "~ u"}},
+            "collinear.* raise `sequences`",
+        ),
         ({"fit": {"membership": "~ u"}}, "fit.membership: an HMM takes"),
         ({"fit": {"stationary": True}}, "fit.stationary ties the start"),
         ({"fit": {"regression": "~ u + I(2 * u)"}}, "fit.regression: .* collinear"),
