@@ -30,6 +30,13 @@ def complete_rows(frame: Any) -> np.ndarray:
     return frame.notna().all(axis=1).to_numpy()
 
 
+def refuse_dependent_terms(design: Design, frame: Any) -> None:
+    """Raise if the complete rows cannot tell its terms apart."""
+    if design.variables:
+        matrix = design.matrix(frame, complete_rows(frame))
+        Regressors.of(matrix, design.terms).basis.refuse_dependent(repr(design.formula))
+
+
 def design_of(formula: str, frame: Any, known: Iterable[Design] = ()) -> Design:
     """A formula's design on these covariates, or the one of `known` that has the same terms."""
     if frame is None:
@@ -40,10 +47,8 @@ def design_of(formula: str, frame: Any, known: Iterable[Design] = ()) -> Design:
                 f'a table [scenario.covariates] with, say, {design.variables[0]} = "normal".'
             )
     else:
-        complete = complete_rows(frame)
-        design = Design.of(formula, frame, complete)
-        matrix = design.matrix(frame, complete)
-        Regressors.of(matrix, design.terms).basis.refuse_dependent(repr(formula))
+        design = Design.of(formula, frame, complete_rows(frame))
+        refuse_dependent_terms(design, frame)
     return next((own for own in known if own.terms == design.terms), design)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from emlab.backends.extensions import extensions_of, logits_of
 from emlab.backends.native import keywords_of
-from emlab.glm import Regressors
 from emlab.models import Model
 from emlab.models.building import blank_model, data_for
 from emlab.models.structure import with_structure
@@ -21,6 +20,7 @@ from emlab.study.formulas import (
     fitted_keywords,
     formula_labels,
     is_within,
+    refuse_dependent_terms,
     simplified,
     with_chain,
     with_learned_options,
@@ -150,20 +150,23 @@ def _check_sizes(labels: dict[str, Any], model: Model) -> None:
 
 
 def _check_variety(source: Simulation | Recording, model: Model) -> None:
-    """Refuse terms that so few sequences cannot tell apart, for which backends would be blamed."""
-    if isinstance(source, Recording) or source.generator or not source.covariates:
+    """Refuse terms that the training rows cannot tell apart, for which backends would be blamed."""
+    if isinstance(source, Recording):
+        frame, lengths = source.train.covariates, source.train.lengths
+        remedy = "lower data.heldout"
+    elif source.generator or source.sequences > len(REFERENCE_LENGTHS):
+        return  # The formulas were tried on such rows when they were learned.
+    else:
+        length = min(source.length, REFERENCE_LENGTHS.sum() // source.sequences)
+        lengths, remedy = np.full(source.sequences, length), "raise `sequences` or `length`"
+        frame = source.drawn_covariates(lengths, "training", 0)
+    if frame is None:
         return
-    if source.sequences > len(REFERENCE_LENGTHS):
-        return  # The formulas were tried on fewer when they were learned.
-    length = min(source.length, REFERENCE_LENGTHS.sum() // source.sequences)
-    frame = source.drawn_covariates(np.full(source.sequences, length), "training", 0)
-    logits = logits_of(model)
-    governed = [(design, frame) for design in model.designs]
-    if "start" in logits:
-        governed.append((logits["start"].design, frame[::length]))
-    for design, rows in governed:
-        try:
-            basis = Regressors.of(design.matrix(rows), design.terms).basis
-            basis.refuse_dependent(repr(design.formula))
-        except ValueError as error:
-            raise ValueError(f"{error}, or raise `sequences` or `length`.") from None
+    try:
+        for design in model.designs:
+            refuse_dependent_terms(design, frame)
+        if start := logits_of(model).get("start"):
+            firsts = np.cumsum(lengths) - lengths + np.minimum(model.emission.lags, lengths - 1)
+            refuse_dependent_terms(start.design, frame.take(firsts))
+    except ValueError as error:
+        raise ValueError(f"{error}, or {remedy}.") from None

@@ -268,3 +268,12 @@ def test_a_state_on_a_line_through_two_rows_has_collapsed(family, link, spread):
 def test_a_mistake_is_named_before_any_trial(changes, message):
     with pytest.raises(StudyError, match=message):
         make_plan(study(**{"random": DRIVEN} | changes))
+
+
+def test_a_category_that_is_only_held_out_is_named_before_any_trial(tmp_path):
+    path = tmp_path / "data.csv"
+    pd.DataFrame({"y": np.sin(range(50)), "era": ["a"] * 45 + ["b"] * 5}).to_csv(path, index=False)
+    fit = {"states": 2, "emission": "gaussian", "regression": "~ era"}
+    scenario = {"name": "s", "data": {"path": str(path), "columns": ["y"]}}
+    with pytest.raises(StudyError, match=r"era\[T.b\].* lower data.heldout"):
+        make_plan({"backends": ["native"], "fit": fit, "scenario": [scenario]})
