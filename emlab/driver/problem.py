@@ -4,6 +4,8 @@
 a mixture, whose factors also know their spaces, priors and floors.
 """
 
+from __future__ import annotations  # Or inner functions would evaluate theirs on every call.
+
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 

@@ -171,8 +171,8 @@ class Prepared:
         segment, data, encoded = self.segments[index], self.data, self.encoded
         width, n_columns = segment.width, self.n_columns
         if self.keep:
-            marks, weight = np.empty((2, width // LANES), np.uint8), aligned(1, width)
-            columns = aligned(n_columns, width)
+            marks, rows = np.empty((2, width // LANES), np.uint8), aligned(n_columns + 1, width)
+            weight, columns = rows[:1], rows[1:]
         else:
             (_, marks, weight), columns = scratch_for(self.emission.n_states, n_columns, width)
         if data.weights is None:
