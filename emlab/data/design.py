@@ -86,7 +86,7 @@ class Design:
         """(N, P), with zeros in the rows that are not `needed`, whose covariates go unread."""
         data = _as_data(data)
         rows = None if needed is None or needed.all() else np.flatnonzero(needed)
-        matrix = np.zeros((len(data), len(self.terms)))
+        matrix = np.zeros((len(data), len(self.terms)), order="F")
         for place, column in enumerate(self._columns.at(Covariates(data, rows))):
             matrix[slice(None) if rows is None else rows, place] = column
         return matrix

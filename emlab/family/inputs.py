@@ -33,6 +33,8 @@ def earlier_rows(values: Array, offsets: Ints, lags: int) -> Floats:
 
 def modelled_rows(missing: Array, offsets: Ints, lags: int) -> Array:
     """Which rows (N,) have a density: those with a value, and with `lags` whole rows before."""
+    if not lags:
+        return np.asarray(~missing.all(axis=1))
     gaps = np.where(missing.any(axis=1, keepdims=True), np.nan, 0.0)
     lacks_lags = np.isnan(earlier_rows(gaps, offsets, lags)).any(axis=1)
     return np.asarray(~missing.all(axis=1) & ~lacks_lags)

@@ -174,6 +174,9 @@ def _restricted(
 
 
 def _projectors(basis: Basis, fixed: Array, shared: Array) -> Floats:
+    if not shared.any() and (fixed == fixed[:, :, :1]).all():
+        # Outcomes that are free or fixed as a whole are so in any basis.
+        return np.eye(fixed[0].size) * ~fixed.reshape(len(fixed), 1, -1)
     # Each free entry gets the number of its parameter, which a shared entry takes from group 0.
     numbers = np.arange(fixed.size).reshape(fixed.shape)
     numbers[:, :, shared] = numbers[:1, :, shared]

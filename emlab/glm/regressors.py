@@ -86,7 +86,7 @@ class Regressors(NamedTuple):
         columns = inverse.T @ matrix.T
         low, high = columns.min(axis=1, initial=0.0), columns.max(axis=1, initial=0.0)
         names = tuple(terms[term] for term in dependent)
-        rows = np.ascontiguousarray(columns.T)
+        rows = matrix @ inverse  # The product again is quicker than a transposed copy.
         return cls(rows, Basis(terms, triangle, inverse, low, high, names, n_used))
 
     def take(self, rows: Array) -> "Regressors":
