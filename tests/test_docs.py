@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[1]
         "docs/default-fit.md",
         "docs/own-models.md",
         "docs/streams.md",
+        "docs/large-data.md",
         "docs/regression.md",
         "docs/variational.md",
         "docs/covariates.md",

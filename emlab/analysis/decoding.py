@@ -78,8 +78,8 @@ def decode(
     )
 
 
-def apply_model(path: Path, source: Source, stationary: bool = False) -> Decoding:
-    """Decode a file with a saved model. Without columns, those that it was fitted to are read."""
+def saved_model_for(path: Path, source: Source, stationary: bool) -> tuple[NamedModel, Source]:
+    """The model in a file, and the source with the columns that it reads, in its order."""
     named = load_named(path)
     if stationary and isinstance(model := named.model, HMM):
         named = replace(named, model=made_stationary(model).relaxed())
@@ -91,6 +91,12 @@ def apply_model(path: Path, source: Source, stationary: bool = False) -> Decodin
         )
     if order := order_by_name(source.columns, named.columns):
         source = replace(source, columns=tuple(source.columns[place] for place in order))
+    return named, source
+
+
+def apply_model(path: Path, source: Source, stationary: bool = False) -> Decoding:
+    """Decode a file with a saved model. Without columns, those that it was fitted to are read."""
+    named, source = saved_model_for(path, source, stationary)
     table = source.read([alphabet or False for alphabet in alphabets(named.model.emission)])
     if np.isnan(table.x).all():
         raise ValueError(f"{source.path}: column {table.names[0]!r} has no values")

@@ -12,8 +12,8 @@ from emlab.analysis.decoding import Decoding, decode
 from emlab.analysis.forking import SMALL, each_forked
 from emlab.analysis.saved import NamedModel
 from emlab.analysis.source import Source
+from emlab.compute.arrays import Ints
 from emlab.data import Data
-from emlab.data.files import DataFile
 from emlab.data.formulas.grammar import quoted
 from emlab.data.sheet import folded
 from emlab.emissions.gaussian.family import COVARIANCE_TYPES
@@ -61,17 +61,39 @@ def fit_file(
         formulas.append(quoted(request.exposure))
     if not source.columns:
         source = source.with_default_columns(formulas)
-    emissions = _family_by_column(source, request)
+    emissions = family_by_column(source, request)
     table = source.read([name == "categorical" and (request.symbols or True) for name in emissions])
     if (empty := np.isnan(table.x).all(axis=0)).any():
         raise ValueError(f"{source.path}: column {table.names[empty.argmax()]!r} has no values")
     table = source.with_covariates_of(formulas, table)
     known, labels = source.known_states(table)
-    counts = _state_counts(source, request, table, len(labels))
+    counts = _state_counts(source, request, table.lengths, len(labels))
     if known is not None and set(labels) <= set(map(str, range(min(counts)))):
         known, labels = np.array([*map(int, labels), -1])[known], ()  # They are states' numbers.
 
-    emission, options = _emission(emissions, _masses(source, request), request)
+    data = table.data(states=known, step=source.step)
+    fit, selection = search_request(source, request, data, counts, meanwhile)
+    prefix = "unnamed " if labels else ""
+    names = (*labels, *(f"{prefix}{k}" for k in range(len(labels), fit.model.n_states)))
+    named = NamedModel(fit.model.evolve(columns=tuple(table.names)), names)
+    decoding = decode(source, table, named, known)
+    return replace(decoding, fit=fit, selection=selection, criterion=request.criterion)
+
+
+def search_request(
+    source: Source,
+    request: Request,
+    data: Data,
+    counts: list[int] | None = None,
+    meanwhile: Callable[[], object] | None = None,
+    labels: Mapping[int, list[Any]] | None = None,
+) -> tuple[Fit[Any], Selection | None]:
+    """Fit what was asked for. `labels` has the symbols of columns that do not carry their own."""
+    counts = counts or _state_counts(source, request, data.lengths, 0)
+    by_column: list[dict[str, Any]] = _masses(source, request)
+    for column, own in (labels or {}).items():
+        by_column[column]["labels"] = own
+    emission, options = _emission(family_by_column(source, request), by_column, request)
     options |= {"seed": request.seed, "n_starts": request.starts, **request.formulas}
     for name in "stationary", "structure", "ends", "lags", "shared", "exposure":
         if value := getattr(request, name):
@@ -79,13 +101,7 @@ def fit_file(
     with warnings.catch_warnings():
         # The report tells of separation in the chosen fit. That of the others does not matter.
         warnings.filterwarnings("ignore", "Perfect separation", RuntimeWarning)
-        data = table.data(states=known, step=source.step)
-        fit, selection = _search(data, counts, emission, request, options, meanwhile)
-    prefix = "unnamed " if labels else ""
-    names = (*labels, *(f"{prefix}{k}" for k in range(len(labels), fit.model.n_states)))
-    named = NamedModel(fit.model.evolve(columns=tuple(table.names)), names)
-    decoding = decode(source, table, named, known)
-    return replace(decoding, fit=fit, selection=selection, criterion=request.criterion)
+        return _search(data, counts, emission, request, options, meanwhile)
 
 
 def _search(
@@ -100,8 +116,9 @@ def _search(
     if len(counts) == 1 and len(request.covariances) <= 1:
         search = fit_hmm if request.model == "hmm" else fit_mixture
         return search(data, counts[0], emission, **options), None
-    folds = 5 if request.criterion == "held_out" or len(data) <= HELD_OUT_ROWS else 0
-    if len(data) <= SMALL:
+    is_held = data.store is None
+    folds = 5 if is_held and (request.criterion == "held_out" or len(data) <= HELD_OUT_ROWS) else 0
+    if is_held and len(data) <= SMALL:
         options = options | {"map_jobs": partial(each_forked, meanwhile=meanwhile)}
     selection = select_states(data, counts, emission, model=request.model, folds=folds, **options)
     return selection.best(request.criterion), selection
@@ -122,7 +139,7 @@ def _check_formulas(request: Request) -> None:
         raise ValueError("--shared names terms of --regression or --lags; give one of those")
 
 
-def _family_by_column(source: Source, request: Request) -> tuple[str, ...]:
+def family_by_column(source: Source, request: Request) -> tuple[str, ...]:
     choices = [name for name in families() if name not in ("mixture", "independent", "inflated")]
     if unknown := [name for name in request.emissions if name not in choices]:
         raise ValueError(
@@ -150,7 +167,7 @@ def _family_by_column(source: Source, request: Request) -> tuple[str, ...]:
     return request.emissions * (len(source.columns) // len(request.emissions))
 
 
-def _state_counts(source: Source, request: Request, table: DataFile, n_known: int) -> list[int]:
+def _state_counts(source: Source, request: Request, lengths: Ints, n_known: int) -> list[int]:
     counts = list(request.states)
     if isinstance(request.structure, tuple):
         size = len(request.structure)
@@ -164,9 +181,9 @@ def _state_counts(source: Source, request: Request, table: DataFile, n_known: in
             f"column {source.known!r} names {n_known:,} different states; "
             f"--states must be at least that, and at most {MAX_STATES}"
         )
-    if max(counts) > len(table.x):
-        raise ValueError(f"--states asks for {max(counts)}, more than the {len(table.x)} row(s)")
-    if request.model == "hmm" and source.sequence and table.lengths.max() == 1:
+    if max(counts) > lengths.sum():
+        raise ValueError(f"--states asks for {max(counts)}, more than the {lengths.sum()} row(s)")
+    if request.model == "hmm" and source.sequence and lengths.max() == 1:
         raise ValueError(
             f"every row has its own value in column {source.sequence!r}, so there are no "
             "transitions to fit; choose another --sequence, or --model mixture"

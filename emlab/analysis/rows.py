@@ -6,7 +6,7 @@ Both are UTF-8 with commas and decimal points, whatever the input was.
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,15 @@ import pandas as pd
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.saved import NamedModel, alphabets
 from emlab.data.cells import is_number
+from emlab.data.chunks.batches import RowReader
 from emlab.data.file_covariates import FileCovariates
 from emlab.data.rows import read_sheet
 from emlab.data.sheet import Style, folded
 from emlab.escaping import as_text
 from emlab.models import HMM
+
+if TYPE_CHECKING:
+    from emlab.analysis.streaming import StreamedDecoding
 
 MAX_SIMULATED = 10**8  # Numbers in one simulated file.
 _QUOTED = ',;\t"\r\n'  # Spreadsheets in some countries split cells at semicolons.
@@ -36,14 +40,41 @@ def write_states(decoding: Decoding, path: Path) -> None:
         if "," in written or points_group or not written.isascii():
             columns[place] = _numbers(values[back])
     columns = [*map(_cells, columns), _pick(names, decoding.path[back])]
-    added = ["state", *(f"probability_{name}" for name in names)]
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(_cells([*sheet.header, *_unused(added, sheet.header, "decoded_")])))
+        file.write(_header(sheet.header, names))
         for low in range(0, len(back), _CHUNK):
             part = slice(low, low + _CHUNK)
             shares = _nine_decimals(decoding.probabilities[back[part]])
             _write_rows([*(column[part] for column in columns), shares], file)
         file.write("\n")
+
+
+def write_streamed_states(decoding: "StreamedDecoding", path: Path) -> None:
+    """The same for a file that is read in chunks, a batch of its rows at a time."""
+    table, names = decoding.stream.table, decoding.named.states
+    states, probabilities = RowReader(decoding.path), RowReader(decoding.probabilities)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(_header(table.names, names))
+        for batch in table.frames(table.names):
+            for low in range(0, len(batch), _CHUNK):
+                frame = batch[low : low + _CHUNK]
+                columns = [_typed_cells(frame[name]) for name in table.names]
+                columns.append(_pick(names, states.read(len(frame))))
+                _write_rows([*columns, _nine_decimals(probabilities.read(len(frame)))], file)
+        file.write("\n")
+
+
+def _header(given: Sequence[str], states: Sequence[str]) -> str:
+    added = ["state", *(f"probability_{name}" for name in states)]
+    return ",".join(_cells([*given, *_unused(added, given, "decoded_")]))
+
+
+def _typed_cells(column: pd.Series) -> list[str]:
+    if column.dtype.kind not in "iuf":
+        return _cells(column.astype(str).where(column.notna(), "").tolist())
+    import pyarrow as pa
+
+    return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("").to_pylist()
 
 
 def read_covariates(named: NamedModel, path: Path, style: Style) -> pd.DataFrame:

@@ -41,9 +41,11 @@ def apply(
         from emlab.analysis.folder import check_destination
         from emlab.analysis.saved import model_file
         from emlab.analysis.source import Source
+        from emlab.analysis.streaming import apply_to_stream
 
     style = shared.style(encoding, separator, decimal, missing, blank_rows, header, worksheet)
     source = Source(data, shared.names(columns), sequence, time, known_states, style, step)
     model, out = model_file(model), out or Path("results", f"{data.stem}-applied")
     check_destination(out, ("states.csv", "report.html"), [data, model])
-    shared.finish(apply_model(model, source, stationary), out)
+    streamed = apply_to_stream(model, source, stationary)
+    shared.finish(streamed or apply_model(model, source, stationary), out)

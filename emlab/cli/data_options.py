@@ -10,6 +10,7 @@ from emlab.importing import lasting_imports
 
 if TYPE_CHECKING:
     from emlab.analysis.decoding import Decoding
+    from emlab.analysis.streaming import StreamedDecoding
     from emlab.data.sheet import Style
 
 
@@ -23,7 +24,8 @@ def option(metavar: str, text: str, panel: str, *flags: str) -> Any:
 _ROLES, _FILE = "Other columns", "If the file leaves room for doubt"
 
 DataPath = Annotated[
-    Path, typer.Argument(help="A CSV file, a workbook or a Parquet file.", show_default=False)
+    Path,
+    typer.Argument(help="A CSV file, a workbook, or a Parquet file or folder.", show_default=False),
 ]
 SavedModel = Annotated[
     Path, typer.Argument(help="A model.json, or the folder that holds it.", show_default=False)
@@ -99,15 +101,20 @@ def import_report() -> None:
             importlib.import_module(module)
 
 
-def finish(decoding: "Decoding", out: Path) -> None:
+def finish(decoding: "Decoding | StreamedDecoding", out: Path) -> None:
     """Write the results, and print their summary."""
     from rich.console import Console
 
     with lasting_imports():
+        from emlab.analysis.decoding import Decoding
         from emlab.report.fit.build import for_terminal, write_fit_report
+        from emlab.report.fit.streamed import write_streamed_report
         from emlab.report.page.terminal import render_terminal
 
-    document, written, kept = write_fit_report(decoding, out)
+    if isinstance(decoding, Decoding):
+        document, written, kept = write_fit_report(decoding, out)
+    else:
+        document, written, kept = write_streamed_report(decoding, out)
     Console().print(render_terminal(for_terminal(document)))
     if kept:
         typer.echo(f"The earlier results are now in {kept}")

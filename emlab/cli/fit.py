@@ -1,6 +1,8 @@
 """`emlab fit`: from a user's file to a model, decoded states and a report."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -89,6 +91,10 @@ def fit(
             show_default="until the best can be trusted",
         ),
     ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Fit Parquet data on this Dask scheduler's workers."),
+    ] = None,
     transition: Annotated[str | None, _covariates("FORMULA", "For the moves of a chain.")] = None,
     start: Annotated[str | None, _covariates("FORMULA", "For each sequence's first state.")] = None,
     membership: Annotated[str | None, _covariates("FORMULA", "For a mixture's weights.")] = None,
@@ -118,6 +124,7 @@ def fit(
         from emlab.analysis.fitting import MAX_STATES, Request, fit_file
         from emlab.analysis.folder import check_destination
         from emlab.analysis.source import Source
+        from emlab.analysis.streaming import fit_stream
         from emlab.emissions.gaussian.family import COVARIANCE_TYPES
 
     style = shared.style(encoding, separator, decimal, missing, blank_rows, header, worksheet)
@@ -151,7 +158,24 @@ def fit(
     )
     out = out or Path("results", data.stem)
     check_destination(out, ("model.json", "states.csv", "report.html"), [data])
-    shared.finish(fit_file(source, request, meanwhile=shared.import_report), out)
+    with _connected(scheduler):
+        streamed = fit_stream(source, request, on_cluster=scheduler is not None)
+        shared.finish(streamed or fit_file(source, request, meanwhile=shared.import_report), out)
+
+
+@contextmanager
+def _connected(scheduler: str | None) -> Iterator[None]:
+    """Within this, Dask's work goes to the scheduler, if there is one."""
+    if scheduler is None:
+        yield
+        return
+    from emlab.study.executors import dask_client
+
+    with dask_client(scheduler) as client, client.as_current():
+        import dask
+
+        with dask.config.set(scheduler=client):
+            yield
 
 
 def _structure(text: str) -> str | tuple[tuple[bool, ...], ...]:

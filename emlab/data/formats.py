@@ -11,6 +11,7 @@ from pandas.io.common import get_handle
 from emlab.data.sheet import Style, TableError
 
 MAX_BYTES = 500_000_000
+_LARGER = "Parquet is read in chunks at any size, by emlab fit, emlab apply and emlab.Data(path)"
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 FRAMES = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".feather": pd.read_feather}
 
@@ -24,7 +25,7 @@ def read_pages(path: Path, style: Style) -> tuple[dict[str, list[str]], Style]:
     if not path.exists():
         raise TableError(f"{path} does not exist")
     if (size := path.stat().st_size) > MAX_BYTES:
-        raise TableError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}")
+        raise TableError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}. {_LARGER}")
     ending, mark = path.suffix.lower(), style.decimal or "."
     try:
         if ending in WORKBOOKS:

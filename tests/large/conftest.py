@@ -24,3 +24,16 @@ def mapped(tmp_path, small_chunks):
         return np.load(path, mmap_mode=mode)
 
     return save
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+    ) as started:
+        yield started

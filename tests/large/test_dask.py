@@ -18,18 +18,6 @@ MODEL = random_model(0, k=2, structure="sticky")
 X = MODEL.sample(LENGTHS, seed=0)[0]
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-    ) as started:
-        yield started
-
-
 @pytest.fixture
 def client(cluster):
     with distributed.Client(cluster) as connected:

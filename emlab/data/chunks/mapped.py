@@ -38,10 +38,11 @@ class MappedStore(Store):
     def map(self, jobs: Sequence[Job]) -> Iterator[Any]:
         for begin, end, function in jobs:
             result = function(self.read(begin, end))
-            self._give_back(begin, end)
+            self.give_back(begin, end)
             yield result
 
-    def _give_back(self, begin: int, end: int) -> None:
+    def give_back(self, begin: int, end: int) -> None:
+        """Let go of the pages that hold these rows. They are read again when they are needed."""
         pages = getattr(self.array, "_mmap", None)
         # Under mode "c" the pages may hold changes that the file does not.
         if not hasattr(pages, "madvise") or getattr(self.array, "mode", "c") == "c":

@@ -4,8 +4,10 @@ To decode Parquet takes longer than an E-step, and it can only be read forwards.
 columns are decoded once, into a temporary file that is then mapped.
 """
 
+import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +27,17 @@ from emlab.data.frames import split_frame
 from emlab.data.values import Raw
 
 _BATCH_CELLS = 2**18
+_PART_CELLS = 2**22  # About how many a Dask partition has, where the row groups allow it.
 _MAX_SYMBOLS = 2**16
 
 
 class ParquetTable:
-    """The rows of the files, in the order of their names, with part.2 before part.10."""
+    """The rows of the files, in the order of their names, with part.2 before part.10.
 
-    def __init__(self, path: Path) -> None:
+    Without `with_index`, an index that pandas stored is a column like any other.
+    """
+
+    def __init__(self, path: Path, with_index: bool = True) -> None:
         if not path.exists():
             raise ValueError(f"{path} does not exist")
         self.path = path
@@ -48,20 +54,33 @@ class ParquetTable:
         self.schema = dataset.schema
         self.names: list[str] = self.schema.names
         stored = (self.schema.pandas_metadata or {}).get("index_columns", [])
-        self._index = [name for name in stored if isinstance(name, str)]
+        self._index = [name for name in stored if isinstance(name, str) and with_index]
+
+    def _parts(self, names: Sequence[str]) -> Iterator["_Part"]:
+        for file in self._files:
+            keys = ds.get_partition_keys(file.partition_expression)
+            present = [*keys, *file.physical_schema.names]
+            if absent := [name for name in names if name not in present]:
+                raise ValueError(f"{file.path} has no column {absent[0]!r}")
+            count = file.num_row_groups
+            step = max(_PART_CELLS * count // max(file.metadata.num_rows * len(names), 1), 1)
+            for first in range(0, count if file.metadata.num_rows else 0, step):
+                groups = range(first, min(first + step, count))
+                yield _Part(os.path.abspath(file.path), groups, keys, list(names))
 
     def frames(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         """These columns, a batch of rows at a time."""
-        for file in self._files:
-            keys = ds.get_partition_keys(file.partition_expression)  # As in a folder "site=3".
-            own = [name for name in names if name not in keys]
-            if absent := [name for name in own if name not in file.physical_schema.names]:
-                raise ValueError(f"{file.path} has no column {absent[0]!r}, as other files do")
-            size = max(_BATCH_CELLS // len(names), 1)
-            with pq.ParquetFile(file.path, buffer_size=2**20, pre_buffer=False) as opened:
-                for batch in opened.iter_batches(size, columns=own, use_threads=False):
-                    frame = batch.to_pandas(ignore_metadata=True, use_threads=False)
-                    yield frame.assign(**keys)[list(names)]
+        for part in self._parts(names):
+            yield from part.frames()
+
+    def on_dask(self, names: Sequence[str]) -> Any:
+        """The same rows as a Dask frame. Its workers must find the files at the same paths."""
+        import dask.dataframe as dd
+
+        empty = next(self.frames(names))[:0]
+        return dd.from_map(
+            _Part.whole, list(self._parts(names)), meta=empty, enforce_metadata=False
+        )
 
     def head(self) -> pd.DataFrame:
         """The first rows, with any index that pandas stored."""
@@ -79,6 +98,27 @@ class ParquetTable:
     def holds_numbers(self, name: str) -> bool:
         kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
         return any(is_kind(self.schema.field(name).type) for is_kind in kinds)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some columns of some row groups of one file."""
+
+    path: str
+    groups: range
+    keys: dict[str, Any]  # The columns that its folders give, as "site=3" does.
+    names: list[str]
+
+    def frames(self) -> Iterator[pd.DataFrame]:
+        own = [name for name in self.names if name not in self.keys]
+        size = max(_BATCH_CELLS // len(self.names), 1)
+        with pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False) as opened:
+            for batch in opened.iter_batches(size, list(self.groups), own, use_threads=False):
+                frame = batch.to_pandas(ignore_metadata=True, use_threads=False)
+                yield frame.assign(**self.keys)[self.names]
+
+    def whole(self) -> pd.DataFrame:
+        return pd.concat(self.frames(), ignore_index=True)
 
 
 def _natural(name: str) -> list[Any]:

@@ -1,6 +1,7 @@
 """The tables of the report on a user's own data."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import pandas as pd
 
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis
+from emlab.analysis.saved import NamedModel
 from emlab.display import ROLES
 from emlab.family.blend import atoms_of, is_circular
 from emlab.family.naming import has_terms
 from emlab.fitting.selection import Selection
-from emlab.models import HMM
+from emlab.models import HMM, Model
 from emlab.report.page.document import Cell, Table
 from emlab.report.page.tables import tabulate
 from emlab.report.page.text import MISSING, number, percent
@@ -30,17 +32,24 @@ def beside(value: float, spread: float) -> str:
 
 
 def state_table(decoding: Decoding) -> Table:
-    model, names = decoding.named.model, decoding.named.states
-    shares = np.bincount(decoding.path, minlength=model.n_states) / len(decoding.path)
+    named, varies = decoding.named, "transition" in decoding.prepared.inputs
+    shares = np.bincount(decoding.path, minlength=named.model.n_states) / len(decoding.path)
+    return table_of_states(named, shares, decoding.table.names, decoding.mean_chain, varies)
+
+
+def table_of_states(
+    named: NamedModel, shares: np.ndarray, observed: Sequence[str], mean_chain: Model, varies: bool
+) -> Table:
+    """`varies` says whether the transitions do, so that `mean_chain` is not the model itself."""
+    model, names = named.model, named.states
     columns: dict[str, Any] = {
         "State": lambda k: names[k] if names[k].split()[-1:] == [str(k)] else f"{k}: {names[k]}",
         "Rows": lambda k: percent(float(shares[k])),
     }
     note = "Rows: the share decoded as the state."
     if model.is_chain and model.n_states > 1:
-        stays = decoding.mean_chain.mean_dwell_times.tolist()
+        stays = mean_chain.mean_dwell_times.tolist()
         columns["Mean stay"] = lambda k: number(stays[k]) if stays[k] < 1e9 else "never left"
-        varies = "transition" in decoding.prepared.inputs
         how = "at the state's mean chance of being left" if varies else "under the model"
         note += f" Mean stay: in steps, {how}."
     if isinstance(model, HMM) and (ends := model.ends) is not None:
@@ -48,9 +57,9 @@ def state_table(decoding: Decoding) -> Table:
         note += " Ends: the chance that a sequence ends after a step in the state."
     if model.emission.designs:
         note += " The columns are described with each term of the regression at its mean."
-    for d, name in enumerate(decoding.table.names[:_COLUMNS_SHOWN]):
+    for d, name in enumerate(observed[:_COLUMNS_SHOWN]):
         marginal = model.emission.marginal(d)
-        if alphabet := decoding.table.alphabets[d]:
+        if alphabet := model.emission.labels_of(d):
             chances = marginal.pmf(np.arange(len(alphabet))[:, None]).T
             columns[f"Likeliest {name}"] = [
                 f"{alphabet[row.argmax()]} ({percent(row.max())})" for row in chances
