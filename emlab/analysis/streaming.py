@@ -64,11 +64,15 @@ def _open(
         table = ParquetTable(path, with_index=False)
         if not must_stream and table.n_rows * len(table.names) <= opening.LARGE:
             return None
-        roles = {"time": source.time, "known-states": source.known, "missing": source.style.missing}
+        roles = {
+            "--time": source.time,
+            "--known-states": source.known,
+            "--missing": source.style.missing,
+        }
         if needing := [name for name, is_given in (roles | unable).items() if is_given]:
             raise ValueError(
-                f"--{needing[0]} needs all rows in memory, but {path} is read in chunks; leave it "
-                "out, or work on a smaller file without --scheduler"
+                f"{needing[0]} needs all rows in memory, but {path} is read in chunks; only a "
+                f"single file of up to {MAX_BYTES // 10**6} MB can be held, without --scheduler"
             )
         if not source.columns:
             raise ValueError("--columns is missing; name the observed columns, with commas between")
@@ -113,13 +117,13 @@ def fit_stream(source: Source, request: Request, on_cluster: bool) -> StreamedDe
     """None if the file is one to read whole."""
     if not _is_parquet(source.path, on_cluster):
         return None
-    unable = {
-        **dict.fromkeys(request.formulas, True),
-        "lags": request.lags,
-        "shared": request.shared,
-        "exposure": request.exposure,
-        "criterion held_out": request.criterion == "held_out",
-        "structure left_to_right": request.structure == "left_to_right",
+    unable: dict[str, Any] = {
+        **{f"--{name}": True for name in request.formulas},
+        "--lags": request.lags,
+        "--shared": request.shared,
+        "--exposure": request.exposure,
+        "--criterion held_out": request.criterion == "held_out",
+        "--structure left_to_right": request.structure == "left_to_right",
     }
     emissions = family_by_column(source, request) if source.columns else ()
     is_symbolic = [name == "categorical" for name in emissions]
@@ -157,10 +161,8 @@ def apply_to_stream(path: Path, source: Source, stationary: bool) -> StreamedDec
     named, source = saved_model_for(path, source, stationary)
     is_symbolic = [bool(alphabet) for alphabet in alphabets(named.model.emission)]
     model = named.model
-    is_plain = not model.designs and not model.emission.n_inputs
-    if not is_plain and source.path.is_file() and source.path.stat().st_size <= MAX_BYTES:
-        return None
-    if (stream := _open(source, is_symbolic, {}, False)) is None:
+    unable = {"a model with covariates or lags": model.designs or model.emission.n_inputs}
+    if (stream := _open(source, is_symbolic, unable, False)) is None:
         return None
     # The columns are in the model's order by now, whatever they are called.
     return _decode(stream, replace(named, model=model.evolve(columns=stream.source.columns)))

@@ -15,7 +15,7 @@ import numpy as np
 
 from emlab.chain.logspace import Lattice
 from emlab.chain.plain import FixedChain
-from emlab.chain.segments import MAX_HALO, Segment
+from emlab.chain.segments import MAX_HALO, MIN_HALO, Segment
 from emlab.chain.stitch import HIGH, LOW, Cuts, Ends
 from emlab.compute.arrays import Floats, Ints, log_or_never
 
@@ -26,8 +26,9 @@ def chunks_at(bounds: Ints, offsets: Ints | None) -> list[Segment]:
     """Chunks with these bounds, and halos where one falls inside any of these sequences."""
     before = after = bounds
     if offsets is not None:
-        before = np.maximum(offsets[offsets.searchsorted(bounds, "right") - 1], bounds - MAX_HALO)
-        after = np.minimum(offsets[offsets.searchsorted(bounds)], bounds + MAX_HALO)
+        halo = min(max(bounds[-1] // (len(bounds) - 1) // 16, MIN_HALO), MAX_HALO)
+        before = np.maximum(offsets[offsets.searchsorted(bounds, "right") - 1], bounds - halo)
+        after = np.minimum(offsets[offsets.searchsorted(bounds)], bounds + halo)
     windows = np.column_stack([before[:-1], bounds[:-1], bounds[1:], after[1:]])
     return [Segment.of(*window) for window in windows.tolist()]
 

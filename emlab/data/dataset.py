@@ -64,16 +64,11 @@ class Data(GivenRows):
         if isinstance(x, Data):
             raise ValueError("x is a Data already; give weights or states to the fit instead")
         labels = None
-        is_file = False
-        if type(x) is not Observed and may_be_in_chunks(x):
-            is_file, x = True, opened(x, columns, sequence)
-        if isinstance(x, Store):
-            if time is not None:
-                raise ValueError(
-                    f"time needs all rows in memory, but x is read in chunks; {x.way_to_load}, or "
-                    "leave time out to count one step a row"
-                )
-            self.store, x, columns, sequence = x, _in_store(x, lengths), None, None
+        is_given = type(x) is not Observed
+        if is_file := is_given and may_be_in_chunks(x):
+            x = opened(x, columns, sequence)
+        if is_given and isinstance(x, Store):
+            self.store, x, columns, sequence = x, _in_store(x, lengths, time), None, None
         if columns is not None or sequence is not None or time is not None:
             if sequence is not None and lengths is not None:
                 raise ValueError("lengths and sequence both split the rows; give one of them")
@@ -246,8 +241,13 @@ class Data(GivenRows):
         return self.evolve(**self._rows(kept), offsets=offsets, whole=self, kept=kept)
 
 
-def _in_store(store: Store, lengths: Any) -> Observed:
+def _in_store(store: Store, lengths: Any, time: str | None) -> Observed:
     """All but the values."""
+    if time is not None:
+        raise ValueError(
+            f"time needs all rows in memory, but x is read in chunks; {store.way_to_load}, or "
+            "leave time out to count one step a row"
+        )
     if store.offsets is not None and lengths is not None:
         raise ValueError("lengths and sequence both split the rows; give one of them")
     offsets, n_rows = store.offsets, store.shape[0]

@@ -1,6 +1,7 @@
 """Dask arrays and frames, on a real scheduler, against the same rows in memory."""
 
 import os
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,14 @@ def test_the_default_search_on_an_array(client):
     for call in fit.summary, lambda: fit.model.filter(blocks):
         with pytest.raises(ValueError, match=r"needs all rows in memory.*x\.compute\(\)"):
             call()
+
+
+def test_a_fit_outlives_its_client(cluster):
+    with distributed.Client(cluster):
+        fit = em.run_em(MODEL, da.from_array(X, chunks=(16_000, 2)), LENGTHS, 1)
+        stored = pickle.dumps(fit)
+    expected = em.run_em(MODEL, X, LENGTHS, 1).bic
+    assert [fit.bic, pickle.loads(stored).bic] == pytest.approx([expected] * 2, rel=1e-12)
 
 
 def test_a_frame_with_sequences_and_symbols(client):

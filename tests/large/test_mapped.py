@@ -1,5 +1,6 @@
 """A mapped array, read in chunks, against the referee and against the same rows in memory."""
 
+import pickle
 import subprocess
 import sys
 
@@ -118,6 +119,7 @@ def test_the_default_search_is_the_same(mapped, search, kind, emission, options)
         assert getattr(fit, name) == pytest.approx(getattr(expected, name), rel=1e-10)
     assert (fit.spikes, fit.floored_states) == (expected.spikes, expected.floored_states)
     assert bool(fit.discount) == (kind == "stuck")
+    assert pickle.loads(pickle.dumps(fit)).model == fit.model
     assert str(fit).splitlines()[:4] == str(expected).splitlines()[:4]
 
 
@@ -153,7 +155,9 @@ def test_what_needs_all_rows_says_so_and_loads_them(mapped):
 def test_a_small_mapped_array_is_an_ordinary_one(tmp_path):
     model = random_model(0)
     np.save(tmp_path / "x.npy", x := model.sample(500, seed=0)[0])
-    assert_array_equal(model.filter(np.load(tmp_path / "x.npy", mmap_mode="r")), model.filter(x))
+    assert_array_equal(
+        model.log_density(np.load(tmp_path / "x.npy", mmap_mode="r")), model.log_density(x)
+    )
 
 
 MEASURE = """

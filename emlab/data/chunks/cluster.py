@@ -68,14 +68,13 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return dask.delayed(function, name=f"emlab{function.__name__}", pure=False)(*arguments)
 
 
-def _kept(tasks: list[Any]) -> list[Any]:
-    """On a cluster, the results stay with the workers. Without one they are made for each pass."""
+def _current_client() -> Any:
     if "distributed" not in sys.modules:
-        return tasks
+        return None
     try:
-        return sys.modules["distributed"].get_client().persist(tasks, optimize_graph=False)
-    except ValueError:  # There is no client.
-        return tasks
+        return sys.modules["distributed"].get_client()
+    except ValueError:  # There is none.
+        return None
 
 
 class DaskStore(Store):
@@ -95,17 +94,32 @@ class DaskStore(Store):
             empty, names = np.empty((0, *x.shape[1:])), None
             parts = (x.rechunk({1: -1}) if x.ndim == 2 else x).to_delayed().ravel()
         observed = read_observed(empty, None)
-        blocks = _kept([_call(_read, part, names, sequence) for part in parts])
+        self._client = _current_client()
+        sources = [_call(_read, part, names, sequence) for part in parts]
+        blocks = self._kept(sources)
         sizes, runs, timed = zip(*dask.compute(*(_call(_facts, b) for b in blocks)), strict=True)
         if not sum(sizes):
             raise ValueError("x has no observations; give at least one")
-        self._blocks = [block for block, size in zip(blocks, sizes, strict=True) if size]
+        self._sources, self._blocks = list(compress(sources, sizes)), list(compress(blocks, sizes))
         self._bounds = np.unique(np.cumsum([0, *sizes]))
         self._edges: dict[tuple[int, int, int], Any] = {}
         self.shape, self.columns = (sum(sizes), observed.values.shape[1]), observed.columns
         self.is_timed = all(compress(timed, sizes))
         if sequence is not None:
             self.offsets = offsets_of_runs((own for own in runs if len(own.lengths)), sequence)
+
+    def _kept(self, tasks: list[Any]) -> list[Any]:
+        """On a cluster the results stay with the workers. Else they are made for each pass."""
+        return tasks if self._client is None else self._client.persist(tasks, optimize_graph=False)
+
+    def _follow_client(self) -> None:
+        """A fit may outlive its cluster. The blocks are then made again where Dask now works."""
+        if (client := _current_client()) is not self._client:
+            self._client, self._edges = client, {}
+            self._blocks = self._kept(self._sources)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_client": None, "_edges": {}, "_blocks": self._sources}
 
     def bounds(self, n_states: int) -> Ints:
         most = max(_TASK_NUMBERS // (self.shape[1] + n_states), 1)
@@ -126,6 +140,7 @@ class DaskStore(Store):
 
     def tasks(self, jobs: Sequence[Job]) -> list[Any]:
         """A job runs beside the block with most of its rows. Of others only those rows travel."""
+        self._follow_client()
         pieces = [self._pieces(job) for job in jobs]
         homes = [max(own, key=lambda piece: piece[2] - piece[1]) for own in pieces]
         others = {p for own, home in zip(pieces, homes, strict=True) for p in own if p != home}
@@ -134,7 +149,7 @@ class DaskStore(Store):
             for b, begin, end in others - self._edges.keys()
         }
         if edges := [piece for piece in cut if piece[2] - piece[1] <= _EDGE]:
-            self._edges.update(zip(edges, _kept([cut[piece] for piece in edges]), strict=True))
+            self._edges.update(zip(edges, self._kept([cut[piece] for piece in edges]), strict=True))
         cut |= self._edges
         tasks = []
         for job, own, home in zip(jobs, pieces, homes, strict=True):

@@ -20,12 +20,14 @@ def may_be_in_chunks(x: Any) -> bool:
         return is_mapped and x.size > LARGE and x.dtype.kind in "biuf"
     if isinstance(x, str):
         return x.lower().endswith(PARQUET) or os.path.exists(x)
-    return isinstance(x, PathLike) or hasattr(type(x), "__dask_graph__")
+    # By its module, since xarray's arrays pass for Dask collections even when they are in memory.
+    is_dask = hasattr(type(x), "npartitions") and type(x).__module__.startswith("dask")
+    return is_dask or isinstance(x, PathLike)
 
 
 def opened(x: Any, columns: Any, sequence: str | None) -> Any:
     """The `Store` for something that `may_be_in_chunks`; or for a small file, its DataFrame."""
-    if isinstance(x, np.ndarray):
+    if isinstance(x, np.memmap):
         return MappedStore(x) if columns is None and sequence is None else x
     if isinstance(x, str | PathLike):
         from emlab.data.chunks.parquet import ParquetStore, ParquetTable

@@ -191,6 +191,10 @@ class ChunkPasses:
         symbolic = [d for d in range(emission.n_features) if emission.labels_of(d) is not None]
         return self.take(witnesses(self.store, self.reader.values, tuple(symbolic)).numbers)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, since to pickle the scale finds the witnesses, which are then noted here."""
+        return vars(self).copy()
+
     @cached
     def scale(self) -> Scale:
         """The same as that of all the values."""
