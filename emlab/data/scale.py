@@ -7,7 +7,7 @@ import numpy as np
 
 from emlab.compute.arrays import Array, Floats, smallest
 from emlab.compute.cached import cached
-from emlab.compute.jit import kernel
+from emlab.compute.jit import brief_kernel
 from emlab.data.resolution import TIED, Resolution
 
 SD_FLOOR = 1e-6  # Times the column's local spread.
@@ -65,9 +65,9 @@ class Scale:
 
     @cached
     def _summary(self) -> tuple[Floats, Floats, Floats]:
-        centre, spread, local = np.empty((3, self.values.shape[1]))
-        _summarise(self.sample, np.empty(_PARTS), centre, spread, local)
-        if not min(smallest(spread), smallest(local)) > 0:  # Most values are tied.
+        found = np.empty((3, self.sample.shape[1]))
+        centre, spread, local = found[0], found[1], found[2]
+        if not _summarise(self.sample, np.empty(_PARTS), centre, spread, local):  # Mostly ties.
             spread, local = (np.where(s > 0, s, self.extent / 4) for s in (spread, local))
         return centre, spread, local
 
@@ -89,9 +89,10 @@ class Scale:
     @cached
     def variance_floor(self) -> Floats:
         """The smallest variance of each column, (D,), never finer than the values are rounded."""
-        deviation = np.maximum(SD_FLOOR * self.local_spread, 2 * _EPSILON * abs(self.centre))
-        deviation = np.maximum(deviation, self.least_deviation)
-        return np.maximum(deviation * deviation, 1e-300)
+        centre, _, local = self._summary
+        floors = np.empty(len(centre))
+        _find_floors(centre, local, self.least_deviation, floors)
+        return floors
 
     @cached
     def common_floor(self) -> Any:
@@ -122,15 +123,23 @@ class Scale:
         return np.where(high - low > 8 * _EPSILON * abs(high), high - low, 1.0)
 
 
-@kernel
+@brief_kernel
+def _find_floors(centre: Floats, local: Floats, least: Floats, floors: Floats) -> None:
+    for d in range(len(floors)):
+        deviation = max(SD_FLOOR * local[d], 2 * _EPSILON * abs(centre[d]), least[d])
+        floors[d] = max(deviation * deviation, 1e-300)
+
+
+@brief_kernel
 def _summarise(
     ordered: Floats, gaps: Floats, centre: Floats, spread: Floats, local: Floats
-) -> None:
-    """Each sorted column's median, spread and local spread; zero where there is none.
+) -> bool:
+    """Each sorted column's median, spread and local spread. False if a spread had to be zero.
 
     The local spread comes from the distances between neighbouring quantiles, which are sorted
     into `gaps`. The one a third of the way up is taken: the widest lie between states.
     """
+    all_found = True
     for d in range(ordered.shape[1]):
         last, found = len(ordered) - 1, 0
         while last > 0 and ordered[last, d] != ordered[last, d]:
@@ -147,3 +156,5 @@ def _summarise(
         centre[d] = median
         spread[d] = middle / 1.349 if middle > 8 * _EPSILON * abs(median) else 0.0
         local[d] = 5 * gaps[(found - 1) // 3] if found else 0.0  # The factor suits normal data.
+        all_found &= spread[d] > 0 and local[d] > 0
+    return all_found
