@@ -83,7 +83,9 @@ def read_covariates(named: NamedModel, path: Path, style: Style) -> pd.DataFrame
         raise ValueError("this model reads no covariates; leave out --covariates")
     sheet = read_sheet(path, names, names, (), style)
     places, rows = list(map(sheet.position, names)), np.arange(len(sheet.lines))
-    return FileCovariates(sheet, ()).frame(places, rows).set_axis(sheet.lines)
+    return (
+        FileCovariates(sheet, ()).frame(places, rows).set_axis(pd.Index(sheet.lines, name="line"))
+    )
 
 
 def simulate(

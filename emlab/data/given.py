@@ -108,7 +108,9 @@ class GivenRows:
             return self.whole.place(int(self.kept[row]))
         if self.absent is not None:
             return self.without_absent().place(self.among_given(row))
-        label = "" if self.index is None else f", index {self.index[row : row + 1].tolist()[0]!r}"
+        label = ""
+        if self.index is not None:
+            label = f", {self.index.name or 'index'} {self.index[row : row + 1].tolist()[0]!r}"
         if self.n_sequences == 1:
             return f"step {row}{label}"
         sequence = int(self.offsets.searchsorted(row, "right")) - 1

@@ -178,7 +178,7 @@ def test_known_states_give_the_transitions_of_single_steps():
 def test_symbols_take_gaps_and_errors_name_the_users_row():
     model = em.HMM([1, 0], np.eye(2), em.Categorical(np.eye(2), ["a", "b"]))
     words = pd.Series(list("aaaab"), pd.Index([0, 1, 2, 3, 9], name="t"))
-    with pytest.raises(em.ImpossibleDataError, match="step 4, index 9") as caught:
+    with pytest.raises(em.ImpossibleDataError, match="step 4, t 9") as caught:
         model.decode(words)
     assert caught.value.row == 4
 

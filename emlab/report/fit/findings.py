@@ -7,6 +7,8 @@ from scipy.special import bdtrc, ndtr
 
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis
+from emlab.family import Emission
+from emlab.family.registry import FAMILIES
 from emlab.report.fit.covariates import formula_of
 from emlab.report.fit.tables import CRITERIA, candidate
 from emlab.report.page.document import Finding
@@ -120,6 +122,17 @@ def _certainty(decoding: Decoding) -> Iterator[Finding]:
     )
 
 
+def _remedy(emission: Emission) -> str:
+    """The options for dependence between rows that every column's family takes."""
+    if emission.name in ("independent", "inflated"):
+        return min((_remedy(inner) for _, inner in emission.factors()), key=len)
+    regression = FAMILIES.get(f"{emission.regression_of or emission.name}_regression")
+    if regression is None:
+        return ""
+    lags = "--lags or " * ("lags" in regression.__match_args__)
+    return f" {lags}--regression may describe it."
+
+
 def _residuals(decoding: Decoding, diagnosis: Diagnosis) -> Iterator[Finding]:
     correlated, heavy, tested = [], [], False
     for d, name in enumerate(decoding.table.names):
@@ -139,8 +152,8 @@ def _residuals(decoding: Decoding, diagnosis: Diagnosis) -> Iterator[Finding]:
         yield Finding(
             "The model misses some dependence between rows.",
             f"Successive residuals have a correlation of {listing(correlated, 3)}. A trend, a "
-            "cycle or too few states would do this, and it makes the intervals too narrow. "
-            "--lags or --regression may describe it.",
+            "cycle or too few states would do this, and it makes the intervals too narrow."
+            + _remedy(decoding.named.model.emission),
             warning=True,
         )
     if heavy:
