@@ -247,7 +247,7 @@ def test_a_study_reads_a_file_with_no_header(tmp_path):
     with pytest.raises(TableError, match=r"data\.header = false"):
         read_recording(DataTable(path=path, columns=["2"]), tmp_path, False)
     recording = read_recording(DataTable(path=path, columns=["2"], header=False), tmp_path, False)
-    assert recording.x[:, 0].tolist() == LEVELS
+    assert recording.whole.x[:, 0].tolist() == LEVELS
 
 
 @pytest.mark.filterwarnings("ignore:d.xlsx")
