@@ -46,21 +46,21 @@ class Moments:
     def mean(self, fallback: Floats) -> Floats:
         """The weighted mean of x, (K, D); `fallback` where there is no weight."""
         if smallest(self.weight) > NO_WEIGHT:
-            return self.centre + self.first / self.weight
-        shift = self.first / np.maximum(self.weight, NO_WEIGHT)
-        return np.where(self.weight > NO_WEIGHT, self.centre + shift, fallback)
+            return _mean(self.centre, self.weight, self.first)
+        means = _mean(self.centre, np.maximum(self.weight, NO_WEIGHT), self.first)
+        return np.where(self.weight > NO_WEIGHT, means, fallback)
 
     def about(self, centre: Floats) -> "Moments":
         """The same sums about another centre."""
         if centre is self.centre:
             return self
         shift = centre - self.centre
-        first, both = shifted(self.weight, self.first, shift)
         if self.scatter.ndim == 2:
-            return Moments(centre, self.weight, first, self.scatter - shift * both)
-        scatter = self.scatter.copy()
-        _subtract_symmetric(shift, both, scatter)
-        return Moments(centre, self.weight, first, scatter)
+            scatter = _moved(self.scatter, self.weight, self.first, shift, self.first, shift)
+        else:
+            scatter = self.scatter.copy()
+            _move_matrices(self.weight, self.first, shift, scatter)
+        return Moments(centre, self.weight, self.first - self.weight * shift, scatter)
 
     def __add__(self, other: "Moments") -> "Moments":
         other = other.about(self.centre)
@@ -74,22 +74,34 @@ class Moments:
     __rmul__ = __mul__
 
 
-def shifted(weight: Any, first: Any, shift: Any) -> tuple[Any, Any]:
-    """Σ r about a centre that has moved by `shift`, and the sum that Σ r² loses `shift` times."""
-    after = first - weight * shift
-    return after, first + after
+# The two formulas of `Moments`. They take arrays or, compiled, single numbers.
 
 
-compiled_shifted = inline(shifted)
+def _mean(centre: Any, weight: Any, first: Any) -> Any:
+    return centre + first / weight
+
+
+def _moved(
+    scatter: Any, weight: Any, first_i: Any, shift_i: Any, first_j: Any, shift_j: Any
+) -> Any:
+    """Σ r_i r_j, about a centre that has moved by these shifts."""
+    # Each is Σ r about the old centre plus Σ r about the new one.
+    both_i, both_j = first_i + (first_i - weight * shift_i), first_j + (first_j - weight * shift_j)
+    return scatter - (shift_i * both_j + shift_j * both_i) / 2
+
+
+mean_of, moved_scatter = inline(_mean), inline(_moved)
 
 
 @brief_kernel
-def _subtract_symmetric(a: Floats, b: Floats, out: Floats) -> None:
-    """From each matrix of out (K, D, D), take the symmetric part of a bᵀ, for rows of (K, D)."""
+def _move_matrices(weight: Floats, first: Floats, shift: Floats, out: Floats) -> None:
+    """`_moved`, in place, for each entry of the matrices (K, D, D)."""
     for k in range(len(out)):
         for i in range(out.shape[1]):
             for j in range(out.shape[1]):
-                out[k, i, j] -= (a[k, i] * b[k, j] + a[k, j] * b[k, i]) / 2
+                out[k, i, j] = moved_scatter(
+                    out[k, i, j], weight[k, 0], first[k, i], shift[k, i], first[k, j], shift[k, j]
+                )
 
 
 def add_up(parts: Iterable[Any]) -> Any:

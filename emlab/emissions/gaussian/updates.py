@@ -1,13 +1,13 @@
-"""The plain M-step as kernels, which give the very numbers of `Gaussian.maximize`.
+"""The plain M-step in one call, from the same compiled formulas that `Moments` applies to arrays.
 
-On small data its NumPy calls take longer than the E-step. Priors, frozen blocks, floors and
-covariances that are pooled are left to it.
+On small data the NumPy calls of `Gaussian.maximize` take longer than the E-step. Priors, frozen
+blocks, floors and covariances that are pooled are left to it.
 """
 
 from emlab.compute.jit import brief_kernel
 from emlab.emissions.gaussian.kernels import curvature_and_peak
 from emlab.family import Floats
-from emlab.parameters.statistics import NO_WEIGHT, compiled_shifted
+from emlab.parameters.statistics import NO_WEIGHT, mean_of, moved_scatter
 
 FAR = 1e4  # Variances. A squared move of a mean by more costs the scatter digits.
 
@@ -22,11 +22,11 @@ def diagonal_update(
     """
     for k in range(len(centre)):
         for d in range(centre.shape[1]):
-            mean = centre[k, d] + first[k, d] / weight[k, d]
+            total, own = weight[k, d], first[k, d]
+            mean = mean_of(centre[k, d], total, own)
             shift = mean - centre[k, d]
-            both = compiled_shifted(weight[k, d], first[k, d], shift)[1]
-            variance = (scatter[k, d] - shift * both) / weight[k, d]
-            if not (weight[k, d] > NO_WEIGHT and variance >= floor[d]) or shift**2 > FAR * variance:
+            variance = moved_scatter(scatter[k, d], total, own, shift, own, shift) / total
+            if not (total > NO_WEIGHT and variance >= floor[d]) or shift**2 > FAR * variance:
                 return False
             out[0, k, d], out[1, k, d] = variance, mean
             out[2, k, d], out[3, k, d] = curvature_and_peak(variance)
@@ -47,15 +47,16 @@ def full_update(
     Returns False if a state has no weight or has moved far.
     """
     for k in range(len(centre)):
+        total = weight[k, 0]
         for i in range(centre.shape[1]):
-            means[k, i] = centre[k, i] + first[k, i] / weight[k, 0]
+            means[k, i] = mean_of(centre[k, i], total, first[k, i])
             shift = means[k, i] - centre[k, i]
-            both = compiled_shifted(weight[k, 0], first[k, i], shift)[1]
             for j in range(i + 1):
                 other = means[k, j] - centre[k, j]
-                lost = shift * compiled_shifted(weight[k, 0], first[k, j], other)[1] + other * both
-                covariance = (scatter[k, i, j] - lost / 2) / weight[k, 0]
-                covariances[k, i, j] = covariances[k, j, i] = covariance
-            if not (weight[k, 0] > NO_WEIGHT and shift**2 <= FAR * covariances[k, i, i]):
+                about = moved_scatter(
+                    scatter[k, i, j], total, first[k, i], shift, first[k, j], other
+                )
+                covariances[k, i, j] = covariances[k, j, i] = about / total
+            if not (total > NO_WEIGHT and shift**2 <= FAR * covariances[k, i, i]):
                 return False
     return True
