@@ -31,7 +31,8 @@ def flattened(starter: Starter) -> Starter:
 def gather(starter: Starter, flat: Starter, point: Point) -> Model:
     """A model whose states are mixtures, from one in which every component is a state.
 
-    Components of one state are entered from the same places and left for the same places.
+    Components of one state are entered from the same places and left for the same places. A
+    state that gets the right number of them keeps them; the others' rows are shared out afresh.
     """
     from scipy.cluster.hierarchy import cut_tree, ward
 
@@ -39,7 +40,19 @@ def gather(starter: Starter, flat: Starter, point: Point) -> Model:
     profiles = np.hstack([root_shares(transitions), root_shares(transitions.T)])
     count = starter.blank.n_states
     joined = np.eye(count)[cut_tree(ward(profiles), count)[:, 0]]
-    return starter.from_posterior(gamma @ joined, joined.T @ transitions @ joined)
+    model = starter.from_posterior(gamma @ joined, joined.T @ transitions @ joined)
+    shares = (gamma @ joined)[:, :, None] * _within_states(model.emission, flat.data)
+    for state in np.flatnonzero(joined.sum(axis=0) == shares.shape[2]):
+        shares[:, state] = 0.999 * gamma[:, joined[:, state] > 0] + 0.001 * shares[:, state]
+    emission = _from_shares(model.emission, flat.data, shares, starter.context)
+    return widened(model.evolve(emission=emission))
+
+
+def unbound(flat: Starter, model: Model, gamma: Floats) -> Model:
+    """A model in which each of this one's components is a state, with transitions of its own."""
+    own = component_posteriors(flat, model, gamma)
+    pairs = own[:-1].T @ own[1:]
+    return flat.from_posterior(own, pairs, model.emission.unmixed(), doubt=0.03)
 
 
 def component_posteriors(flat: Starter, model: Model, gamma: Floats) -> Floats:
@@ -114,7 +127,12 @@ def _with_moved_components(
     odds = (_within_states(old, flat) + 1e-9) * (1 - moved)
     shares = odds / odds.sum(axis=2, keepdims=True) * (gamma * (1 - places))[:, :, None]
     shares += moved * (claims * places)[:, :, None]
+    return _from_shares(copies, flat, shares, context)
+
+
+def _from_shares(emission: Emission, flat: Prepared, shares: Floats, context: Context) -> Emission:
+    """The M-step of mixtures from the posteriors (N, K, M) of their components."""
     inner = context.inner("components.")
-    components = improved(copies.unmixed(), flat, shares.reshape(len(data), -1), inner)
+    components = improved(emission.unmixed(), flat, shares.reshape(len(flat), -1), inner)
     counts = shares.sum(axis=0) + 1e-9
-    return copies.evolve(mixing=counts / counts.sum(axis=1, keepdims=True), components=components)
+    return emission.evolve(mixing=counts / counts.sum(axis=1, keepdims=True), components=components)

@@ -29,19 +29,22 @@ def groups(
     ]
     random = distances[:half] <= radii[:, None]
     crowds = _crowds(distances, fewest, width, 8 * half)
-    chosen = np.vstack([crowds[distinct(crowds.T, 0.7)][:half], random])
+    held = crowds[:, crowds.any(axis=0)]
+    chosen = np.vstack([crowds[distinct(held.T.astype(np.float32), 0.7)][:half], random])
     return chosen.T.astype(np.float64, order="C")
 
 
 def cosines(first: Floats, second: Floats) -> Floats:
     """Between each column of the first and each of the second: one if they hold the same rows."""
-    norms = np.outer(np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0))
-    return first.T @ second / (norms + 1e-30)
+    products = first.T @ second
+    products /= np.sqrt(np.einsum("tc,tc->c", first, first))[:, None] + 1e-15
+    products /= np.sqrt(np.einsum("tc,tc->c", second, second)) + 1e-15
+    return products
 
 
 def distinct(columns: Floats, alike: float) -> Array:
     """Which columns have no earlier one at a cosine of `alike` or more."""
-    return np.tril(cosines(columns, columns), -1).max(axis=1) < alike
+    return np.tril(cosines(columns, columns) >= alike, -1).sum(axis=1) == 0
 
 
 def _distances(points: Floats, rows: Ints, rng: np.random.Generator) -> Array:
@@ -83,4 +86,4 @@ def _crowds(distances: Array, fewest: int, width: int, count: int) -> Array:
     ratios = np.where((radii > 1e-12) & (log_volumes < np.log(shares)), ratios, 0.0)
     ranked = np.argsort(-ratios.max(axis=1))[:count]
     radii = radii[ranked, ratios[ranked].argmax(axis=1)]
-    return (distances[ranked] <= radii[:, None]).astype(np.float32)
+    return distances[ranked] <= radii[:, None].astype(np.float32)

@@ -30,6 +30,7 @@ _AGREEMENT = 3  # How many starts that fall short say as much as one of a new ki
 _RIVAL = 12.0  # Nats. An optimum this close to the leader suggests that there are others.
 _CLEAR = 0.8  # A state hardly overlaps the others if its rows' mean posterior is above this.
 _STALLED = 20  # Starts without progress after which a descent that nothing confirms is over.
+_REJOINED = 18  # It is over so many sooner if an earlier descent had the same leader.
 _PATIENCE = 32  # The most evidence that is asked for.
 _BUDGET = 1500  # The work after which a leader that still stands is accepted.
 _LONE = 6  # Both are this many times greater if nothing confirms the best fit.
@@ -88,7 +89,7 @@ class Multistart:
             # An annealed start forgets the leader anyway, and is a whole descent in itself.
             if self._has_stalled() and not plans[0].anneals:
                 for plan in plans:
-                    plan.begin_again(self._leader().model)
+                    plan.begin_again()
                 self._descent, self._stalled, turns = self._descent + 1, 0, _turns(plans)
             recipes = [next(turn) for turn in turns[:left]]
             # A user's callback is called from the user's own thread.
@@ -100,13 +101,20 @@ class Multistart:
         cls = StructuredPlan if self.is_structured else Plan
         # Scattered rows cannot be a stage, which is visited once.
         relocates = not (self.settings.is_excerpt or never_returns(starter.blank))
-        return cls(starter, self.spare, self._leader, self._search_components, relocates)
+        return cls(starter, self.spare, self._optima, self._search_components, relocates)
 
     def _has_one_optimum(self) -> bool:
         return self.starter.blank.emission.unmixed().n_states == 1
 
-    def _leader(self) -> Point:
-        return self._leaders[self._descent].run.point
+    def _optima(self) -> list[Point]:
+        """This descent's leader, and then its other results that are close, the best first."""
+        leader = self._leaders[self._descent]
+        rivals = [
+            each
+            for each in self.results
+            if each.descent == self._descent and SAME < leader.value - each.value < _RIVAL
+        ]
+        return [each.run.point for each in (leader, *rivals)]
 
     def _lead(self) -> float:
         leader = self._leaders.get(self._descent)
@@ -149,7 +157,9 @@ class Multistart:
         return _LONE / 3 if descents or self.settings.is_excerpt else _LONE
 
     def _has_stalled(self) -> bool:
-        return self._stalled >= _STALLED * self._crowding and self._doubt() > 1
+        reached = sum(abs(each.value - self._lead()) < _BETTER for each in self._leaders.values())
+        stalled = self._stalled + (_REJOINED if reached > 1 else 0)
+        return stalled >= _STALLED * self._crowding and self._doubt() > 1
 
     def _is_settled(self) -> bool:
         """Whether there is enough evidence that no further start would improve on the best fit.
@@ -199,9 +209,13 @@ class Multistart:
             return run.point.objective, run
         return penalised_objective(self.problem, run.point), run
 
-    def _search_components(self, flat: Starter) -> Point:
-        """For states that are mixtures: a short search with each component as a state."""
+    def _search_components(self, flat: Starter, start: Model | None) -> Point:
+        """For states that are mixtures: a short run or search with each component as a state."""
         problem = ModelProblem(flat.data, self.spare.context)
+        if start is not None:
+            run = Run(problem, start, accelerate=True).advance(16, 0.3)
+            self.spare.n_e_steps += problem.n_e_steps
+            return run.point
         inner = Multistart(problem, flat, Settings(n_starts=4, max_iter=24, tol=None))
         inner.is_structured = False  # The zeros are among the states, not their components.
         best = inner.run()[0].run.point
@@ -221,7 +235,7 @@ class Multistart:
 
 
 def _turns(plans: list[Plan]) -> list[Iterator[Recipe]]:
-    """The plans list the same recipes, and take them in turns."""
+    """Of two plans, one takes the even places in its list of recipes, and the other the odd."""
     return [
         islice(chain(plan.opening(), plan.sequel()), first, None, len(plans))
         for first, plan in enumerate(plans)

@@ -15,11 +15,11 @@ from emlab.search.starts import Starter, perturbed
 
 # A temperature is the noise's variance in one step, as a share of that of the estimates. Momentum
 # piles up the noise of about twenty steps.
-HOT = 0.15  # Enough to forget most of the start.
+HOT = 0.12  # Enough to forget most of the start.
 WARM = 0.06  # Enough to rearrange a few states.
-_COLD = 0.01
+_COLD = 0.025
 _MOMENTUM = 0.95
-_STEPS_PER_STATE = 40
+_STEPS_PER_STATE = 17
 _PSEUDOCOUNT = 0.1
 
 
@@ -41,10 +41,11 @@ def anneal(problem: ModelProblem, model: Model, rng: np.random.Generator, heat: 
     Like a Gibbs sampler, it crosses low ridges and lingers in broad basins. Where states overlap,
     EM's steps are too short to get far, so each step also repeats most of the one before.
     """
-    spaces, earlier = model.spaces(), model.parameters()
+    spaces = model.spaces()
+    earlier = present = model.parameters()
     for temperature in np.geomspace(heat, _COLD, _STEPS_PER_STATE * model.n_states):
         point = problem.e_step(model)
-        visits, present = point.statistics.dynamics.visits, model.parameters()
+        visits = point.statistics.dynamics.visits
         blocks = problem.m_step(point).parameters()
         for name, block in blocks.items():
             has_state_rows = block.ndim == 2 and len(block) == len(visits)
@@ -56,7 +57,7 @@ def anneal(problem: ModelProblem, model: Model, rng: np.random.Generator, heat: 
                 drawn = _dirichlet(block * rows, temperature, rng)
             pushed = drawn + _MOMENTUM * (present[name] - earlier[name])
             blocks[name] = spaces[name].inside(pushed, drawn)
-        model, earlier = model.with_parameters(blocks, check=False), present
+        model, earlier, present = model.with_parameters(blocks, check=False), present, blocks
     return model
 
 

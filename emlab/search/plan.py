@@ -14,13 +14,17 @@ from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search import components, misfit, noise
 from emlab.search.regroup import add_states, merge, split
-from emlab.search.relocate import Relocator
+from emlab.search.relocate import SAME_FIT, Relocator
 from emlab.search.starts import Starter
 from emlab.search.views import running_mean
 
 FROM_LEADER = "from the leader"  # The kind of a start that is made from the best fit so far.
 
 _MANY = 8  # The most states that are split at once.
+_ANNEALED_SPARES = 2  # States beyond the model's own, with which annealing begins.
+_REHEATING_WEAR = 3.0  # Nats by which a fit looks worse each time that it has been reheated.
+_GATHERING = 4  # The leader's components are grouped anew once in so many turns.
+_MOST_MOVES = 5  # Refits or relocations between two other starts.
 _BEFORE_ANNEALING = 4  # Cheap starts, which settle an easy problem. Annealing costs ten of them.
 
 
@@ -35,35 +39,44 @@ Recipe = Callable[[], Start]
 
 
 class Plan:
-    """Starts, each made only when its turn comes: some depend on the `leader`, the best so far.
+    """Starts, each made only when its turn comes: some depend on the best fits so far.
 
-    `spare` is the problem for models with states to spare. For states that are mixtures,
-    `search_components` gives the best fit of a starter for which each component is a state.
-    States are moved to the best of many candidates only if the plan `relocates`.
+    `optima` gives those of the present descent, the leader first. `spare` is the problem for models
+    with states to spare. For states that are mixtures, `search_components` gives the best fit of a
+    starter for which each component is a state, from one start if that is given. States are moved
+    to the best of many candidates only if the plan `relocates`.
     """
 
     def __init__(
         self,
         starter: Starter,
         spare: ModelProblem,
-        leader: Callable[[], Point],
-        search_components: Callable[[Starter], Point],
+        optima: Callable[[], list[Point]],
+        search_components: Callable[[Starter, Model | None], Point],
         relocates: bool,
     ) -> None:
-        self.starter, self.spare, self.leader = starter, spare, leader
+        self.starter, self.spare, self.optima = starter, spare, optima
         self.search_components, self.relocates = search_components, relocates
         self.n_states = starter.blank.n_states
         self.relocator = Relocator(starter, spare)
-        self._earlier_components = np.empty((len(starter.data), 0))
+        # The posteriors of the states, or of the components, that led earlier descents.
+        self._earlier = np.empty((len(starter.data), 0))
+        self._reheated_from: list[float] = []  # The objective of the fit behind each reheating.
         has_components = starter.blank.emission.unmixed().n_states > self.n_states
         self.flat = components.flattened(starter) if has_components else None
 
-    def begin_again(self, last: Model) -> None:
+    def leader(self) -> Point:
+        """The best fit of the present descent."""
+        return self.optima()[0]
+
+    def begin_again(self) -> None:
         """Prepare for a new descent, which may use the best parts of the last one's leader."""
         self.relocator.forget_leader()
+        last = self.leader().model
+        posteriors = last.smooth(self.starter.data)
         if self.flat is not None:
-            own = components.component_posteriors(self.flat, last, last.smooth(self.starter.data))
-            self._earlier_components = np.hstack([self._earlier_components, own])
+            posteriors = components.component_posteriors(self.flat, last, posteriors)
+        self._earlier = np.hstack([self._earlier, posteriors])
 
     def opening(self) -> Iterator[Recipe]:
         """The starts that every search tries, since each finds something that the others miss."""
@@ -71,7 +84,10 @@ class Plan:
         yield partial(self._clustered, views.points)
         if self.starter.blank.emission.unmixed().n_states == 1:
             return
-        yield partial(self._with_spares, views.near if is_chain else views.whitened)
+        if self.flat is not None and self._gathers:
+            yield partial(self._from_components, self.flat, afresh=True)
+        else:
+            yield partial(self._with_spares, views.near if is_chain else views.whitened)
         yield partial(self._clustered, views.lagged, "lagged") if is_chain else self._random
         if len(views.whitened) > views.rank:
             if is_chain:
@@ -85,6 +101,11 @@ class Plan:
         """Whether the model is a chain of tables, whose optima differ in most of their entries."""
         return self.starter.data.has_neighbours and noise.is_tables(self.starter.blank)
 
+    @property
+    def _gathers(self) -> bool:
+        """Whether transitions can tell which components, if there are any, make up each state."""
+        return self.starter.data.has_neighbours and self.n_states > 1
+
     def sequel(self) -> Iterator[Recipe]:
         """Further starts, without end. Between them come the moves that suit the kind of model."""
         is_chain = self.starter.data.has_neighbours
@@ -95,14 +116,18 @@ class Plan:
         annealings = cycle([self._annealed, self._reheated])
         for turn, recipe in enumerate(recipes):
             yield recipe
-            n_moves = 1 if turn < 2 else 2  # The first few starts settle an easy problem.
+            # The first few starts settle an easy problem. After them, the more states there are,
+            # the less likely it is that a start places all of them better than the leader does.
+            n_moves = 1 if turn < 2 else min(max(self.n_states // 2, 2), _MOST_MOVES)
             if self.flat is not None:
+                if self._gathers and turn % _GATHERING == 0:
+                    yield partial(self._from_components, self.flat, afresh=False)
                 yield from islice(refits, n_moves)
             elif self.anneals:
-                yield from islice(annealings, int(turn >= _BEFORE_ANNEALING))
+                yield from islice(annealings, n_moves // 2 if turn >= _BEFORE_ANNEALING else 0)
             elif self.relocates and self.n_states > 1:
                 for _ in range(n_moves):
-                    if self.relocator.is_promising(self.leader()):
+                    if self.relocator.is_promising(self.optima()):
                         yield self._relocated
 
     def _for_chain(self) -> Iterator[Recipe]:
@@ -117,18 +142,11 @@ class Plan:
         yield self._shaken
         yield self._local
         yield self._split_by_surprise
-        yield self._shaken
-        yield partial(self._with_spares, views.lagged)
+        yield self._with_neighbourhoods
+        yield self._random
         yield partial(self._regrouped, views.near)
         yield self._shaken
         yield self._with_misfits
-        yield self._with_random_spares
-        yield self._random
-        yield partial(self._regrouped, views.predictive, _MANY)
-        yield self._with_neighbourhoods
-        yield self._shaken
-        yield self._eras
-        yield partial(self._with_spares, views.wide)
 
     def _for_rows(self) -> Iterator[Recipe]:
         views = self.starter.views
@@ -145,9 +163,6 @@ class Plan:
         yield self._with_neighbourhoods
         yield self._with_random_spares
         yield self._shaken
-        yield partial(self._with_spares, views.points)
-        yield self._with_neighbourhoods
-        yield self._with_random_spares
         yield partial(self._regrouped, views.whitened)
         yield self._random
         yield self._with_random_spares
@@ -172,10 +187,16 @@ class Plan:
     def _with_extra(self) -> int:
         return self.n_states + min(self.n_states // 2 + 1, 6)
 
+    def _from_components(self, flat: Starter, afresh: bool) -> Start:
+        """Components, found `afresh` or else the leader's, grouped anew into states."""
+        start = None
+        if not afresh:
+            model = self.leader().model
+            start = components.unbound(flat, model, model.smooth(self.starter.data))
+        model = components.gather(self.starter, flat, self.search_components(flat, start))
+        return Start("from components" if afresh else FROM_LEADER, model)
+
     def _with_spares(self, view: Floats) -> Start:
-        if self.flat is not None and self.starter.data.has_neighbours and self.n_states > 1:
-            best = self.search_components(self.flat)
-            return Start("from components", components.gather(self.starter, self.flat, best))
         return Start("spare", self._merged_down(self.starter.clustered(view, self._with_extra)))
 
     def _with_random_spares(self) -> Start:
@@ -195,22 +216,37 @@ class Plan:
 
     def _refitted(self, state: int) -> Start:
         model = self.leader().model
-        start = components.refit_state(self.starter, model, state, self._earlier_components)
+        start = components.refit_state(self.starter, model, state, self._earlier)
         return Start(FROM_LEADER, start)
 
     def _relocated(self) -> Start:
-        return Start(FROM_LEADER, self.relocator.next_start(self.leader()))
+        return Start(FROM_LEADER, self.relocator.next_start(self.optima(), self._earlier))
 
     def _shaken(self) -> Start:
         return Start(FROM_LEADER, noise.shake(self.starter, self.leader()))
 
     def _annealed(self) -> Start:
-        model = self.starter.scattered(self.n_states)
-        return Start("annealed", noise.anneal(self.spare, model, self.starter.rng, noise.HOT))
+        model = self.starter.scattered(self.n_states + _ANNEALED_SPARES)
+        return Start("annealed", self._cooled(model, noise.HOT))
 
     def _reheated(self) -> Start:
-        model = self.leader().model
-        return Start(FROM_LEADER, noise.anneal(self.spare, model, self.starter.rng, noise.WARM))
+        """From the leader or a close rival, since a fit that is reheated again seldom changes."""
+        fit, starter = max(self.optima(), key=self._freshness), self.starter
+        self._reheated_from.append(fit.objective)
+        states = starter.rng.permutation(self.n_states)[:_ANNEALED_SPARES]
+        model = split(starter, fit, states, starter.views.lagged)
+        return Start(FROM_LEADER, self._cooled(model, noise.WARM))
+
+    def _freshness(self, fit: Point) -> float:
+        """The fit's objective, less a price for each time that it has been reheated."""
+        times = sum(abs(fit.objective - other) < SAME_FIT for other in self._reheated_from)
+        return fit.objective - _REHEATING_WEAR * times
+
+    def _cooled(self, model: Model, heat: float) -> Model:
+        """A model with states to spare, annealed, merged down, and annealed again."""
+        rng = self.starter.rng
+        merged = self._merged_down(noise.anneal(self.spare, model, rng, heat), 4)
+        return noise.anneal(self.spare, merged, rng, noise.WARM)
 
     def _with_neighbourhoods(self) -> Start:
         """The leader with two new states, each for the neighbours of a random row."""

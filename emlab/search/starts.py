@@ -15,7 +15,7 @@ from emlab.models.building import blank_model, data_for
 from emlab.parameters.context import Context
 from emlab.search.estimate import count_states, first_estimate, improved
 from emlab.search.misfit import neighbours
-from emlab.search.views import Views
+from emlab.search.views import Views, about_centres
 
 
 def perturbed(model: Model, rng: np.random.Generator, size: float = 0.3) -> Model:
@@ -103,9 +103,8 @@ class Starter:
         """
         points = self.views.points
         centres = points @ gamma / (visits + 1e-300)
-        distances = (points**2).sum(axis=0)[:, None] + (centres**2).sum(axis=0)
-        distances -= 2 * points.T @ centres
-        return np.exp(-distances.clip(0.0, 200 * len(points)) / (2 * len(points)))
+        exponents = self.views.expanded.T @ (about_centres(centres) / (-2 * len(points)))
+        return np.exp(exponents.clip(-100.0, 0.0, out=exponents), out=exponents)
 
     @cached_property
     def _ordinary(self) -> Floats:

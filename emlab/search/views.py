@@ -22,6 +22,11 @@ class Views:
         self.rank = max(n_states - 1, 1)  # The dimensions that the states' means can span.
 
     @cached_property
+    def expanded(self) -> Floats:
+        """(F + 2, N): the points, a row of ones, and the squared lengths. See `about_centres`."""
+        return np.vstack([self.points, np.ones(self.points.shape[1]), (self.points**2).sum(axis=0)])
+
+    @cached_property
     def whitened(self) -> Floats:
         """The principal components, the thinnest first, each with a variance of one."""
         variances, axes = np.linalg.eigh(self.points @ self.points.T / self.points.shape[1])
@@ -100,6 +105,11 @@ class Views:
         # Some directions look a little bimodal by chance, and must not count as much as a real one.
         weights = np.maximum(3 - index[chosen], 0.1) ** 2
         return weights[:, None] * candidates[chosen] @ white
+
+
+def about_centres(centres: Floats) -> Floats:
+    """(F + 2, C), whose product with `Views.expanded` is the squared distances to centres."""
+    return np.vstack([-2 * centres, (centres**2).sum(axis=0), np.ones(centres.shape[1])])
 
 
 def running_mean(points: Floats, steps: int = 1) -> Floats:

@@ -7,8 +7,9 @@ from scipy.stats import norm
 
 import emlab as em
 from emlab.driver.options import pose
-from emlab.search import candidates, noise
-from emlab.search.starts import random_start
+from emlab.driver.problem import ModelProblem
+from emlab.search import candidates, components, noise
+from emlab.search.starts import Starter, random_start
 
 
 def assert_as_good_as_the_truth(fit, x, states, family="gaussian", model="mixture"):
@@ -143,11 +144,27 @@ def test_a_crowd_within_a_state_gets_its_component():
     states = np.arange(1500) // 100 % 3
     x = np.random.default_rng(1).normal(10 * states)
     x[::50] = 10 * states[::50] + 0.9 * (states[::50] - 1) + np.linspace(0, 0.001, 30)
-    components = em.Gaussian([0, -0.9, 10, 10, 20, 20.9], [1, 1e-6] * 3)
-    emission = em.MixtureEmission([[0.98, 0.02]] * 3, components)
+    narrow_and_wide = em.Gaussian([0, -0.9, 10, 10, 20, 20.9], [1, 1e-6] * 3)
+    emission = em.MixtureEmission([[0.98, 0.02]] * 3, narrow_and_wide)
     truth = em.HMM(np.full(3, 1 / 3), 0.97 * np.eye(3) + 0.01, emission)
     fit = em.fit_hmm(x, 3, "mixture", n_starts=14)
     assert fit.log_likelihood > em.run_em(truth, x, accelerate=True).log_likelihood - 1
+
+
+def test_components_in_the_wrong_states_are_grouped_anew():
+    def model(means):
+        emission = em.MixtureEmission(np.full((3, 2), 0.5), em.Gaussian(means, np.ones(6)))
+        return em.HMM(np.full(3, 1 / 3), 0.85 * np.eye(3) + 0.05, emission)
+
+    x, _ = model([0, 30, 10, 40, 20, 50]).sample(900, 0)
+    wrong = model([0, 10, 20, 30, 40, 50])
+    problem, wrong = pose(wrong, em.Data(x))
+    starter = Starter(wrong, problem.data, np.random.default_rng(0), problem.context.scale)
+    flat = components.flattened(starter)
+    unbound = components.unbound(flat, wrong, wrong.smooth(problem.data))
+    point = ModelProblem(flat.data, problem.context).e_step(unbound)
+    means = components.gather(starter, flat, point).emission.components.means.reshape(3, 2)
+    assert sorted(np.sort(means).round().tolist()) == [[0, 30], [10, 40], [20, 50]]
 
 
 def test_a_candidates_gain_is_what_the_mixture_gains_with_it():
