@@ -185,3 +185,9 @@ def test_a_constant_column_keeps_its_floor_beside_collinear_ones(seed):
     fit = em.run_em(start, x, max_iter=300, tol=None)
     assert fit.maximum.emission.variance()[:, 0].min() >= 0.5 * Scale(x).variance_floor[0]
     assert np.diff(fit.history).min() > -1e-4
+
+
+@pytest.mark.parametrize("seed", [1, 3, 8])
+def test_rounding_a_mean_at_an_offset_never_lowers_the_likelihood(seed):
+    x = DEGENERATE["stuck at an offset"](np.random.default_rng(0))
+    assert em.fit_hmm(x, 3, seed=seed, max_iter=40).stop_reason == "converged"

@@ -187,10 +187,23 @@ class Gaussian(Emission):
             centre, weight, np.zeros(centre.shape), np.zeros(moments.scatter.shape)
         )
 
+    def _new_means(self, moments: Moments) -> Floats:
+        """The weighted means, unless rounding leaves a state's further from its own than it was.
+
+        Each column is rounded alone, which under a correlation need not give the nearest point.
+        """
+        means = moments.mean(self.means)
+        if self._diagonal:
+            return means
+        exact = ratio(moments.about(self.means).first, moments.weight, 0.0)
+        errors = np.stack([exact, exact - (means - self.means)], axis=2)
+        before, after = np.square(self._full_terms.whiteners @ errors).sum(axis=1).T
+        return np.where((after > before)[:, None], self.means, means)
+
     def _unconstrained(self, statistics: Moments, context: Context) -> Self:
         """The M-step with no floors: the weighted means, and the scatter about them."""
         moments = self._with_prior(statistics, context)
-        means = self.means if "means" in context.frozen else moments.mean(self.means)
+        means = self.means if "means" in context.frozen else self._new_means(moments)
         if "covariances" in context.frozen:
             return self.evolve(means=means)
         scatter, weight = self._pooled(moments.about(means).scatter, statistics.weight, context)

@@ -10,6 +10,7 @@ from emlab.family import Floats
 from emlab.parameters.statistics import NO_WEIGHT, mean_of, moved_scatter
 
 FAR = 1e4  # Variances. A squared move of a mean by more costs the scatter digits.
+_COARSE = 1e-20  # Variances. A mean's squared rounding error above this may lower the likelihood.
 
 
 @brief_kernel
@@ -44,7 +45,7 @@ def full_update(
 ) -> bool:
     """Fill in the means and the matrices (K, D, D) that these `Moments` give.
 
-    Returns False if a state has no weight or has moved far.
+    Returns False if a state has no weight, has moved far, or has a mean that is coarsely rounded.
     """
     for k in range(len(centre)):
         total = weight[k, 0]
@@ -58,5 +59,7 @@ def full_update(
                 )
                 covariances[k, i, j] = covariances[k, j, i] = about / total
             if not (total > NO_WEIGHT and shift**2 <= FAR * covariances[k, i, i]):
+                return False
+            if (shift - first[k, i] / total) ** 2 > _COARSE * covariances[k, i, i]:
                 return False
     return True
