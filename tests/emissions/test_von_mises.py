@@ -50,7 +50,9 @@ def test_degrees_are_refused():
 def test_compass_points_give_no_spike_and_no_wild_residual():
     points = np.round(X / (np.pi / 4)) * (np.pi / 4)
     fit = em.fit_hmm(points, 3, "von_mises")
-    assert fit.model.emission.standard_deviation().min() > np.pi / 8 * 0.99
+    # A spike is a state whose density, over one point's interval, would come to more than one.
+    peaks = stats.vonmises.pdf(0.0, fit.model.emission.concentrations)
+    assert peaks.max() * np.pi / 4 <= 1 and not fit.spikes
     assert abs(fit.residuals()).max() < 5
 
 
