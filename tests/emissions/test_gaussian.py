@@ -6,7 +6,6 @@ from scipy import stats
 import emlab as em
 from emlab import referee
 from emlab.driver.options import pose
-from emlab.family import Emission
 from tests import enumeration
 from tests.examples import (
     COVARIANCE_TYPES,
@@ -103,7 +102,7 @@ def test_rows_missing_whole_are_treated_as_among_partly_missing_ones(covariance_
     [("diag", 3), ("full", 3), ("full", 1), ("spherical", 1), ("tied", 1)],
 )
 @pytest.mark.parametrize("case", ["ordinary", "gaps", "unused state", "collapse", "far"])
-def test_the_compiled_update_is_the_general_one(covariance_type, n_features, case):
+def test_the_compiled_update_is_the_general_one(monkeypatch, covariance_type, n_features, case):
     rng = np.random.default_rng(0)
     emission = em.Gaussian.draw(rng, 3, n_features, 2.0, covariance_type)
     x = rng.normal(size=(200, n_features)) + 1e4 * (case == "far")
@@ -118,7 +117,9 @@ def test_the_compiled_update_is_the_general_one(covariance_type, n_features, cas
         return problem.data.statistics(about, gamma)
 
     arguments = retake(emission), problem.context, retake
-    updated, general = emission.update(*arguments), Emission.update(emission, *arguments)
+    updated = emission.update(*arguments)
+    monkeypatch.setattr(em.Gaussian, "_in_one_kernel", lambda *_: None)
+    general = emission.update(*arguments)
     assert updated == general
     assert not (updated.means.flags.writeable or updated.covariances.flags.writeable)
     densities = map(problem.data.log_density, (updated, general))

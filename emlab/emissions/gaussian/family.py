@@ -1,6 +1,5 @@
 """Normal observations, with full, diagonal, spherical or tied covariances."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,6 +36,7 @@ from emlab.family import (
 from emlab.family.floors import floor_covariances, floor_variances, floored_columns, regular
 
 COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
+_FAR = 1e4  # Variances. A squared move of a mean by more costs the scatter digits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,6 +210,8 @@ class Gaussian(Emission):
         return self.evolve(means=means, covariances=ratio(scatter, weight, self.covariances))
 
     def maximize(self, statistics: Moments, context: Context) -> Self:
+        if (new := self._in_one_kernel(statistics, context)) is not None:
+            return new
         new, previous = self._unconstrained(statistics, context), self.covariances
         if "covariances" in context.frozen:
             return new
@@ -223,16 +225,16 @@ class Gaussian(Emission):
         stack[low] = floor_covariances(stack[low], previous.reshape(stack.shape)[low], context)
         return new.evolve(covariances=stack.reshape(previous.shape))
 
-    def update(self, statistics: Moments, context: Context, retake: Callable[[Self], Any]) -> Self:
-        """Where nothing intervenes, one kernel does the work of many small NumPy calls."""
-        new = None
+    def _in_one_kernel(self, statistics: Moments, context: Context) -> Self | None:
+        """The M-step where nothing intervenes, which saves many small NumPy calls; else None."""
         is_plain = type(self) is Gaussian and not (context.frozen or context.prior)
-        if is_plain and statistics.centre is self.means:
-            if self._diagonal and self.covariances.size == self.means.size:
-                new = self._with_own_variances(statistics, context)
-            elif self.covariance_type == "full":
-                new = self._with_own_matrices(statistics, context)
-        return super().update(statistics, context, retake) if new is None else new
+        if not is_plain or statistics.centre is not self.means:
+            return None
+        if self._diagonal and self.covariances.size == self.means.size:
+            return self._with_own_variances(statistics, context)
+        if self.covariance_type == "full":
+            return self._with_own_matrices(statistics, context)
+        return None
 
     def _with_own_variances(self, sums: Moments, context: Context) -> Self | None:
         out, centre = np.empty((4, *self.means.shape)), self._diagonal_terms.means
@@ -241,7 +243,7 @@ class Gaussian(Emission):
             return None
         new = self.evolve(means=out[1], covariances=out[0].reshape(self.covariances.shape))
         known = new.__dict__  # What the next E-step would work out.
-        known["_diagonal"] = True
+        known["_diagonal"], known["_variances"] = True, new.covariances.reshape(new.means.shape)
         known["_diagonal_terms"] = kernels.Diagonal(out[1], out[2], out[3])
         return new
 
@@ -314,7 +316,7 @@ class Gaussian(Emission):
         return {"means": low, "covariances": forms[COVARIANCE_TYPES.index(self.covariance_type)]}
 
     def moved_far(self, previous: Self) -> bool:
-        return bool(largest(np.square(self.means - previous.means) / self._variances) > updates.FAR)
+        return bool(largest(np.square(self.means - previous.means) / self._variances) > _FAR)
 
     def log_prior(self, context: Context) -> float:
         _, whiteners, constants = self._full_terms

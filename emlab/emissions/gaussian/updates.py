@@ -1,6 +1,6 @@
 """The plain M-step in one call, from the same compiled formulas that `Moments` applies to arrays.
 
-On small data the NumPy calls of `Gaussian.maximize` take longer than the E-step. Priors, frozen
+On small data the general step's NumPy calls take longer than the E-step. Priors, frozen
 blocks, floors and covariances that are pooled are left to it.
 """
 
@@ -9,7 +9,6 @@ from emlab.emissions.gaussian.kernels import curvature_and_peak
 from emlab.family import Floats
 from emlab.parameters.statistics import NO_WEIGHT, mean_of, moved_scatter
 
-FAR = 1e4  # Variances. A squared move of a mean by more costs the scatter digits.
 _COARSE = 1e-20  # Variances. A mean's squared rounding error above this may lower the likelihood.
 
 
@@ -19,7 +18,7 @@ def diagonal_update(
 ) -> bool:
     """Fill out (4, K, D) with the variances and the `Diagonal` that these `Moments` give.
 
-    Returns False if a state has no weight, meets the floor (D,) or has moved far.
+    Returns False if a state has no weight or meets the floor (D,).
     """
     for k in range(len(centre)):
         for d in range(centre.shape[1]):
@@ -27,7 +26,7 @@ def diagonal_update(
             mean = mean_of(centre[k, d], total, own)
             shift = mean - centre[k, d]
             variance = moved_scatter(scatter[k, d], total, own, shift, own, shift) / total
-            if not (total > NO_WEIGHT and variance >= floor[d]) or shift**2 > FAR * variance:
+            if not (total > NO_WEIGHT and variance >= floor[d]):
                 return False
             out[0, k, d], out[1, k, d] = variance, mean
             out[2, k, d], out[3, k, d] = curvature_and_peak(variance)
@@ -45,10 +44,12 @@ def full_update(
 ) -> bool:
     """Fill in the means and the matrices (K, D, D) that these `Moments` give.
 
-    Returns False if a state has no weight, has moved far, or has a mean that is coarsely rounded.
+    Returns False if a state has no weight, or has a mean that is coarsely rounded.
     """
     for k in range(len(centre)):
         total = weight[k, 0]
+        if total <= NO_WEIGHT:
+            return False
         for i in range(centre.shape[1]):
             means[k, i] = mean_of(centre[k, i], total, first[k, i])
             shift = means[k, i] - centre[k, i]
@@ -58,8 +59,6 @@ def full_update(
                     scatter[k, i, j], total, first[k, i], shift, first[k, j], other
                 )
                 covariances[k, i, j] = covariances[k, j, i] = about / total
-            if not (total > NO_WEIGHT and shift**2 <= FAR * covariances[k, i, i]):
-                return False
             if (shift - first[k, i] / total) ** 2 > _COARSE * covariances[k, i, i]:
                 return False
     return True
