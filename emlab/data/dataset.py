@@ -234,9 +234,9 @@ class Data(GivenRows):
 
         In results, a row that was left out has the values of its sequence's first row that is kept.
         """
-        lengths = self.lengths
-        steps = np.arange(len(self)) - np.repeat(self.offsets[:-1], lengths)
-        kept = np.flatnonzero(steps >= np.repeat(np.minimum(count, lengths - 1), lengths))
+        leading, is_kept = self.offsets[:-1, None] + np.arange(count), np.ones(len(self), bool)
+        is_kept[leading[leading < self.offsets[1:, None] - 1]] = False
+        kept = np.flatnonzero(is_kept)
         offsets = kept.searchsorted(self.offsets)
         return self.evolve(**self._rows(kept), offsets=offsets, whole=self, kept=kept)
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
 
 from emlab.chain.segments import Segment
 from emlab.compute.arrays import Array, Floats, aligned
@@ -27,12 +26,13 @@ class Predictors:
     def columns(self, segment: Segment) -> Floats:
         """The regressors of one segment, (P, width)."""
         if segment not in self._columns:
-            rows = self.regressors.rows
-            window = rows.take(
-                np.arange(segment.begin, segment.end) + self.is_of_moves, axis=0, mode="clip"
-            )
-            own = segment._replace(begin=0, end=len(window))
-            self._columns[segment] = own.pack(window, aligned(rows.shape[1], segment.width))
+            rows, shift = self.regressors.rows, int(self.is_of_moves)
+            # Past the last row, `pack` repeats it. No move leaves there, so any value will do.
+            own = segment._replace(begin=min(segment.begin + shift, len(rows) - 1))
+            own, columns = own._replace(end=segment.end + shift), aligned(rows.shape[1], own.width)
+            for place, column in enumerate(rows.T):
+                own.pack(column[:, None], columns[place : place + 1])
+            self._columns[segment] = columns
         return self._columns[segment]
 
     def products(self, segment: Segment) -> Floats:

@@ -22,22 +22,27 @@ def earlier_rows(values: Array, offsets: Ints, lags: int) -> Floats:
     They are NaN where the sequence had not begun.
     """
     n_rows, size = values.shape
-    earlier = np.full((n_rows, lags, size), np.nan)
-    if lags:
-        steps = np.arange(n_rows) - np.repeat(offsets[:-1], np.diff(offsets))
-        for lag in range(1, lags + 1):
-            earlier[lag:, lag - 1] = values[:-lag]
-            earlier[steps < lag, lag - 1] = np.nan
-    return earlier.reshape(n_rows, lags * size)
+    earlier = np.empty((lags, size, n_rows))  # Column by column, as a design matrix is stored.
+    for lag in range(1, lags + 1):
+        earlier[lag - 1, :, lag:] = values[:-lag].T
+        earlier[lag - 1][:, _opening_rows(offsets, lag)] = np.nan
+    return earlier.reshape(lags * size, n_rows).T
+
+
+def _opening_rows(offsets: Ints, count: int) -> Ints:
+    """The first `count` rows of each sequence."""
+    rows = offsets[:-1, None] + np.arange(count)
+    return rows[rows < offsets[1:, None]]
 
 
 def modelled_rows(missing: Array, offsets: Ints, lags: int) -> Array:
     """Which rows (N,) have a density: those with a value, and with `lags` whole rows before."""
-    if not lags:
-        return np.asarray(~missing.all(axis=1))
-    gaps = np.where(missing.any(axis=1, keepdims=True), np.nan, 0.0)
-    lacks_lags = np.isnan(earlier_rows(gaps, offsets, lags)).any(axis=1)
-    return np.asarray(~missing.all(axis=1) & ~lacks_lags)
+    by_column = np.ascontiguousarray(missing.T)  # NumPy is slow along a short axis.
+    modelled, is_whole = ~by_column.all(axis=0), ~by_column.any(axis=0)
+    for lag in range(1, lags + 1):
+        modelled[lag:] &= is_whole[:-lag]
+    modelled[_opening_rows(offsets, lags)] = False
+    return np.asarray(modelled)
 
 
 class Learnt(NamedTuple):

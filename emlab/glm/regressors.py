@@ -1,5 +1,6 @@
 """A design matrix in an orthonormal basis, where neither units nor origins cost any digits."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -65,33 +66,58 @@ class Basis:
 class Regressors(NamedTuple):
     """The columns of a design matrix, made orthogonal and of mean square one."""
 
-    rows: Floats  # (N, P). A row of zeros in the matrix stays one.
+    rows: Floats  # (N, P), stored column by column. A row of zeros in the matrix stays one.
     basis: Basis
 
     @classmethod
     def of(cls, matrix: Floats, terms: tuple[str, ...]) -> "Regressors":
         """Any finite matrix will do. Only a fit needs its columns to be independent."""
-        matrix = np.asfortranarray(matrix)  # NumPy is slow along a short axis, and LAPACK wants it.
-        n_terms, n_used = len(terms), int((matrix != 0).any(axis=1).sum())
-        triangle = np.zeros((n_terms, n_terms))
-        triangle[: len(matrix)] = np.linalg.qr(matrix, mode="r") / np.sqrt(max(n_used, 1))
-        sizes = np.hypot.reduce(triangle, axis=0, initial=0.0)
-        is_dependent = abs(triangle.diagonal()) <= _DEPENDENT * sizes
-        dependent = _first_dependent(triangle, sizes, is_dependent)
-        # Any other diagonal entry makes the triangle invertible, which is all that scoring needs.
+        columns = np.array(matrix.T, order="C")
+        n_used = int(np.count_nonzero((columns != 0).any(axis=0)))
+        triangle, sizes = _orthonormalise(columns, max(n_used, 1))
+        is_dependent = triangle.diagonal() == 0
+        names = tuple(terms[term] for term in _first_dependent(triangle, sizes, is_dependent))
+        # Any diagonal entry makes the triangle invertible, which is all that scoring needs.
         for term in np.flatnonzero(is_dependent):
             triangle[term, term] = sizes[term] or 1.0
-        triangle *= np.sign(triangle.diagonal())[:, None]
+            columns[term] /= triangle[term, term]
         inverse: Any = np.linalg.inv(triangle)
-        columns = inverse.T @ matrix.T
         low, high = columns.min(axis=1, initial=0.0), columns.max(axis=1, initial=0.0)
-        names = tuple(terms[term] for term in dependent)
-        rows = matrix @ inverse  # The product again is quicker than a transposed copy.
-        return cls(rows, Basis(terms, triangle, inverse, low, high, names, n_used))
+        return cls(columns.T, Basis(terms, triangle, inverse, low, high, names, n_used))
 
     def take(self, rows: Array) -> "Regressors":
         """These rows, in the same basis."""
+        if isinstance(rows, np.ndarray) and rows.dtype != bool:  # Then `take` is much the quicker.
+            return Regressors(self.rows.T.take(rows, axis=1).T, self.basis)
         return Regressors(self.rows[rows], self.basis)
+
+
+def _orthonormalise(columns: Floats, count: int) -> tuple[Floats, Floats]:
+    """Gram-Schmidt in place on (P, N). Returns the triangle, and each column's root mean square.
+
+    A dependent column keeps what little is left of it, and has a zero on the diagonal. The sums are
+    `einsum`'s, since BLAS would wake threads that then spin beside the engine's own.
+    """
+    triangle, sizes = np.zeros((len(columns),) * 2), np.empty(len(columns))
+    for p, column in enumerate(columns):
+        sizes[p], before = _size(column, count), columns[:p]
+        for _ in range(2 if p else 0):  # The second pass takes out the first one's rounding errors.
+            shares = np.where(triangle.diagonal()[:p] > 0, np.einsum("pn,n", before, column), 0.0)
+            shares /= count
+            column -= np.einsum("p,pn", shares, before)
+            triangle[:p, p] += shares
+        if (left := _size(column, count)) > _DEPENDENT * sizes[p]:
+            triangle[p, p] = left
+            column *= 1 / left
+    return triangle, sizes
+
+
+def _size(column: Floats, count: int) -> float:
+    """The root mean square over `count` rows. `hypot` is slow, but no square overflows in it."""
+    with np.errstate(over="ignore", under="ignore"):
+        squares = float(np.einsum("n,n", column, column))
+    length = math.sqrt(squares) if 1e-280 < squares < math.inf else math.hypot(*column)
+    return length / math.sqrt(count)
 
 
 def _first_dependent(triangle: Floats, sizes: Floats, is_dependent: Array) -> list[int]:

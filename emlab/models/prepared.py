@@ -134,7 +134,8 @@ class Prepared:
         if self.encoded.inputs is None:
             return segment.pack(self.encoded.values, out)
         segment.pack(self.values, out[: self.values.shape[1]])
-        segment.pack(self.encoded.inputs.rows, out[self.values.shape[1] :])
+        for place, column in enumerate(self.encoded.inputs.rows.T, self.values.shape[1]):
+            segment.pack(column[:, None], out[place : place + 1])
         return out
 
     @cached
@@ -229,8 +230,10 @@ class Prepared:
 
     def _at(self, rows: Array, data: Data) -> Self:
         """These rows of all that was worked out, beside the `data` that has only them."""
-        encoded = self.encoded
-        values = data.values if encoded.values is self.data.values else encoded.values[rows]
+        encoded, rows = self.encoded, np.asarray(rows)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        is_shared = encoded.values is self.data.values
+        values = data.values if is_shared else encoded.values.take(rows, axis=0)
         regressors = None if encoded.inputs is None else encoded.inputs.take(rows)
         inputs = {name: predictors.take(rows) for name, predictors in self.inputs.items()}
         encoded = encoded._replace(values=values, inputs=regressors)

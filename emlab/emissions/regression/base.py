@@ -230,7 +230,8 @@ class Regression(Emission):
         if not self.lags:
             return matrix
         earlier = earlier_rows(values, data.offsets, self.lags)
-        return np.hstack([matrix, np.where(needed[:, None], earlier, 0.0)])
+        earlier[np.flatnonzero(~needed)] = 0.0
+        return np.vstack([matrix.T, earlier.T]).T
 
     def with_inputs(self, data: Data, encoded: Encoded) -> Encoded:
         values, count = encoded.values, len(self.terms)
@@ -240,7 +241,8 @@ class Regression(Emission):
         if self.exposure:
             inputs = inputs._replace(rows=np.hstack([inputs.rows, matrix[:, count:]]))
         if self.lags:
-            hidden = np.where(needed[:, None], values, np.nan)
+            hidden = values.astype(np.float64)
+            hidden[np.flatnonzero(~needed)] = np.nan
             encoded = encoded._replace(values=hidden, missing=True)
         return encoded._replace(inputs=inputs)
 
