@@ -87,7 +87,7 @@ class Regression(Emission):
     def n_features(self) -> int:
         return self.fixed_features or self.coefficients.shape[1]
 
-    @property
+    @cached
     def terms(self) -> tuple[str, ...]:
         """The names along the last axis of `coefficients`."""
         return self.design.terms + lag_terms(self.lags, self.n_features)
