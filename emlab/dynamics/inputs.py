@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-
 from emlab.chain.segments import Segment
 from emlab.compute.arrays import Array, Floats, aligned
 from emlab.glm import Basis, Regressors, products_of
