@@ -26,6 +26,7 @@ import numpy as np
 x = np.random.default_rng(5000).normal(np.arange(1000) // 37 % 2 * 3.0)[:, None]
 """
 _OURS = _POINTS + "import emlab; emlab.fit_hmm(x, 2)"
+_CHOOSING = _POINTS.replace("1000", "3000") + "import emlab; emlab.select_states(x, range(1, 7))"
 _PEER = _POINTS + "from hmmlearn import hmm; hmm.GaussianHMM(2, random_state=0).fit(x)"
 
 
@@ -50,6 +51,9 @@ def commands(folder: str) -> Iterator[list[str]]:
     """Each command once, in an order in which each finds what it needs."""
     x = _truth(4).sample(1_000_000, 5000)[0]
     np.savetxt(Path(folder, "million.csv"), x, "%.5f", header="y", comments="")
+    np.savetxt(
+        Path(folder, "short.csv"), _truth(2).sample(272, 5000)[0], "%.2f", header="y", comments=""
+    )
     for arguments in (
         "--help",
         "backends",
@@ -57,6 +61,7 @@ def commands(folder: str) -> Iterator[list[str]]:
         "run configs/quickstart.toml --out study",
         "report study",
         "check --backend native --backend hmmlearn",
+        "fit short.csv --columns y --emission gaussian --states 1-5 --out chosen",
         "fit million.csv --columns y --emission gaussian --states 4 --out fitted",
         "apply fitted/model.json million.csv --out applied",
         "simulate fitted/model.json --length 1000000 --out simulated.csv",
@@ -71,6 +76,9 @@ def starting(folder: str) -> Iterator[list[str]]:
         yield [name, figure(min(_wall([sys.executable, "-c", script], folder) for _ in range(3)))]
     cold = _wall([sys.executable, "-c", _OURS], folder, NUMBA_CACHE_DIR=str(Path(folder, "cache")))
     yield ["emlab, empty compile cache", figure(cold)]
+    empty = str(Path(folder, "another cache"))
+    cold = _wall([sys.executable, "-c", _CHOOSING], folder, NUMBA_CACHE_DIR=empty)
+    yield ["The same, choosing among 1 to 6 states on 3,000 points", figure(cold)]
 
 
 def _megabytes(field: str) -> float:

@@ -38,11 +38,11 @@ def _opening_rows(offsets: Ints, count: int) -> Ints:
 def modelled_rows(missing: Array, offsets: Ints, lags: int) -> Array:
     """Which rows (N,) have a density: those with a value, and with `lags` whole rows before."""
     by_column = np.ascontiguousarray(missing.T)  # NumPy is slow along a short axis.
-    modelled, is_whole = ~by_column.all(axis=0), ~by_column.any(axis=0)
+    modelled, is_whole = np.asarray(~by_column.all(axis=0)), np.asarray(~by_column.any(axis=0))
     for lag in range(1, lags + 1):
         modelled[lag:] &= is_whole[:-lag]
     modelled[_opening_rows(offsets, lags)] = False
-    return np.asarray(modelled)
+    return modelled
 
 
 class Learnt(NamedTuple):
