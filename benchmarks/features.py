@@ -7,6 +7,7 @@ With words, only the rows whose names hold one of them are timed, and no command
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -116,8 +117,9 @@ def inference(n_rows: int) -> Iterator[Case]:
         "`sample_posterior`, 3 paths": partial(model.sample_posterior, x, n_paths=3, seed=0),
         "`fit_supervised`": partial(em.fit_supervised, x, states, "gaussian"),
         f"`audit`, {UPDATES} steps": partial(em.audit, fit.models, x),
-        "`summary`, 35 parameters": fit.summary,
-        "`summary`, 7 bootstrap fits": partial(fit.summary, method="bootstrap", n_boot=7),
+        # A fit keeps its errors, so each call gets a fresh copy.
+        "`summary`, 35 parameters": lambda: replace(fit).summary(),
+        "`summary`, 7 bootstrap fits": lambda: replace(fit).summary(method="bootstrap", n_boot=7),
         "`residuals`, forecast": fit.residuals,
         "`residuals`, ordinary": partial(fit.residuals, "ordinary"),
         "`select_states`, 1 to 3, no folds": partial(em.select_states, x, 3, folds=0),

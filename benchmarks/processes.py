@@ -78,7 +78,7 @@ def starting(folder: str) -> Iterator[list[str]]:
     yield ["emlab, empty compile cache", figure(cold)]
     empty = str(Path(folder, "another cache"))
     cold = _wall([sys.executable, "-c", _CHOOSING], folder, NUMBA_CACHE_DIR=empty)
-    yield ["The same, choosing among 1 to 6 states on 3,000 points", figure(cold)]
+    yield ["emlab, empty compile cache, choosing among 1 to 6 states on 3,000 points", figure(cold)]
 
 
 def _megabytes(field: str) -> float:
