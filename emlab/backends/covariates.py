@@ -6,7 +6,9 @@ import numpy as np
 
 from emlab.backends.extensions import logits_of, reads_covariates, regressions_of
 from emlab.backends.values import Covariates
+from emlab.dynamics.driven import governed_rows
 from emlab.family.inputs import earlier_rows, modelled_rows
+from emlab.models.covariates import rows_to_come
 
 
 def covariates_for(model: Any, x: np.ndarray, lengths: np.ndarray, frame: Any) -> dict[str, Any]:
@@ -35,10 +37,6 @@ def covariates_for(model: Any, x: np.ndarray, lengths: np.ndarray, frame: Any) -
 
 def _governed(name: str, offsets: np.ndarray, lags: int) -> np.ndarray:
     """A mask of the rows whose covariates a logit reads."""
-    lengths = np.diff(offsets)
-    steps = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
-    # A sequence that is no longer than the lags keeps its last row, with no density.
-    first = np.repeat(np.minimum(lags, lengths - 1), lengths)
-    return {"start": steps == first, "transition": steps > first, "membership": steps >= first}[
-        name
-    ]
+    steps = rows_to_come(offsets, None).without_leading(lags)
+    governed = np.ones(len(steps), bool) if name == "membership" else governed_rows(name, steps)
+    return steps.with_leading(governed, fill=False)

@@ -19,7 +19,7 @@ from emlab.family import emission_from_dict, family
 from emlab.family.registry import template_for, template_of
 from emlab.models.base import Model
 from emlab.models.files import read_model_file
-from emlab.models.hmm import HMM
+from emlab.models.hmm import ENDS_WITH_COVARIATES, HMM
 from emlab.models.mixture import Mixture
 
 
@@ -120,7 +120,7 @@ def with_formulas(blank: Model, data: Data, **formulas: Any) -> Model:
                 "build the model and use run_em"
             )
     if getattr(blank, "ends", None) is not None:
-        raise ValueError("emlab has no chain with both ends and covariates; leave one out")
+        raise ValueError(ENDS_WITH_COVARIATES)
     rows, blocks = blank.prepare(data).data, blank.dynamics.parameters()
     if isinstance(blank, Mixture):
         needed, allowed = np.ones(len(rows), bool), blocks["weights"] > 0

@@ -15,6 +15,8 @@ from emlab.models.base import MAX_SAMPLE, Model
 from emlab.models.covariates import rows_to_come
 from emlab.models.forward_backward import ForwardBackward
 
+ENDS_WITH_COVARIATES = "emlab has no chain with both ends and covariates; leave one out"
+
 
 @dataclass(frozen=True, eq=False, init=False)
 class HMM(Model):
@@ -43,7 +45,7 @@ class HMM(Model):
         if ends is None:
             dynamics = (Driven if has_logit else Markov)(start, transition)  # type: ignore[arg-type]
         elif has_logit:
-            raise ValueError("emlab has no chain with both ends and covariates; leave one out")
+            raise ValueError(ENDS_WITH_COVARIATES)
         else:
             size = getattr(emission, "n_states", None) or len(np.atleast_1d(ends))
             dynamics = Ending.of(start, transition, ends, size)  # type: ignore[arg-type]

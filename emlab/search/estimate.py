@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from emlab.chain.plain import first_rows
 from emlab.chain.segments import Segment
 from emlab.compute.arrays import Array, aligned
 from emlab.dynamics import Counts
@@ -54,7 +55,7 @@ def count_states(data: Prepared, states: Array, n_states: int) -> Counts:
     """The weighted counts of first states and of transitions in known states (N,)."""
     weights = None if data.weights is None else data.by_row(data.weights)
     origins = np.roll(states, 1)
-    origins[data.offsets[:-1][np.diff(data.offsets) > 0]] = n_states  # A row for "nowhere".
+    origins[first_rows(data.offsets)] = n_states  # A row for "nowhere".
     counts = np.bincount(origins * n_states + states, weights, (n_states + 1) * n_states)
     table = counts.reshape(n_states + 1, n_states).astype(np.float64)
     return Counts(table[-1], table[:-1])
