@@ -1,4 +1,4 @@
-"""Gaussian: the family in family.py, and its compiled formulas in kernels.py."""
+"""Gaussian: distribution.py describes it, family.py fits it, and kernels.py has its loops."""
 
 from emlab.emissions.gaussian.family import Gaussian
 

@@ -1,4 +1,4 @@
-"""Normal observations, with full, diagonal, spherical or tied covariances."""
+"""The Gaussian family, with its four types of covariance, and how it is fitted."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -6,29 +6,20 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from emlab.compute.arrays import Numbers, largest, smallest
-from emlab.compute.cached import cached
 from emlab.emissions.gaussian import kernels, updates
+from emlab.emissions.gaussian.distribution import NormalDistribution
 from emlab.emissions.gaussian.segments import (
     Columns,
-    by_columns,
     diagonal_moments,
-    full_log_density,
     full_moments,
 )
 from emlab.family import (
-    COVARIANCE,
-    POSITIVE,
-    REAL,
     Array,
     Context,
-    Emission,
-    Encoded,
     Floats,
-    Ints,
     Moments,
     Raw,
     Scale,
-    Space,
     encode_numbers,
     ratio,
     spaced_points,
@@ -40,7 +31,7 @@ _FAR = 1e4  # Variances. A squared move of a mean by more costs the scatter digi
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian(Emission):
+class Gaussian(NormalDistribution):
     """`means` (K, D) and `covariances`: full (K, D, D), diag (K, D), spherical (K,), tied (D, D).
 
     The prior on `means` is (centre, weight): as if `weight` more observations had been at
@@ -66,31 +57,9 @@ class Gaussian(Emission):
         why = f" for covariance_type {_checked_type(self.covariance_type)!r}"
         self.check_block("covariances", *shapes[self.covariance_type], why=why)
 
-    def own_spaces(self) -> dict[str, Space]:
-        space = COVARIANCE if self._has_matrices else POSITIVE
-        return {"means": REAL, "covariances": space}
-
-    def own_magnitudes(self) -> dict[str, Floats]:
-        sd = np.sqrt(self.variance())
-        if not self._has_matrices:
-            return {"means": sd, "covariances": self.covariances}
-        outer = sd[:, :, None] * sd[:, None, :]
-        return {"means": sd, "covariances": outer[0] if self.shared() else outer}
-
-    def shared(self) -> tuple[str, ...]:
-        return ("covariances",) if self.covariance_type == "tied" else ()
-
     @property
     def options(self) -> dict[str, Any]:
         return {"covariance_type": self.covariance_type}
-
-    @property
-    def _has_matrices(self) -> bool:
-        return self.covariance_type in ("full", "tied")
-
-    @cached
-    def _diagonal(self) -> bool:
-        return not self._has_matrices or self.means.shape[1] == 1
 
     @classmethod
     def _nearest(cls, means: Floats, matrices: Floats, covariance_type: str) -> Self:
@@ -124,54 +93,6 @@ class Gaussian(Emission):
         factors *= rng.uniform(0.8, 1.2, (n_states, n_features, 1))
         matrices = factors @ factors.swapaxes(1, 2)
         return cls._nearest(means - means.mean(axis=0), matrices, _checked_type(covariance_type))
-
-    def encode(self, raw: Raw) -> Encoded:
-        return encode_numbers(raw)
-
-    def mean(self) -> Floats:
-        return self.means
-
-    def variance(self) -> Floats:
-        return self._variances
-
-    @cached
-    def _variances(self) -> Floats:
-        own = self.covariances
-        if self.covariance_type == "diag":
-            return own
-        variances = np.empty(self.means.shape)
-        variances[:] = own.diagonal(0, -2, -1) if self._has_matrices else own[:, None]
-        return variances
-
-    def matrices(self) -> Floats:
-        """Each state's covariance as a full matrix, (K, D, D)."""
-        k, d = self.means.shape
-        matrices = np.empty((k, d, d))
-        matrices[:] = (
-            self.covariances if self._has_matrices else self._variances[:, None] * np.eye(d)
-        )
-        return matrices
-
-    @cached
-    def _diagonal_terms(self) -> kernels.Diagonal:
-        curvatures, peaks = np.empty(self.means.shape), np.empty(self.means.shape)
-        kernels.diagonal_terms(self._variances.copy(), curvatures, peaks)
-        return kernels.Diagonal(self.means.copy(), curvatures, peaks)
-
-    @cached
-    def _full_terms(self) -> kernels.Full:
-        return kernels.full_terms(self.means.copy(), self.matrices())
-
-    def features(self, columns: Floats, data: Encoded) -> Columns:
-        if self._diagonal or not data.missing:
-            return Columns(columns, data.missing)
-        return by_columns(columns)
-
-    def log_density(self, features: Columns, out: Floats) -> None:
-        if self._diagonal:
-            kernels.diagonal_log_density(features.x, features.missing, *self._diagonal_terms, out)
-        else:
-            full_log_density(features, self._full_terms, out)
 
     def statistics(self, features: Columns, gamma: Floats) -> Moments:
         if self._diagonal:
@@ -270,11 +191,6 @@ class Gaussian(Emission):
         low = self._unconstrained(statistics, context)._irregular(context)
         return low.repeat(self.n_states) if self.shared() else low
 
-    def deviations(self) -> Floats:
-        if self._diagonal:
-            return np.sqrt(self._variances)
-        return 1 / self._full_terms.whiteners.diagonal(0, 1, 2)
-
     def _pooled(self, scatter: Floats, weight: Floats, context: Context) -> tuple[Floats, Floats]:
         """The scatter and the weight behind each covariance, with its prior."""
         if self.covariance_type == "spherical":
@@ -336,20 +252,6 @@ class Gaussian(Emission):
                 terms = count * np.log(self.covariances) + extra / self.covariances
                 value -= 0.5 * repeats * terms.sum()
         return float(value)
-
-    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
-        x = rng.standard_normal((len(states), self.n_features))
-        if self._diagonal:
-            x *= np.sqrt(self._variances).take(states, axis=0)
-        else:
-            kernels.colour(np.linalg.cholesky(self.matrices()), states, x)
-        x += self.means.take(states, axis=0)
-        return x
-
-    def marginal(self, column: int) -> Any:
-        from emlab.family import marginals
-
-        return marginals.Normal(self.means[:, column], np.sqrt(self._variances[:, column]))
 
 
 def _checked_type(covariance_type: str) -> str:

@@ -1,4 +1,4 @@
-"""Point masses: the family in family.py, and its compiled loops in kernels.py."""
+"""Point masses: distribution.py describes them, family.py fits them, and kernels.py has loops."""
 
 from emlab.emissions.inflated.family import Inflated
 

@@ -1,4 +1,4 @@
-"""A column of another family, with a point mass at zero, and for proportions at one."""
+"""A column of another family with point masses at zero or one, and how it is fitted."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,27 +7,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from emlab.compute.arrays import Numbers, aligned, scratch
-from emlab.compute.cached import cached
 from emlab.compute.lanes import LANES
 from emlab.data.values import numbers
 from emlab.emissions.inflated import kernels
+from emlab.emissions.inflated.distribution import WithMasses, points_of, without_points
 from emlab.family import (
-    SIMPLEX,
     Array,
     Bundle,
     Context,
     Emission,
     Encoded,
     Floats,
-    Ints,
-    Nested,
     Raw,
-    Space,
     draw_of,
     log_or_never,
     template_of,
 )
-from emlab.family.blend import mixed_moments, with_masses
 
 # In the first three a zero has a probability of its own already. The others are no single family.
 _WITHOUT_MASS = ("bernoulli", "categorical", "multinomial", "independent", "inflated")
@@ -43,7 +38,7 @@ class _Features(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Inflated(Nested):
+class Inflated(WithMasses):
     """State k emits exactly zero with probability shares[k, 0], or else draws from `base`.
 
     `shares` has a column for each point mass, zero before one, and a last column for the base.
@@ -81,27 +76,6 @@ class Inflated(Nested):
         why = ", with a column for each point mass and a last one for the base"
         self.check_block("shares", self.base.n_states, len(self.points) + 1, why=why)
 
-    def own_spaces(self) -> dict[str, Space]:
-        return {"shares": SIMPLEX}
-
-    def own_labels(self) -> dict[str, dict[int, tuple[Any, ...]]]:
-        return {"shares": {1: (*map(int, self.points), "base")}}
-
-    def factors(self) -> list[tuple[str, Any]]:
-        return [("base.", self.base)]
-
-    def factor_fields(self, factors: list[Any]) -> dict[str, Any]:
-        return {"base": factors[0]}
-
-    @property
-    def points(self) -> tuple[float, ...]:
-        """The values that have a mass."""
-        return _points(self.zero_mass, self.one_mass)
-
-    @cached
-    def _of_counts(self) -> bool:
-        return hasattr(self.base.marginal(0), "pmf")
-
     @property
     def options(self) -> dict[str, Any]:
         own = {"base": self.base.name, "zero_mass": self.zero_mass, "one_mass": self.one_mass}
@@ -118,8 +92,8 @@ class Inflated(Nested):
         **options: Any,
     ) -> Self:
         _check_masses(options.get("components", base), zero_mass, one_mass)
-        points = _points(zero_mass, one_mass)
-        inner = template_of(_without(numbers(raw), points), base, n_states, options)
+        points = points_of(zero_mass, one_mass)
+        inner = template_of(without_points(numbers(raw), points), base, n_states, options)
         shares = np.full((n_states, len(points) + 1), 1 / (len(points) + 1))
         return cls(shares, inner, zero_mass, one_mass)
 
@@ -136,16 +110,13 @@ class Inflated(Nested):
         **options: Any,
     ) -> Self:
         inner = draw_of(base, rng, n_states, n_features, separation, options=options)
-        masses = rng.uniform(0.05, 0.2, (n_states, len(_points(zero_mass, one_mass))))
+        masses = rng.uniform(0.05, 0.2, (n_states, len(points_of(zero_mass, one_mass))))
         return cls(np.column_stack([masses, 1 - masses.sum(axis=1)]), inner, zero_mass, one_mass)
 
     def encode(self, raw: Raw) -> Encoded:
         values = numbers(raw)
-        inner = self.base.encode(_without(values, self.points))
+        inner = self.base.encode(without_points(values, self.points))
         return Encoded(values, bool(np.isnan(values).any()), max(inner.largest, *self.points))
-
-    def without_masses(self, values: Array) -> Array:
-        return values if self._of_counts else _without(values, self.points)
 
     def contexts(self, context: Context) -> list[Context]:
         return [context.inner("base.", without=self.points)]
@@ -294,39 +265,6 @@ class Inflated(Nested):
         never = [not (values == point).any() for point in self.points]
         return super().unused(values) | {"shares": np.array([*never, False])}
 
-    def take(self, states: Ints) -> Self:
-        return self.evolve(shares=self.shares[states], base=self.base.take(states))
-
-    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
-        x = self.base.sample(states, rng)
-        edges = self.shares.cumsum(axis=1)[states, :-1]
-        codes = (edges <= rng.random((len(states), 1))).sum(axis=1)
-        for code, point in enumerate(self.points):
-            x[codes == code] = point
-        return x
-
-    def marginal(self, column: int) -> Any:
-        return with_masses(self.shares, self.points, self.base.marginal(0))
-
-    def _moments(self) -> tuple[Floats, Floats]:
-        means, variances = np.zeros((2, *self.shares.shape, 1))
-        means[:, :-1, 0] = self.points
-        means[:, -1], variances[:, -1] = self.base.mean(), self.base.variance()
-        return mixed_moments(self.shares, means, variances, self.angles())
-
-    def mean(self) -> Floats:
-        return self._moments()[0]
-
-    def variance(self) -> Floats:
-        return self._moments()[1]
-
-    def coordinates(self, values: Array) -> Floats:
-        """The base's, and an axis for each mass, on which its rows are two deviations away."""
-        inner = self.base.coordinates(self.without_masses(values))
-        if self._of_counts:
-            return inner
-        return np.hstack([inner, np.where(values == values, 2.0 * (values == self.points), np.nan)])
-
 
 def _either_way(log_shares: Floats, of_base: Floats) -> tuple[Floats, Floats]:
     """For zero counts, given their log-densities (K, n) in the base: the whole, and its share."""
@@ -345,11 +283,3 @@ def _check_masses(base: str, zero_mass: Any, one_mass: Any) -> None:
         )
     if one_mass and base != "beta":
         raise ValueError(f"one_mass applies to the beta family, not to {base}; leave it out")
-
-
-def _points(zero_mass: bool, one_mass: bool) -> tuple[float, ...]:
-    return tuple(point for point, has in ((0.0, zero_mass), (1.0, one_mass)) if has)
-
-
-def _without(values: Array, points: tuple[float, ...]) -> Floats:
-    return np.where(np.isin(values, points), np.nan, values)
