@@ -5,7 +5,7 @@ its distribution is a mixture with a component for each path. Moments need only 
 each present state, into which the others are merged. Quantiles need them all, or a sample of them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class Autoregressive:
 
     emission: Location
     first: Floats  # (K,): the states' probabilities at the first step
-    moves: Floats  # (steps, K, K): into each step
+    moves: Callable[[], Iterator[Floats]]  # Gives the matrix (K, K) into each step in turn.
     terms: Floats  # (steps, P): the formula's columns
     last: Floats  # (lags, D): the rows before the first step, newest first
 
@@ -58,9 +58,9 @@ class Autoregressive:
         covariances = np.zeros((*means.shape, self.last.size))
         return _Paths(np.full(copies, 1 / copies), np.zeros(copies, np.int64), means, covariances)
 
-    def _branched(self, paths: _Paths, step: int) -> _Paths:
+    def _branched(self, paths: _Paths, step: int, move: Floats) -> _Paths:
         """Each path continued into each state that it can reach, before that row's noise."""
-        chances = self.moves[step][paths.states] if step else self.first
+        chances = move[paths.states] if step else self.first
         weights = paths.weights[:, None] * chances
         weights /= weights.sum()  # If a sequence can end, it is given that it has not.
         origins, states = np.nonzero(weights)
@@ -82,8 +82,8 @@ class Autoregressive:
             matrices = np.where(is_wild, 0.0, noise.variance())[:, None] * np.eye(size)
         means, variances = np.empty((2, len(self.terms), size))
         paths, has_been_wild = self._begun(1), False
-        for step in range(len(means)):
-            paths = self._branched(paths, step)
+        for step, move in enumerate(self.moves()):
+            paths = self._branched(paths, step, move)
             paths.covariances[:, :size, :size] += matrices[paths.states]
             own = paths.means[:, :size], paths.covariances.diagonal(0, 1, 2)[:, :size]
             mean, variance = mixed_moments(paths.weights[None], *own, noise.angles())
@@ -117,8 +117,8 @@ class Autoregressive:
         is_normal = isinstance(self.emission, GaussianRegression)
         most = max(min(_MAX_PATHS, _MAX_NUMBERS // self.last.size**2), 256)
         paths = self._begun(1)
-        for step in range(len(self.terms)):
-            paths = self._branched(paths, step)
+        for step, move in enumerate(self.moves()):
+            paths = self._branched(paths, step, move)
             centres = paths.means[:, :size]
             if is_normal:
                 paths.covariances[:, :size, :size] += noise.matrices()[paths.states]

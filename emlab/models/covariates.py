@@ -40,11 +40,11 @@ def as_rows(covariates: Any) -> Data:
     return rows_to_come(np.array([0, _count_rows(covariates, 1)]), covariates)
 
 
-def probabilities_at(dynamics: Dynamics, name: str, covariates: Any, copy: bool = True) -> Floats:
+def probabilities_at(dynamics: Dynamics, name: str, covariates: Any) -> Floats:
     """The "start" (n, K) or the "transition" (n, K, K) at each row of a frame or a `Data`."""
     data = as_rows(covariates)
     found = _by_rows(dynamics, name, data)(np.arange(len(data)))
-    return data.in_given_order(np.array(found)) if copy else found
+    return data.in_given_order(np.array(found))
 
 
 def each_transition(dynamics: Dynamics, data: Data, n_states: int) -> Iterator[Floats]:

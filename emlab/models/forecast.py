@@ -1,6 +1,7 @@
 """The distribution of states and observations that are still to come."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from emlab.family.blend import mixed_moments
 from emlab.family.quantiles import blended_quantile
 from emlab.glm import Regressors
 from emlab.models.autoregression import Autoregressive
-from emlab.models.covariates import probabilities_at
+from emlab.models.covariates import each_transition
 from emlab.models.prepared import Prepared
 
 
@@ -123,7 +124,7 @@ def forecast(model: Any, prepared: Prepared, future: Data) -> Forecast:
     parts: list[Blended | Autoregressive] = []
     for part, span in spans:
         if isinstance(part, Location) and part.lags:
-            moves = probabilities_at(model.dynamics, "transition", future, copy=False)
+            moves = partial(each_transition, model.dynamics, future, model.n_states)
             last = _last_rows(prepared, part, span)
             parts.append(Autoregressive(part, states[0], moves, part.design.matrix(future), last))
         else:

@@ -224,6 +224,20 @@ def test_memory_never_holds_a_matrix_for_every_row():
     assert peak < 8 * n * k * k / 2
 
 
+def test_a_forecast_with_lags_holds_no_matrix_for_each_step():
+    rng, steps, k = np.random.default_rng(0), 5000, 30
+    emission = em.GaussianRegression.draw(rng, k, 1, 2.0, lags=1)
+    model = em.HMM(np.full(k, 1 / k), em.Logit("~ a", rng.normal(size=(k, k, 2))), emission)
+    data, future = em.Data(rng.normal(size=9), covariates=frame_of(9, rng)), frame_of(steps, rng)
+    near = model.forecast(data, 3, covariates=future[:3]).mean
+    tracemalloc.start()
+    forecast = model.forecast(data, steps, covariates=future)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * steps * k * k / 2
+    assert_allclose(forecast.mean[:3], near)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_published_fits(published, seed):
     elk = em.Data(published("elk"), columns=["step", "angle"], sequence="ID")
