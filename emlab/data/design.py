@@ -85,11 +85,20 @@ class Design:
     def matrix(self, data: Any, needed: Array | None = None) -> Floats:
         """(N, P), with zeros in the rows that are not `needed`, whose covariates go unread."""
         data = _as_data(data)
-        rows = None if needed is None or needed.all() else np.flatnonzero(needed)
-        matrix = np.zeros((len(data), len(self.terms)), order="F")
-        for place, column in enumerate(self._columns.at(Covariates(data, rows))):
-            matrix[slice(None) if rows is None else rows, place] = column
+        matrix = np.empty((len(data), len(self.terms)), order="F")
+        self.fill(matrix, data, needed)
         return matrix
+
+    def fill(self, out: Floats, data: Data, needed: Array | None) -> None:
+        """Write `matrix` into the first P columns of `out`."""
+        rows: Any = slice(None)
+        if needed is None or needed.all():
+            covariates = Covariates(data)
+        else:
+            covariates, rows = Covariates(data, np.flatnonzero(needed)), needed
+            out[:, : len(self.terms)] = 0.0
+        for column, values in zip(out.T, self._columns.at(covariates), strict=False):
+            column[rows] = values
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, from which `from_dict` makes an equal design."""

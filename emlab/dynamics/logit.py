@@ -58,7 +58,7 @@ class Logit(Factor, Described):
         """With equal probabilities, and what the formula has learned from the rows it needs."""
         design = formula if isinstance(formula, Design) else Design.of(formula, data, needed)
         blank = cls(design, np.zeros((*allowed.shape, len(design.terms))), allowed)
-        rows, basis = Regressors.of(design.matrix(data, needed), design.terms)
+        rows, basis = Regressors.in_place(design.matrix(data, needed), design.terms)
         return blank.evolve(constant=basis.on_terms(rows.sum(axis=0) / max(needed.sum(), 1)))
 
     # In the GLM's terms, there is a group for each origin, or only one.
@@ -104,7 +104,7 @@ class Logit(Factor, Described):
 
     def predictors(self, data: Data, needed: Array) -> Predictors:
         """The regressors of these data, in the rows that are marked."""
-        regressors = Regressors.of(self.design.matrix(data, needed), self.design.terms)
+        regressors = Regressors.in_place(self.design.matrix(data, needed), self.design.terms)
         return Predictors(regressors, is_of_moves=self.coefficients.ndim == 3)
 
     def log_probabilities(self, predictors: Predictors, rows: Ints) -> Floats:

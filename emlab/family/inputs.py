@@ -16,17 +16,19 @@ def is_missing(raw: Raw) -> Array:
     return raw != raw if isinstance(raw, np.ndarray) else raw.isna().to_numpy()
 
 
-def earlier_rows(values: Array, offsets: Ints, lags: int) -> Floats:
+def earlier_rows(values: Array, offsets: Ints, lags: int, out: Floats | None = None) -> Floats:
     """(N, lags D): the row before each, then the one before that, and so on.
 
-    They are NaN where the sequence had not begun.
+    They are NaN where the sequence had not begun. `out` must be stored column by column.
     """
     n_rows, size = values.shape
-    earlier = np.empty((lags, size, n_rows))  # Column by column, as a design matrix is stored.
+    if out is None:
+        out = np.empty((n_rows, lags * size), order="F")  # As a design matrix is stored.
+    earlier = out.T.reshape(lags, size, n_rows)
     for lag in range(1, lags + 1):
         earlier[lag - 1, :, lag:] = values[:-lag].T
         earlier[lag - 1][:, _opening_rows(offsets, lag)] = np.nan
-    return earlier.reshape(lags * size, n_rows).T
+    return out
 
 
 def _opening_rows(offsets: Ints, count: int) -> Ints:

@@ -1,6 +1,5 @@
 """A design matrix in an orthonormal basis, where neither units nor origins cost any digits."""
 
-import math
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,8 +8,8 @@ import numpy as np
 
 from emlab.compute.arrays import Array, Floats, Ints, aligned
 from emlab.display import counted
+from emlab.glm.gram_schmidt import count_used, invert, orthonormalise
 
-_DEPENDENT = 1e-10  # The share of a column that the columns before it must leave unexplained.
 _INVOLVED = 1e-6  # The least share of a dependent column that another must supply to be named.
 
 
@@ -72,58 +71,33 @@ class Regressors(NamedTuple):
     @classmethod
     def of(cls, matrix: Floats, terms: tuple[str, ...]) -> "Regressors":
         """Any finite matrix will do. Only a fit needs its columns to be independent."""
-        columns = np.array(matrix.T, order="C")
-        n_used = int(np.count_nonzero((columns != 0).any(axis=0)))
-        triangle, sizes = _orthonormalise(columns, max(n_used, 1))
-        is_dependent = triangle.diagonal() == 0
-        names = tuple(terms[term] for term in _first_dependent(triangle, sizes, is_dependent))
-        # Any diagonal entry makes the triangle invertible, which is all that scoring needs.
-        for term in np.flatnonzero(is_dependent):
-            triangle[term, term] = sizes[term] or 1.0
-            columns[term] /= triangle[term, term]
-        inverse: Any = np.linalg.inv(triangle)
-        low, high = columns.min(axis=1, initial=0.0), columns.max(axis=1, initial=0.0)
-        return cls(columns.T, Basis(terms, triangle, inverse, low, high, names, n_used))
+        return cls.in_place(np.array(matrix.T, np.float64, order="C").T, terms)
 
-    def take(self, rows: Array) -> "Regressors":
+    @classmethod
+    def in_place(cls, matrix: Floats, terms: tuple[str, ...]) -> "Regressors":
+        """`of`, which overwrites a matrix that is stored column by column."""
+        columns, count = matrix.T, matrix.shape[1]
+        n_used = count_used(columns)
+        (triangle, inverse), (sizes, low, high) = np.zeros((2, count, count)), np.empty((3, count))
+        orthonormalise(columns, max(n_used, 1), triangle, sizes, low, high)
+        names: tuple[str, ...] = ()
+        if len(dependent := np.flatnonzero(triangle.diagonal() == 0)):
+            names = tuple(terms[term] for term in _involved(triangle, sizes, int(dependent[0])))
+            # Any diagonal entry makes the triangle invertible, which is all that scoring needs.
+            triangle[dependent, dependent] = np.where(sizes > 0, sizes, 1.0)[dependent]
+        invert(triangle, inverse)
+        return cls(matrix, Basis(terms, triangle, inverse, low, high, names, n_used))
+
+    def take(self, rows: Array | slice) -> "Regressors":
         """These rows, in the same basis."""
-        if isinstance(rows, np.ndarray) and rows.dtype != bool:  # Then `take` is much the quicker.
+        # `take` is much the quicker, but it would first copy all of an array that has strides.
+        if isinstance(rows, np.ndarray) and rows.dtype != bool and self.rows.flags.f_contiguous:
             return Regressors(self.rows.T.take(rows, axis=1).T, self.basis)
         return Regressors(self.rows[rows], self.basis)
 
 
-def _orthonormalise(columns: Floats, count: int) -> tuple[Floats, Floats]:
-    """Gram-Schmidt in place on (P, N). Returns the triangle, and each column's root mean square.
-
-    A dependent column keeps what little is left of it, and has a zero on the diagonal. The sums are
-    `einsum`'s, since BLAS would wake threads that then spin beside the engine's own.
-    """
-    triangle, sizes = np.zeros((len(columns),) * 2), np.empty(len(columns))
-    for p, column in enumerate(columns):
-        sizes[p], before = _size(column, count), columns[:p]
-        for _ in range(2 if p else 0):  # The second pass takes out the first one's rounding errors.
-            shares = np.where(triangle.diagonal()[:p] > 0, np.einsum("pn,n", before, column), 0.0)
-            shares /= count
-            column -= np.einsum("p,pn", shares, before)
-            triangle[:p, p] += shares
-        if (left := _size(column, count)) > _DEPENDENT * sizes[p]:
-            triangle[p, p] = left
-            column *= 1 / left
-    return triangle, sizes
-
-
-def _size(column: Floats, count: int) -> float:
-    """The root mean square over `count` rows. `hypot` is slow, but no square overflows in it."""
-    with np.errstate(over="ignore", under="ignore"):
-        squares = float(np.einsum("n,n", column, column))
-    length = math.sqrt(squares) if 1e-280 < squares < math.inf else math.hypot(*column)
-    return length / math.sqrt(count)
-
-
-def _first_dependent(triangle: Floats, sizes: Floats, is_dependent: Array) -> list[int]:
-    if not is_dependent.any():
-        return []
-    term = int(is_dependent.argmax())
+def _involved(triangle: Floats, sizes: Floats, term: int) -> list[int]:
+    """The terms that determine the first dependent one, and then that one."""
     multiples = np.linalg.solve(triangle[:term, :term], triangle[:term, term])
     involved = abs(multiples) * sizes[:term] > _INVOLVED * sizes[term]
     return [*np.flatnonzero(involved).tolist(), term]

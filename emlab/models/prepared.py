@@ -79,8 +79,7 @@ class Prepared:
         if encoded is not self.encoded:
             prepared = replace(self, encoded=encoded)
         if self.emission.lags:
-            data = self.data.without_leading(self.emission.lags)
-            prepared = prepared._at(data.kept, data)
+            prepared = prepared._without_leading(self.emission.lags)
             missing = bool(np.isnan(prepared.values).any())
             prepared.encoded = prepared.encoded._replace(missing=missing)
         if inputs := dynamics.inputs(prepared.data):
@@ -238,6 +237,15 @@ class Prepared:
         inputs = {name: predictors.take(rows) for name, predictors in self.inputs.items()}
         encoded = encoded._replace(values=values, inputs=regressors)
         return replace(self, data=data, encoded=encoded, inputs=inputs)
+
+    def _without_leading(self, count: int) -> Self:
+        """`Data.without_leading`. The rest of a single sequence needs no copy."""
+        data, encoded = self.data.without_leading(count), self.encoded
+        if data.n_sequences != 1:
+            return self._at(data.kept, data)
+        rest = slice(len(self) - len(data), None)
+        encoded = encoded._replace(values=encoded.values[rest], inputs=encoded.inputs.take(rest))
+        return replace(self, data=data, encoded=encoded)
 
     def without_absent(self) -> Self:
         """Only the rows that were given, to go with results from `Data.at_given_rows`."""

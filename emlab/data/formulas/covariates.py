@@ -37,18 +37,22 @@ class Covariates:
 
     def __init__(self, data: Data, rows: Ints | None = None) -> None:
         self.data = data
-        self.rows = np.arange(len(data)) if rows is None else rows
-        self._all = rows is None
+        self._chosen, self._all = rows, rows is None
         self._columns: dict[str, Any] = {}
 
+    @property
+    def rows(self) -> Ints:
+        """Their places in the data."""
+        return np.arange(len(self.data)) if self._chosen is None else self._chosen
+
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.data if self._chosen is None else self._chosen)
 
     def with_column(self, name: str, values: Floats) -> "Covariates":
         """The same rows, with a computed column."""
         import pandas as pd
 
-        extended = Covariates(self.data, self.rows)
+        extended = Covariates(self.data, self._chosen)
         extended._columns = self._columns | {name: pd.Series(values)}
         return extended
 

@@ -226,18 +226,19 @@ class Regression(Emission):
 
     def _matrix(self, data: Data, values: Array, needed: Array) -> Floats:
         """The inputs (N, P) in their own units, with zeros in the rows that are not needed."""
-        matrix = self.design.matrix(data, needed)
-        if not self.lags:
-            return matrix
-        earlier = earlier_rows(values, data.offsets, self.lags)
-        earlier[np.flatnonzero(~needed)] = 0.0
-        return np.vstack([matrix.T, earlier.T]).T
+        matrix = np.empty((len(values), len(self.terms)), order="F")
+        self.design.fill(matrix, data, needed)
+        if self.lags:
+            earlier = matrix[:, len(self.design.terms) :]
+            earlier_rows(values, data.offsets, self.lags, earlier)
+            earlier[np.flatnonzero(~needed)] = 0.0
+        return matrix
 
     def with_inputs(self, data: Data, encoded: Encoded) -> Encoded:
         values, count = encoded.values, len(self.terms)
         needed = modelled_rows(values != values, data.offsets, self.lags)
         matrix = self._matrix(data, values, needed)
-        inputs = Regressors.of(matrix[:, :count], self.terms)
+        inputs = Regressors.in_place(matrix[:, :count], self.terms)
         if self.exposure:
             inputs = inputs._replace(rows=np.hstack([inputs.rows, matrix[:, count:]]))
         if self.lags:
