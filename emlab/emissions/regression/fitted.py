@@ -7,7 +7,7 @@ import numpy as np
 
 from emlab.compute.arrays import scratch
 from emlab.compute.cached import cached
-from emlab.compute.products import CHUNK, full_bands, lower_bands, product
+from emlab.compute.products import full_bands, lower_bands, product
 from emlab.emissions.regression import kernels
 from emlab.emissions.regression.base import Regression
 from emlab.emissions.regression.step import Constraints, Ridge, step
@@ -38,8 +38,12 @@ class Fitted(Regression):
         return self.coefficients.reshape(-1, 1, self.coefficients.shape[2])
 
     def _on_columns(self, columns: Columns) -> Floats:
-        """The coefficients (K D, inputs) of `columns.inputs`."""
-        return self._on_inputs(columns.basis).reshape(-1, len(columns.inputs))
+        """The coefficients (K D, inputs) of `columns.inputs`, kept for the next segment."""
+        basis, coefficients = self.__dict__.get("_in_latest_basis", (None, None))
+        if basis is not columns.basis:
+            coefficients = self._on_inputs(columns.basis).reshape(-1, len(columns.inputs))
+            self.__dict__["_in_latest_basis"] = columns.basis, coefficients
+        return coefficients
 
     def _predictors(self, columns: Columns) -> Floats:
         """η (K D, n), in scratch memory."""
@@ -54,13 +58,14 @@ class Fitted(Regression):
         raise NotImplementedError
 
     def log_density(self, features: Columns, out: Floats) -> None:
-        kernels.log_density(self._law, features.y, features.inputs, self._on_columns(features), out)
+        data = features.y, features.inputs, self._on_columns(features)
+        kernels.log_density(self._law, *data, scratch("slopes", 1, kernels.CHUNK), out)
 
     def _sums(self, law: Any, columns: Columns, gamma: Floats) -> tuple[Quadratic, Floats]:
         """The weighted sums of `kernels.Slopes`: as a quadratic, and (3, K, D) for the law."""
         count, _, size = self._by_group.shape
         out = kernels.Sums(*map(np.zeros, [(count, size, 1), (count, size, size), (3, count)]))
-        spare = (full_bands(size, 1), lower_bands(size)), scratch("slopes", size + 1, CHUNK)
+        spare = (full_bands(size, 1), lower_bands(size)), scratch("slopes", size + 1, kernels.CHUNK)
         data = columns.y, columns.inputs, self._on_columns(columns), gamma
         kernels.add_slopes(law, *data, *spare, out)
         gradient = out.gradient.reshape(count, 1, size)

@@ -1,6 +1,5 @@
 """Linear regression with normal noise, and the vector autoregression."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,14 +10,16 @@ from emlab.compute.cached import cached
 from emlab.compute.products import lower_bands
 from emlab.data.design import Design
 from emlab.emissions.gaussian import Gaussian
-from emlab.emissions.gaussian.kernels import CHUNK, Completed, complete, full_moments
-from emlab.emissions.regression import kernels
+from emlab.emissions.gaussian import kernels as normal
+from emlab.emissions.regression import kernels, least_squares, unrolled
 from emlab.emissions.regression.base import unchecked
 from emlab.emissions.regression.fitted import Columns
 from emlab.emissions.regression.location import Location, Squares
 from emlab.emissions.regression.step import scaled, step
 from emlab.family import Array, Context, Encoded, Floats, Moments
 from emlab.glm import Quadratic
+
+_FEW_TERMS = 24  # With more, NumPy's solver repays the cost of calling it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class GaussianRegression(Location):
         fields = {"covariances": self.covariances, "covariance_type": self.covariance_type}
         return unchecked(Gaussian, means=np.zeros(self.coefficients.shape[:2]), **fields)
 
-    @property
+    @cached
     def _is_correlated(self) -> bool:
         return self.covariance_type in ("full", "tied") and self.n_features > 1
 
@@ -67,19 +68,24 @@ class GaussianRegression(Location):
 
     @cached
     def _law(self) -> kernels.Normal:
-        variances = self.noise.variance().ravel()
-        return kernels.Normal(-0.5 * np.log(2 * math.pi * variances), -0.5 / variances)
+        variances = self.noise.variance()
+        curvatures, peaks = np.empty(variances.shape), np.empty(variances.shape)
+        normal.diagonal_terms(variances.copy(), curvatures, peaks)
+        return kernels.Normal(peaks.ravel(), curvatures.ravel())
+
+    @cached
+    def _joint_law(self) -> normal.Full:
+        return normal.full_terms(self.noise.means, self.noise.matrices())
 
     @cached
     def _precisions(self) -> Floats:
         """(K, D, D)."""
-        whiteners = np.linalg.inv(np.linalg.cholesky(self.noise.matrices()))
-        return whiteners.mT @ whiteners
+        return self._joint_law.whiteners.mT @ self._joint_law.whiteners
 
     def features(self, columns: Floats, data: Encoded) -> Columns:
-        """Correlated columns come with which values are missing, if any is."""
+        """The columns come with which values are missing, if any is."""
         features = super().features(columns, data)
-        if self._is_correlated and data.missing and (gaps := np.isnan(features.y)).any():
+        if data.missing and (gaps := np.isnan(features.y)).any():
             return features._replace(extra=gaps)
         return features
 
@@ -88,35 +94,78 @@ class GaussianRegression(Location):
         predictors = self._predictors(features).reshape(-1, *features.y.shape)
         return np.subtract(features.y, predictors, out=predictors)
 
+    def _shape_code(self, features: Columns) -> int:
+        """That of the `unrolled` kernels, or zero if they do not suit this segment."""
+        if features.extra is not None:
+            return 0
+        return unrolled.shape_code(len(features.y), *features.inputs.shape)
+
     def log_density(self, features: Columns, out: Floats) -> None:
-        if not self._is_correlated:
-            return super().log_density(features, out)
-        described = Encoded(features.y.T, features.extra is not None, 0.0)
+        code = self._shape_code(features)
+        if not code and not self._is_correlated:
+            super().log_density(features, out)
+        elif features.extra is not None:
+            self._log_density_with_gaps(features, out)
+        else:
+            _, whiteners, peaks = self._joint_law
+            data = features.y, features.inputs, self._on_columns(features), whiteners, peaks
+            if code:
+                unrolled.log_density(None, code, *data, out)
+            else:
+                work = scratch("slopes", len(features.y) + 1, kernels.CHUNK)
+                least_squares.joint_log_density(*data, work, out)
+
+    def _log_density_with_gaps(self, features: Columns, out: Floats) -> None:
+        described = Encoded(features.y.T, True, 0.0)
         for k, residuals in enumerate(self._residuals(features)):
             noise = self.noise.take(np.array([k]))
             noise.log_density(noise.features(residuals, described), out[k : k + 1])
 
     def statistics(self, features: Columns, gamma: Floats) -> Squares:
+        if features.extra is None:
+            return self._squares_without_gaps(features, gamma)
         if self._is_correlated:
             return self._joint_squares(features, gamma)
         quadratic, sums = self._sums(self._law, features, gamma)
         return Squares(quadratic, sums[0], sums[1])
 
+    def _squares_without_gaps(self, features: Columns, gamma: Floats) -> Squares:
+        """A state's columns then have the same weights, and so one curvature."""
+        (n_states, size, count), centre = self.coefficients.shape, self._by_group
+        is_joint = self._is_correlated
+        weight = np.zeros((n_states, 1 if is_joint else size))
+        scatter = np.zeros((n_states, size, size if is_joint else 1))
+        sums = np.zeros((n_states, count, size + count))
+        data = features.y, features.inputs, self._on_columns(features), gamma
+        if code := self._shape_code(features):
+            work = scratch("slopes", size, unrolled.CHUNK)
+            unrolled.add_squares(None, code, *data, work, sums, weight, scatter)
+        else:
+            bands = least_squares.bands_of_sums(size, count)
+            work = scratch("slopes", 2 * size + count, kernels.CHUNK)
+            least_squares.add_squares(*data, bands, work, sums, weight, scatter)
+        gradient, curvature = np.empty(centre.shape), np.empty((len(centre), count, count))
+        least_squares.spread_sums(sums, scatter, gradient, curvature)
+        quadratic = Quadratic(centre, features.basis, gradient, curvature)
+        return Squares(quadratic, weight, scatter if is_joint else scatter.reshape(n_states, size))
+
     def _joint_squares(self, features: Columns, gamma: Floats) -> Squares:
         """A row that is missing whole is left out, and any other gap is a hidden variable."""
         size, gaps = self.n_features, features.extra
         residuals, scatter = self._residuals(features), np.zeros((self.n_states, size, size))
-        if gaps is not None:
-            gamma = gamma * ~gaps.all(axis=0)
-            self._fill_gaps(residuals, gaps, gamma, scatter)
+        gamma = gamma * ~gaps.all(axis=0)
+        self._fill_gaps(residuals, gaps, gamma, scatter)
         # The moments about zero of the residuals and the regressors together hold all the sums.
         total = size + len(features.inputs)
         both, sums = scratch("stacked", total, gamma.shape[1]), np.zeros((len(gamma), total, total))
         both[size:] = features.inputs
-        spare = lower_bands(total), scratch("residuals", 2 * total, CHUNK), np.zeros((1, total + 1))
+        work = scratch("residuals", 2 * total, normal.CHUNK)
+        spare = lower_bands(total), work, np.zeros((1, total + 1))
         for k, own in enumerate(residuals):
             both[:size] = own
-            full_moments(both, np.zeros((1, total)), gamma[k : k + 1], *spare, sums[k : k + 1])
+            normal.full_moments(
+                both, np.zeros((1, total)), gamma[k : k + 1], *spare, sums[k : k + 1]
+            )
         scatter += sums[:, :size, :size]
         gradient = sums[:, :size, size:].reshape(self._by_group.shape)
         curvature = sums[:, size:, size:].repeat(size, axis=0)
@@ -130,9 +179,11 @@ class GaussianRegression(Location):
             return
         size, width = gaps.shape
         spare = np.empty(size + 1, np.int64), np.empty((3, size, size))
-        out = Completed(aligned(size, width), np.empty(width))
+        out = normal.Completed(aligned(size, width), np.empty(width))
         for k, precision in enumerate(self._precisions):
-            complete(residuals[k], np.zeros(size), precision, gamma[k], *spare, out, scatter[k])
+            normal.complete(
+                residuals[k], np.zeros(size), precision, gamma[k], *spare, out, scatter[k]
+            )
             residuals[k] = out.x
 
     def _noise_statistics(self, statistics: Squares) -> Moments:
@@ -156,6 +207,8 @@ class GaussianRegression(Location):
     def maximize(self, statistics: Squares, context: Context) -> Self:
         quadratic = statistics.quadratic
         is_free = "coefficients" not in context.prior and "coefficients" not in context.held
+        if is_free and (new := self._in_closed_form(statistics, context)) is not None:
+            return new
         if self.is_exact and is_free:  # The covariances then cancel.
             coefficients = self._stepped(quadratic, context, is_exact=True)
         elif self._is_correlated and "coefficients" not in context.frozen:
@@ -163,6 +216,26 @@ class GaussianRegression(Location):
         else:
             coefficients = self._stepped(self._of_q(quadratic), context, is_exact=True)
         return self._with_noise(coefficients, statistics, context)
+
+    def _in_closed_form(self, statistics: Squares, context: Context) -> Self | None:
+        """The M-step where plain least squares will do, which saves many NumPy calls; else None."""
+        quadratic, (n_states, size, count) = statistics.quadratic, self.coefficients.shape
+        is_plain = not self.shared_terms and "coefficients" not in context.frozen
+        if not is_plain or quadratic.centre is not self._by_group or count > _FEW_TERMS:
+            return None
+        curvature, basis = quadratic.curvature, quadratic.basis
+        whiteners = np.zeros(curvature.shape)
+        normal.factorise(curvature, whiteners, np.empty(len(curvature)))
+        coefficients, scatter = self.coefficients.copy(), statistics.scatter.copy()
+        system = quadratic.gradient, curvature, whiteners, basis.triangle, basis.inverse
+        moved = coefficients, scatter.reshape(n_states, size, -1)
+        if not least_squares.solve(*system, np.empty((2, size, count)), *moved):
+            return None
+        moments = Moments(self.noise.means, statistics.weight, np.zeros((n_states, size)), scatter)
+        noise = self.noise.maximize(moments, context)
+        new = self.evolve(coefficients=coefficients, covariances=noise.covariances)
+        new.__dict__["noise"] = noise  # It has already worked out some of what an E-step needs.
+        return new
 
     def _joint_step(self, quadratic: Quadratic, context: Context) -> Floats:
         """Generalised least squares, with each column in units of its widest deviation."""

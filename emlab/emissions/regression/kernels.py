@@ -11,11 +11,13 @@ import numpy as np
 
 from emlab.compute.arrays import Floats, Ints
 from emlab.compute.elementary import exp
-from emlab.compute.jit import by_type, inline, kernel
+from emlab.compute.jit import brief_kernel, by_type, inline, kernel
 from emlab.compute.lanes import LANES, Vector, load, maximum, minimum, splat, store, total, where
-from emlab.compute.products import CHUNK, inner
+from emlab.compute.products import inner
 from emlab.compute.special import deviance, factorial_rest, log1p, scalar, stirling, stirling_slope
 from emlab.emissions.negative_binomial import kernels as negative_binomial
+
+CHUNK = 264  # Columns at a time. An odd number of cache lines keeps scratch rows apart.
 
 # A row that a state cannot have emitted still has a posterior of up to 1e-150 there. Times the
 # exponential of no more than this, it stays out of the sums.
@@ -171,22 +173,44 @@ _slopes = by_type(
 
 
 @inline
-def _predictor(coefficients: Floats, g: int, inputs: Floats, c: int) -> Vector:
-    eta = coefficients[g, 0] * load(inputs, 0, c)
-    for p in range(1, len(inputs)):
-        eta += coefficients[g, p] * load(inputs, p, c)
-    return eta
+def combine(factors: Floats, x: Floats, begin: int, width: int, out: Floats, row: int) -> None:
+    """out[row, :width] = Σ_p factors[p] x[p, begin : begin + width].
+
+    Four vectors are summed at once, so that no addition waits for the one before. At the end of
+    the row, some of them are the same vector.
+    """
+    last = width - LANES
+    for c0 in range(0, width, 4 * LANES):
+        c1, c2, c3 = min(c0 + LANES, last), min(c0 + 2 * LANES, last), min(c0 + 3 * LANES, last)
+        s0 = s1 = s2 = s3 = splat(0.0)
+        for p in range(len(x)):
+            factor = factors[p]
+            s0 += factor * load(x, p, begin + c0)
+            s1 += factor * load(x, p, begin + c1)
+            s2 += factor * load(x, p, begin + c2)
+            s3 += factor * load(x, p, begin + c3)
+        store(out, row, c0, s0)
+        store(out, row, c1, s1)
+        store(out, row, c2, s2)
+        store(out, row, c3, s3)
 
 
 @kernel
-def log_density(law: Any, y: Floats, inputs: Floats, coefficients: Floats, out: Floats) -> None:
-    """Fill out (K, n) with the sum over the observed columns. Poisson's lacks `factorial_rests`."""
+def log_density(
+    law: Any, y: Floats, inputs: Floats, coefficients: Floats, work: Floats, out: Floats
+) -> None:
+    """Fill out (K, n) with the sum over the observed columns. Poisson's lacks `factorial_rests`.
+
+    `work` (1, CHUNK) is scratch.
+    """
     size = len(y)
     for begin in range(0, y.shape[1], CHUNK):
+        width = min(CHUNK, y.shape[1] - begin)
         for g in range(len(coefficients)):
             k, d = g // size, g % size
-            for c in range(begin, min(begin + CHUNK, y.shape[1]), LANES):
-                value, eta = load(y, d, c), _predictor(coefficients, g, inputs, c)
+            combine(coefficients[g], inputs, begin, width, work, 0)
+            for c in range(begin, begin + width, LANES):
+                value, eta = load(y, d, c), load(work, 0, c - begin)
                 seen = value == value
                 term = where(seen, _log_b(law, g, where(seen, value, 1.0), eta), 0.0)
                 store(out, k, c, load(out, k, c) + term if d else term)
@@ -217,18 +241,21 @@ def add_slopes(
         width = min(CHUNK, y.shape[1] - begin)
         for g in range(len(coefficients)):
             k, d = g // size, g % size
+            combine(coefficients[g], inputs, begin, width, work, count)
             weights = firsts = seconds = splat(0.0)
             for c in range(begin, begin + width, LANES):
-                value, eta = load(y, d, c), _predictor(coefficients, g, inputs, c)
+                value, eta = load(y, d, c), load(work, count, c - begin)
                 seen = value == value
                 weight = where(seen, load(gamma, k, c), 0.0)
                 slope, curvature, first, second = _slopes(law, g, where(seen, value, 1.0), eta)
                 store(work, count, c - begin, weight * slope)
-                for p in range(count):
-                    store(work, p, c - begin, weight * curvature * load(inputs, p, c))
+                store(work, 0, c - begin, weight * curvature)
                 weights += weight
                 firsts += weight * first
                 seconds += weight * second
+            for p in range(count - 1, -1, -1):  # Row 0 holds the factor, so it comes last.
+                for c in range(0, width, LANES):
+                    store(work, p, c, load(work, 0, c) * load(inputs, p, begin + c))
             inner(inputs, work[count:], width, begin, bands[0], out.gradient[g])
             inner(inputs, work, width, begin, bands[1], out.curvature[g])
             out.others[0, g] += total(weights)
@@ -268,6 +295,30 @@ def _stirling_terms(a: Floats, out: Floats) -> None:
     for g in range(len(a)):
         out[0, g] = scalar(stirling(splat(a[g])))
         out[1, g] = scalar(stirling_slope(splat(a[g])))
+
+
+@brief_kernel
+def moved_far(new: Floats, old: Floats, typical: Floats, sizes: Floats, notable: Floats) -> bool:
+    """Whether new coefficients (K, D, P) move a typical row's mean by 100 times `notable` (K, D).
+
+    `sizes` are those of the formula's terms. A lag varies by its column's largest `notable`.
+    """
+    n_states, size, count = new.shape
+    for k in range(n_states):
+        for d in range(size):
+            at_typical = around = 0.0
+            for p in range(count):
+                change, variance = new[k, d, p] - old[k, d, p], 0.0
+                if p < len(sizes):
+                    variance = abs(sizes[p] ** 2 - typical[p] ** 2)
+                else:
+                    for state in range(n_states):
+                        variance = max(variance, notable[state, (p - len(sizes)) % size] ** 2)
+                at_typical += change * typical[p]
+                around += change**2 * variance
+            if at_typical**2 + around > 1e4 * notable[k, d] ** 2:
+                return True
+    return False
 
 
 @kernel

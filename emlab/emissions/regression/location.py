@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import largest
 from emlab.data.dataset import Data
 from emlab.emissions.regression import kernels
 from emlab.emissions.regression.fitted import Fitted
@@ -25,6 +24,8 @@ class Squares:
 
     def about(self, centre: Floats, basis: Basis | None = None) -> "Squares":
         """The same sums about other coefficients (K D, 1, P)."""
+        if centre is self.quadratic.centre and basis in (None, self.quadratic.basis):
+            return self
         before = self.quadratic.about(self.quadratic.centre, basis or self.quadratic.basis)
         if centre is before.centre:
             return Squares(before, self.weight, self.scatter)
@@ -96,10 +97,8 @@ class Location(Fitted):
         return moved.evolve(**self._of_noise(noise.parameters()))
 
     def moved_far(self, previous: Self) -> bool:
-        change = self.coefficients - previous.coefficients
-        variances = abs(self._sizes() ** 2 - self.typical**2)  # Of the terms.
-        squares = (change @ self.typical) ** 2 + change**2 @ variances
-        return bool(largest(squares > 1e4 * self._notable() ** 2))
+        terms = self.typical, self.design.sizes
+        return kernels.moved_far(self.coefficients, previous.coefficients, *terms, self._notable())
 
     def floored(self, statistics: Any, context: Context) -> Array:
         return self.noise.floored(self._noise_statistics(statistics), context)
