@@ -1,5 +1,7 @@
 """Counts of how a number of trials fell among the columns."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -168,6 +170,25 @@ class Multinomial(LinearFamily):
             super().log_density(features.terms, out)
         else:
             _deviance_form(features.columns, features.trials, self.probabilities, out)
+
+    def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
+        counts, trials = aligned(*columns.shape), aligned(2, LANES)
+
+        def fill() -> None:
+            _count(columns, 0.0, counts, trials)
+            _deviance_form(columns, trials, self.probabilities, out)
+
+        return fill
+
+    def row_check(self) -> Callable[[tuple[Any, ...]], bool]:
+        fewest, most = (0, MAX_TRIALS) if self.totals_vary else (self.n_trials, self.n_trials)
+
+        def is_valid(row: tuple[Any, ...]) -> bool:
+            if not (fewest <= (total := sum(row)) <= most and min(row) >= 0):
+                return False
+            return type(total) is int or total == sum(map(math.floor, row))
+
+        return is_valid
 
     def statistics(self, features: _Counts, gamma: Floats) -> Floats:  # type: ignore[override]
         """The expected counts (K, D). A row's missing columns share its unseen trials."""

@@ -146,11 +146,15 @@ class Emission(Factor, Distribution, Described):
         return features
 
     def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
-        """A call that fills out (K, 8) for whatever `columns` (D, 8) then hold, with no gaps.
+        """A call that fills the first column of out (K, 8) for that of `columns` (D, 8).
 
-        A stream makes it for every row, so a family may bind its buffers here, once.
+        A stream makes it for every row that has no gaps, so a family may bind its buffers here.
         """
         return lambda: self.log_density(self.features(columns, data), out)
+
+    def row_check(self) -> Callable[[tuple[Any, ...]], bool] | None:
+        """A quick test for a stream, if there is one: is this row complete, and valid as it is?"""
+        return None
 
     def evaluate_scaled(self, features: Any, floor: float, out: Floats, shift: Floats) -> Any:
         """`evaluate` and then `exponentiate`. A family may know a shorter way to the same end."""

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -98,14 +99,27 @@ class LinearFamily(Emission):
         if not isinstance(terms, Terms):  # The subclass has features of its own.
             return super().bound_density(columns, data, out)
         sufficient = terms.rows[: self.n_sufficient * len(columns)].reshape(-1, *columns.shape)
-        log_base = terms.rows[-1]
+        log_base, has_base = terms.rows[-1], type(self).log_base is not LinearFamily.log_base
+        from_terms = self._bound_to_terms(terms, out)
 
         def fill() -> None:
             self.sufficient(columns, sufficient)
-            self.log_base(columns, log_base)
-            self.log_density(terms, out)
+            if has_base:
+                self.log_base(columns, log_base)
+            from_terms()
 
         return fill
+
+    @property
+    def is_product(self) -> bool:
+        """Whether `log_density` is the matrix product, which a subclass's own need not be."""
+        return type(self).log_density is LinearFamily.log_density
+
+    def _bound_to_terms(self, terms: Terms, out: Floats) -> Callable[[], object]:
+        matrix, zeros = self._matrix(missing=False)
+        if zeros or not self.is_product:
+            return partial(self.log_density, terms, out)
+        return partial(product, matrix, full_bands(*matrix.shape), terms.rows, out)
 
     def statistics(self, features: Terms, gamma: Floats) -> Floats:
         """(S + 1, K, D): the weighted sum of each T_s, and then of the weights where observed."""

@@ -44,16 +44,17 @@ class RowDensity:
     """Evaluates rows into `terms` (parts, K, 8). Summed over the parts, lane 0 is log b_k(row)."""
 
     def __init__(self, emission: Emission) -> None:
-        spans = emission.spans() if isinstance(emission, Independent) else [(emission, slice(None))]
+        whole = [(emission, slice(0, emission.n_features))]
+        spans = emission.spans() if isinstance(emission, Independent) else whole
         n_states = emission.n_states
         self.terms = aligned(len(spans) * n_states, LANES).reshape(len(spans), n_states, LANES)
         both = zip(spans, self.terms, strict=True)
-        self.parts = [(_Part(part, out).fill, span) for (part, span), out in both]
+        self.parts = [_Part(part, out).filler(span) for (part, span), out in both]
 
     def fill(self, row: Row) -> None:
         """It raises a ValueError or a TypeError for a row that the family refuses."""
-        for fill, span in self.parts:
-            fill(row[span])
+        for fill, cells in self.parts:
+            fill(row[cells])
 
 
 class _Part:
@@ -65,32 +66,39 @@ class _Part:
         self.columns = aligned(size, LANES)
         self.lane = self.columns[:, 0]
         self.bound: Callable[[], object] = self._bind
-        self.remembered: dict[Row, Floats] = {}
+        self.remembered: dict[Any, Floats] = {}
         self.capacity = _REMEMBERED_NUMBERS // (emission.n_states + 4 * size + 24)
         self.lows: list[float] = []  # The corners of a box of rows that need no check.
         self.highs: list[float] = []
+        self.is_valid: Callable[[Row], bool] = self._is_inside
 
-    def fill(self, row: Row) -> None:
+    def filler(self, span: slice) -> tuple[Callable[[Any], None], slice | int]:
+        """What fills `out`, and its share of a row. One column is quicker without a tuple."""
+        return (self._fill_row, span) if len(self.lane) > 1 else (self._fill_value, span.start)
+
+    def _fill_row(self, row: Row) -> None:
         if (known := self.remembered.get(row)) is not None:
             self.density[...] = known
-        elif not self._is_inside(row):
+        elif None in row or not self.is_valid(row):
             self._check_and_fill(row)
-        elif len(row) > 1:
+        else:
             self.lane[...] = row
             self.bound()
-        else:
-            self.columns.fill(row[0])
+
+    def _fill_value(self, value: Any) -> None:
+        if (known := self.remembered.get(value)) is not None:
+            self.density[...] = known
+        elif self.lows and value is not None and self.lows[0] <= value <= self.highs[0]:
+            self.columns.fill(value)
             self.bound()
-            if row[0] in (0, 1):  # Where point masses lie.
-                self._remember(row)
+            if value == 0 or value == 1:  # Where point masses lie.
+                self._remember((value,))
+        else:
+            self._check_and_fill((value,))
 
     def _is_inside(self, row: Row) -> bool:
         lows, highs = self.lows, self.highs
-        if not lows or None in row:
-            return False
-        if len(row) == 1:
-            return lows[0] <= row[0] <= highs[0]
-        return all(map(le, lows, row)) and all(map(le, row, highs))
+        return bool(lows) and all(map(le, lows, row)) and all(map(le, row, highs))
 
     def _check_and_fill(self, row: Row) -> None:
         if (known := self.remembered.get(_key(row))) is not None:
@@ -120,7 +128,9 @@ class _Part:
     def _accept(self, row: Row) -> None:
         """Widen the box of rows that need no check, given one that has passed it."""
         family, size = self.emission.unmixed(), len(row)
-        if isinstance(family, Gaussian | StudentT):
+        if check := family.row_check():
+            self.is_valid = check
+        elif isinstance(family, Gaussian | StudentT):
             self.lows, self.highs = [-LARGEST] * size, [LARGEST] * size
         elif (size == 1 or family.independent_columns) and all(cell % 1 for cell in row):
             # These columns are continuous, so what lies between two of their values is valid too.
@@ -133,6 +143,7 @@ class _Part:
         self.remembered[_key(row)] = self.density.copy()
 
 
-def _key(row: Row) -> Row:
-    """NaN equals nothing, not even itself, so None stands for a gap."""
-    return tuple([cell if cell == cell else None for cell in row])
+def _key(row: Row) -> Any:
+    """The row, or its one value. NaN equals nothing, not even itself, so None stands for a gap."""
+    cells = tuple([cell if cell == cell else None for cell in row])
+    return cells if len(cells) > 1 else cells[0]

@@ -89,6 +89,10 @@ class Gamma(LinearFamily):
     def _sharp(self) -> bool:
         return bool(largest(self.shapes) > _SHARP)
 
+    @property
+    def is_product(self) -> bool:
+        return not self._sharp
+
     def log_density(self, features: Terms, out: Floats) -> None:
         if self._sharp:
             kernels.centred_density(features.rows, self.shapes, self.rates, out)

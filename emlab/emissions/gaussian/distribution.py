@@ -1,5 +1,7 @@
 """The normal distribution under each type of covariance: its density, moments and draws."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from emlab.compute.cached import cached
 from emlab.emissions.gaussian import kernels
 from emlab.emissions.gaussian.segments import (
     Columns,
+    bound_full_density,
     by_columns,
     full_log_density,
 )
@@ -102,6 +105,11 @@ class NormalDistribution(Emission):
             kernels.diagonal_log_density(features.x, features.missing, *self._diagonal_terms, out)
         else:
             full_log_density(features, self._full_terms, out)
+
+    def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
+        if self._diagonal:
+            return partial(kernels.diagonal_log_density, columns, False, *self._diagonal_terms, out)
+        return bound_full_density(columns, self._full_terms, out)
 
     def deviations(self) -> Floats:
         if self._diagonal:

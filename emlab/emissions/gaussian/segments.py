@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emlab.compute.arrays import scratch
-from emlab.compute.jit import kernel_size
+from emlab.compute.arrays import aligned, scratch
+from emlab.compute.jit import ANY_SIZE, kernel_size
 from emlab.compute.lanes import LANES
 from emlab.compute.products import lower_bands
 from emlab.emissions.gaussian import kernels
@@ -59,6 +59,12 @@ def full_log_density(columns: Columns, terms: kernels.Full, out: Floats) -> None
         own = kernels.Full(*(term[state] for term in terms))
         kernel(completed.x, own, spare, out[state])
         out[state] += completed.correction
+
+
+def bound_full_density(x: Floats, terms: kernels.Full, out: Floats) -> Callable[[], object]:
+    """`full_log_density` of a few complete columns, as a call with its own scratch."""
+    key, spare = (x.flags.num, out.flags.num), aligned(len(x), LANES)
+    return partial(kernels.full_log_density, key, ANY_SIZE, x, terms, spare, out)
 
 
 def diagonal_moments(

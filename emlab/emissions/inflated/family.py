@@ -166,18 +166,17 @@ class Inflated(WithMasses):
         return log_shares
 
     def bound_density(self, columns: Floats, data: Encoded, out: Floats) -> Callable[[], object]:
-        points, log_shares, row = self.points, self._log_shares(), columns[0]
-        codes = np.full(columns.shape, len(points), np.int32)
+        points, log_share = self.points, log_or_never(self.shares[:, -1:]).repeat(LANES, axis=1)
         of_any = super().bound_density(columns, data, out)
         with np.errstate(divide="ignore"):  # The columns may hold a point now.
             of_base = self.base.bound_density(columns, data, out)
 
         def fill() -> None:
-            if set(row.tolist()).isdisjoint(points):
-                of_base()
-                kernels.add_shares(log_shares, codes, len(points), out)
-            else:
+            if columns.item(0) in points:
                 of_any()
+            else:
+                of_base()
+                np.add(out, log_share, out)
 
         return fill
 
