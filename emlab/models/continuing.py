@@ -1,6 +1,6 @@
 """Going on with a sequence whose earlier rows came in another batch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from emlab.dynamics import Markov
 from emlab.dynamics.ending import Ending
 from emlab.models.covariates import with_covariates_apart
 from emlab.models.prepared import Prepared
+from emlab.models.rows import single_row
 
 AnyModel = Any  # A `Model`. That class imports this file for its `stream`, so it cannot be named.
 
@@ -21,11 +22,40 @@ _CLOCK_ROWS = 64  # Enough times to tell the step of their grid.
 
 
 def read_batch(model: AnyModel, x: Any, lengths: Any = None) -> Data:
-    """A batch as a `Data` with the model's columns."""
+    """A batch, which may be a single row, as a `Data` with the model's columns."""
+    if lengths is None and (row := single_row(x, model.emission.n_features)) is not None:
+        x = np.array([row], object)
+    elif (record := _as_record(model, x)) is not None:
+        x = _row_of(record, model.columns)
     if model.columns and model.designs and hasattr(x, "loc"):
         x, lengths = with_covariates_apart(x, lengths, model.columns)
     wanted = Wanted(model.emission.n_features, model.is_chain, model.columns)
     return as_data(x, lengths, wanted=wanted)
+
+
+def _as_record(model: AnyModel, x: Any) -> dict[Any, Any] | None:
+    """The cells of one row by name, if x is a dict, or a row of `iterrows` or `itertuples`.
+
+    As in those tuples, the row's label is under "Index".
+    """
+    if isinstance(x, tuple) and hasattr(x, "_asdict"):
+        return x._asdict()
+    if isinstance(x, Mapping):
+        return None if any(map(np.ndim, x.values())) else dict(x)
+    if hasattr(x, "loc") and x.ndim == 1:
+        has_names = model.columns and all(name in x.index for name in model.columns)
+        if has_names or (not model.columns and len(x) == model.emission.n_features > 1):
+            return {"Index": x.name} | x.to_dict()
+    return None
+
+
+def _row_of(record: dict[Any, Any], columns: tuple[str, ...] | None) -> Data:
+    """Any cells beside the observed `columns` are covariates."""
+    import pandas as pd
+
+    label = None if "Index" in (columns or ()) else record.pop("Index", None)
+    row = Data(pd.DataFrame([record], None if label is None else [label]), columns=columns)
+    return row.evolve(index=None) if label is None else row
 
 
 def has_ends(model: AnyModel) -> bool:

@@ -51,6 +51,11 @@ class Steps(NamedTuple):
     def moves_at(self, rows: Ints | slice) -> Floats:
         return self.log_moves if self.log_moves.ndim == 2 else self.log_moves[rows]
 
+    def last(self, count: int) -> "Steps":
+        """Up to so many of the last steps."""
+        rows = slice(max(len(self.log_filtered) - count, 0), None)
+        return Steps(self.log_filtered[rows], self.log_density[rows], self.moves_at(rows))
+
     def followed_by(self, later: "Steps") -> "Steps":
         is_fixed = later.log_moves.ndim == 2
         return Steps(

@@ -13,8 +13,9 @@ import numpy as np
 from emlab.arguments import whole
 from emlab.chain.logspace import correct, predict
 from emlab.chain.passes import Filtered
+from emlab.chain.plain import Chain, row_stretches
 from emlab.chain.tables import FLOOR
-from emlab.compute.arrays import Floats, log_or_never
+from emlab.compute.arrays import Floats, Ints, log_or_never
 from emlab.compute.jit import brief_kernel
 from emlab.data import Data
 from emlab.models.continuing import (
@@ -39,7 +40,7 @@ _FAST_ROWS = 256  # Fewer do not repay the fast route's set-up.
 class _Found(NamedTuple):
     """What a batch adds to a stream."""
 
-    filtered: Floats  # (n, K)
+    result: Floats  # (n, K), filtered or smoothed
     log_likelihood: float
     steps: Steps  # As many of its last as are remembered, or more.
     impossible: int | None = None  # The first step that no path can reach.
@@ -104,7 +105,8 @@ class Stream:
     def update(self, rows: Any) -> Any:
         """Take the next rows, and return P(state | the rows up to it) for each, (n, K).
 
-        `rows` is what `model.filter` takes for one sequence, or a single row: a value, or (D,).
+        `rows` is what `model.filter` takes for one sequence, or a single row: a value, (D,), or a
+        record with the model's columns.
         """
         if self._reads_inputs or (row := single_row(rows, self._n_features)) is None:
             return self._update_batch(rows, smoothed=False)
@@ -169,9 +171,8 @@ class Stream:
             self._moves[places] = steps.log_moves[-count:]
 
     def _update_batch(self, rows: Any, smoothed: bool) -> Any:
-        model, row = self._model, single_row(rows, self._n_features)
-        batch = read_batch(model, rows if row is None else np.array([row], object))
-        lags = model.emission.lags
+        model = self._model
+        batch, lags = read_batch(model, rows), model.emission.lags
         is_sequence = bool(model.is_chain or lags)
         if batch.weights is not None or (is_sequence and batch.n_sequences > 1):
             raise ValueError(
@@ -188,16 +189,13 @@ class Stream:
         if first:
             prepared, is_given = prepared.take(np.arange(first, len(prepared))), is_given[first:]
 
-        found = (not smoothed and self._fast(model, prepared)) or self._plain(model, prepared)
+        found = None if smoothed else self._fast(model, prepared)
+        found = found or self._plain(model, prepared, smoothed)
         n_leading = len(batch) - int(is_given.sum())  # Rows that only supply the first lags.
         if found.impossible is not None:
             row_given = n_leading + int(is_given[: found.impossible].sum())
             raise Prepared.of(batch, model.emission, model.is_chain).impossible(row_given)
-        result = found.filtered
-        if smoothed:
-            result = self._remembered(self._lag).followed_by(found.steps).lagged(self._lag)
-            result = result[-len(prepared) :]
-
+        result = found.result
         if not only_lags:
             self._remember(found.steps, len(prepared))
             self.log_likelihood += found.log_likelihood
@@ -207,24 +205,29 @@ class Stream:
             result = np.vstack([result[:1].repeat(n_leading, axis=0), result[is_given]])
         return batch.present(result)
 
-    def _log_moves(self, model: AnyModel, prepared: Prepared) -> Floats:
-        if self._moves is None:
-            return self._log_chain[:-1].T
-        return model.chain(prepared).log_transition(np.arange(len(prepared)))
+    def _log_moves(self, chain: Chain, rows: Ints) -> Floats:
+        return self._log_chain[:-1].T if self._moves is None else chain.log_transition(rows)
 
-    def _plain(self, model: AnyModel, prepared: Prepared) -> _Found:
-        """The batch in log space."""
-        if self.n_steps:
-            log_before = self._remembered(1).log_filtered[0]
-        else:
-            log_before = model.chain(prepared).log_start(np.array([0]))[0]
-        log_moves, log_density = (
-            self._log_moves(model, prepared),
-            prepared.log_density(model.emission),
-        )
-        steps, gains = filter_steps(log_before, not self.n_steps, log_moves, log_density)
-        impossible = int(gains.argmin()) if gains.min() == -np.inf else None
-        return _Found(np.exp(steps.log_filtered), float(gains.sum()), steps, impossible)
+    def _plain(self, model: AnyModel, prepared: Prepared, smoothed: bool) -> _Found:
+        """The batch in log space. Where the moves vary, only a stretch of them exists at a time."""
+        chain, log_density = model.chain(prepared), prepared.log_density(model.emission)
+        lag, result, log_likelihood = self._lag, np.empty(log_density.shape), 0.0
+        steps = self._remembered(lag + 1 if smoothed else 1)
+        n_rows, n_states, is_fixed = len(prepared), model.n_states, self._moves is None
+        for rows in [np.arange(n_rows)] if is_fixed else row_stretches(n_rows, n_states):
+            is_start = not len(steps.log_filtered)
+            before = chain.log_start(rows[:1])[0] if is_start else steps.log_filtered[-1]
+            log_moves = self._log_moves(chain, rows)
+            new, gains = filter_steps(before, is_start, log_moves, log_density[rows])
+            if gains.min() == -np.inf:
+                return _Found(result, -np.inf, steps, int(rows[gains.argmin()]))
+            steps = steps.last(lag + 1).followed_by(new)
+            if smoothed:
+                result[rows] = steps.last(lag + len(rows)).lagged(lag)[-len(rows) :]
+            else:
+                result[rows] = np.exp(new.log_filtered)
+            log_likelihood += float(gains.sum())
+        return _Found(result, log_likelihood, steps)
 
     def _fast(self, model: AnyModel, prepared: Prepared) -> _Found | None:
         """The batch on the fast route; None if it is too short, or needs log space."""
@@ -255,8 +258,9 @@ class Stream:
                 return None
         # A filter's least entries may be floors, but the predictions made from them are exact. So
         # the steps that are remembered are done again in logs, from the filter before them.
-        last = prepared.take(np.arange(n_rows - n_last, n_rows))
-        log_moves, log_density = self._log_moves(model, last), last.log_density(model.emission)
+        rows = np.arange(n_rows - n_last, n_rows)
+        log_moves = self._log_moves(model.chain(prepared), rows)
+        log_density = prepared.take(rows).log_density(model.emission)
         steps, _ = filter_steps(log_or_never(filtered[-n_last - 1]), False, log_moves, log_density)
         return _Found(filtered, log_likelihood, steps)
 

@@ -128,6 +128,15 @@ def test_a_bad_batch_changes_nothing(emission, good, bad, message, n_good):
     np.testing.assert_array_equal(stream.recent, recent)
 
 
+@pytest.mark.parametrize("bad", [[2, 1, 1], [-1, 3, 3], [1.5, 1.5, 2], [np.inf, 0, 0], [1, "a", 1]])
+def test_a_single_multinomial_row_is_checked(bad):
+    stream = sticky(em.Multinomial([[0.2, 0.3, 0.5], [0.6, 0.2, 0.2]], 5)).stream()
+    stream.update([1, 2, 2])
+    with pytest.raises(ValueError, match=r"x\[0, "):
+        stream.update(bad)
+    assert stream.n_steps == 1
+
+
 def test_several_sequences_are_refused():
     with pytest.raises(ValueError, match="one sequence"):
         MODEL.stream().update([np.zeros(3), np.zeros(4)])

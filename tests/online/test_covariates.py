@@ -1,6 +1,7 @@
 """Streams and online EM for models with covariates and lags, each batch given as a `Data`."""
 
 import pickle
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -62,6 +63,49 @@ def test_a_stream_equals_the_referee(case):
     np.testing.assert_allclose(
         lagged, referee.posterior(model, x, covariates=frame)[-3], atol=1e-10
     )
+
+
+@pytest.mark.parametrize("method", ["update", "smooth"])
+def test_a_batch_never_has_a_matrix_for_each_row(method):
+    size, n_rows, rng = 12, 90_000, np.random.default_rng(0)
+    slopes = rng.normal(size=(size, size, 2)) * (1 - np.eye(size))[:, :, None]
+    slopes[:-1, -1, 0] -= 400  # Only logs can hold this state.
+    model = em.HMM(np.eye(size)[0], em.Logit("~ z", slopes), em.Poisson(np.arange(1.0, size + 1)))
+    (x, frame), stream = drawn(model, n_rows), model.stream(2)
+    getattr(stream, method)(batch(x, frame, 0, 300))
+    tracemalloc.start()
+    found = getattr(stream, method)(batch(x, frame, 300, n_rows))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * n_rows * size**2
+    for row in (2119, 2120, 2122):  # Round the end of the first stretch.
+        exact = referee.posterior(model, x[: row + 1], covariates=frame[: row + 1])
+        np.testing.assert_allclose(
+            found[row - 300], exact[-3 if method == "smooth" else -1], 0, 1e-10
+        )
+    assert stream.log_likelihood == pytest.approx(model.log_likelihood(batch(x, frame, 0, n_rows)))
+
+
+@pytest.mark.parametrize("case", ["moves", "lags"])
+@pytest.mark.parametrize("form", ["dict", "iterrows", "itertuples"])
+def test_records_are_single_rows(case, form):
+    model = MODELS[case].evolve(columns=("y",))
+    x, frame = drawn(model, 12)
+    frame = frame.assign(y=x[:, 0], note="text").set_axis(pd.date_range("2020", periods=12))
+    records = {
+        "dict": frame.to_dict("records"),
+        "iterrows": [row for _, row in frame.iterrows()],
+        "itertuples": list(frame.itertuples()),
+    }[form]
+    if form != "dict" and case == "lags":  # These rows have times, so an absent one is a gap.
+        x[7] = np.nan
+        del records[7]
+    stream, learner = model.stream(), em.OnlineEM(model)
+    for record in records:
+        stream.update(record)
+        learner.update(record, continues=True)
+    assert stream.log_likelihood == pytest.approx(referee.log_likelihood(model, x, None, frame))
+    assert learner.n_rows >= stream.n_steps == 12 - model.emission.lags
 
 
 def test_a_stream_needs_the_starts_covariates_only_once():
