@@ -156,7 +156,7 @@ class Stepwise:
         state, eras = replace(self, n_left_out=n_left_out, reviewed=self.n_rows), self.eras
         if self.n_rows < _ERA_GROWTH * self.era_began:
             return state
-        if better := jury.better_than(models[n_left_out], self.initial):
+        if better := jury.better_than(models[n_left_out], self.initial, self.n_rows):
             return state._restarted(better)
         if len(eras) == _ERAS:
             eras, n_left_out = (*eras[:-2], eras[-2] + eras[-1]), n_left_out - (n_left_out > 1)

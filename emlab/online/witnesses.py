@@ -17,13 +17,15 @@ from emlab.driver.run import Point, Run
 from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.models.continuing import stacked, starting_from, with_any_start
+from emlab.models.perturbing import perturbed
 from emlab.models.scores import scores_by_sequence
 from emlab.parameters.context import Context
 
-_COUNT, _ROWS = 64, 96
+# Fewer rows would not show the last thousandths of a nat that stepwise EM is slow to gain.
+_COUNT, _ROWS = 192, 96
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo one, spread evenly.
 _DOUBT = 2.0  # Standard errors by which an estimate must lead another.
-_UPDATES, _TOL = 60, 0.02  # For a fit to the witnesses.
+_UPDATES, _TOL = 150, 0.01  # For a fit to the witnesses.
 
 
 class _Stretch(NamedTuple):
@@ -97,9 +99,19 @@ class Jury:
         gains = scores - scores[0]
         return gains.sum(axis=1) - _DOUBT * gains.std(axis=1) * math.sqrt(gains.shape[1])
 
-    def better_than(self, estimate: Model, initial: Model) -> Point | None:
-        """Batch EM from both models. The better end, if it gains more than overfitting would."""
-        starts = [self._started(model) for model in (estimate, initial)]
+    def _shaken(self, estimate: Model, initial: Model, seed: int) -> Model:
+        """The estimate's states, each moved at random, in the initial chain.
+
+        From a poor start, chance decides which optimum EM reaches. This gives it another chance.
+        """
+        context, model = self.problem.context, estimate.evolve(dynamics=initial.dynamics)
+        spared = {*context.frozen, *context.held, *initial.dynamics.parameters()}
+        return perturbed(model, np.random.default_rng(seed), 1.0, spared)
+
+    def better_than(self, estimate: Model, initial: Model, seed: int) -> Point | None:
+        """The best end of batch EM from three starts, if it gains more than overfitting would."""
+        models = estimate, initial, self._shaken(estimate, initial, seed)
+        starts = [self._started(model) for model in models]
         size = sum(block.size for block in estimate.parameters().values())
         best, lead = None, self.problem.e_step(starts[0]).objective + 0.75 * size + 3
         for start in starts:

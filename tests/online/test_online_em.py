@@ -8,6 +8,7 @@ import pytest
 
 import emlab as em
 from emlab import referee
+from emlab.family import draw_of
 from emlab.search.starts import perturbed
 from tests.emissions.cases import CASES, emission_of, sticky
 
@@ -47,6 +48,16 @@ def test_small_and_large_batches_of_rounded_data_with_gaps(size):
     x = TRUTH.sample(30_000, 1)[0].round()
     x[::11] = np.nan
     assert shortfall(learnt(GUESS, x, size).model, GUESS, x) < 0.001
+
+
+@pytest.mark.parametrize(("family", "seed"), [("poisson", 103), ("categorical", 203)])
+def test_a_start_whose_five_states_are_nearly_alike(family, seed):
+    """Stepwise EM alone ends in a poorer optimum than batch EM, or crawls."""
+    rng = np.random.default_rng(seed)
+    truth = em.HMM([0.2] * 5, 0.9 * np.eye(5) + 0.02, draw_of(family, rng, 5, 1, 2.0, options={}))
+    alike = perturbed(truth.evolve(emission=truth.emission.take(np.full(5, 2))), rng, 0.4)
+    start, x = em.HMM([0.2] * 5, np.full((5, 5), 0.2), alike.emission), truth.sample(30_000, 3)[0]
+    assert shortfall(learnt(start, x, 1000).model, truth, x) < 0.001
 
 
 def test_moves_between_batches_count():
