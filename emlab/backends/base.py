@@ -96,6 +96,10 @@ class Backend:
         """Whether this operation can tie a chain's start to its transitions."""
         return self.stationary_chains or "stationary" in _parameters(self, METHODS[operation])
 
+    def variational(self) -> Backend:
+        """The backend that runs the library's variational Bayes; see `backends.variational`."""
+        raise Unsupported(f"{self.name} does not offer variational Bayes")
+
     def has_converged(self, models: Sequence[Model]) -> bool | None:
         """Its own stopping rule, given the start and each update. None defers to the study's."""
         return None

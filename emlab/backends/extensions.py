@@ -21,8 +21,8 @@ EXTENSIONS = {
 
 
 def extensions_of(model: Any) -> tuple[str, ...]:
-    """Those of `EXTENSIONS` that a model has. A user's own latent-variable model has none."""
-    if hasattr(model, "e_step"):
+    """Those of `EXTENSIONS` that a model has. A user's own model and a `Belief` have none."""
+    if hasattr(model, "e_step") or hasattr(model, "with_posterior"):
         return ()
     found = set(logits_of(model))
     if getattr(model, "ends", None) is not None:

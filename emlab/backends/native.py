@@ -62,6 +62,11 @@ class Native(Backend):
             return [_OWN_DEFAULT, _ACCELERATED]
         return [_ACCELERATED] if self.accelerate else []
 
+    def variational(self) -> Backend:
+        from emlab.backends.variational.native import NativeVariational
+
+        return NativeVariational(self.accelerate)
+
     @contextmanager
     def threads(self, n: int) -> Iterator[None]:
         before = em.get_threads()

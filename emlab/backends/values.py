@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import numpy as np
 
-    from emlab.models import Model
-
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
@@ -33,8 +31,8 @@ class Covariates:
 class Step:
     """One update."""
 
-    model: Model  # the parameters after it
-    reported: float | None = None  # the library's own log-likelihood of those before it
+    model: Any  # the parameters after it: a model, or for variational Bayes a `Belief`
+    reported: float | None = None  # the library's own log-likelihood, or ELBO, before it
     extras: Mapping[str, float] = field(default_factory=dict)  # the last step's become columns
 
 
@@ -42,10 +40,10 @@ class Step:
 class Fitted:
     """The result of a library's whole fit. What the library does not reveal stays empty."""
 
-    model: Any  # an HMM, a Mixture, or the user's own model where a study has one
+    model: Any  # an HMM, a Mixture, a `Belief`, or the user's own model where a study has one
     n_iter: int | None = None  # after several starts, this and `models` are the winner's
     converged: bool | None = None
-    models: list[Model] = field(default_factory=list)  # the start, then each update's result
+    models: list[Any] = field(default_factory=list)  # the start, then each update's result
     reported: list[float] = field(default_factory=list)  # the library's scores of `models`
     extras: Mapping[str, float] = field(default_factory=dict)  # each becomes a column
 

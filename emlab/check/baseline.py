@@ -21,9 +21,10 @@ from emlab.study.runner import run_study
 from emlab.study.validation import read_config, validate
 
 SLOWDOWN = 1.5
-# A change counts from here: relative for the likelihood, absolute for the parameter error.
+# A change counts from here: absolute for the parameter error, and otherwise relative.
 _TOLERANCES = {
     "log_likelihood": {"float64": 1e-8, "float32": 1e-4},
+    "elbo": {"float64": 1e-8, "float32": 1e-4},
     "parameter_error": {"float64": 1e-6, "float32": 1e-2},
 }
 _TRIAL = ["backend", "cell", "replicate"]
@@ -206,7 +207,7 @@ def _share(some: pd.DataFrame, whole: pd.DataFrame) -> str:
 def _changed_numbers(both: pd.DataFrame) -> Iterator[Difference]:
     for column, tolerances in _TOLERANCES.items():
         old, new = both[f"{column}_old"], both[column]
-        scale = np.maximum(old.abs(), both["n_observations"]) if column == "log_likelihood" else 1
+        scale = 1 if column == "parameter_error" else np.maximum(old.abs(), both["n_observations"])
         change = (new - old).abs() / scale
         if len(moved := both[change > both["precision_old"].map(tolerances).astype(float)]):
             at = change[moved.index].idxmax()

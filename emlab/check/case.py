@@ -13,11 +13,13 @@ import pandas as pd
 
 from emlab.backends.native import as_arguments
 from emlab.backends.programs.messages import with_nulls
+from emlab.backends.variational.belief import Belief
 from emlab.files import write_atomically
 from emlab.models import Model, model_from_dict
 from emlab.referee.lattice import Lattice
 from emlab.study.data import Dataset
 from emlab.study.errors import StudyError
+from emlab.variational.priors import check_conjugate
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 50_000_000
@@ -37,6 +39,12 @@ class Case:
     n_steps: int  # EM updates to compare
     unique_update: bool = True  # if not, any valid update that raises the likelihood will do
     covariates: pd.DataFrame | None = None
+    method: Literal["em", "variational"] = "em"
+
+    @cached_property
+    def start(self) -> Any:
+        """Where the updates begin: at the model, or for variational Bayes at a `Belief` near it."""
+        return self.model if self.method == "em" else Belief.near(self.model, self.x, self.lengths)
 
     @cached_property
     def data(self) -> Dataset:
@@ -81,6 +89,7 @@ def save_case(case: Case, path: Path, backend: str, failure: str, plain: bool = 
         "plain": plain,
         "failure": failure,
         **{k: getattr(case, k) for k in ("name", "tier", "about", "n_steps", "unique_update")},
+        "method": case.method,
         "model": case.model.to_dict(),
         "lengths": case.lengths.tolist(),
         "x": with_nulls(case.x),
@@ -125,6 +134,10 @@ def _case_from(content: dict[str, Any]) -> Case:
         raise ValueError(f"n_steps must be a whole number from 0 to {MAX_STEPS:,}")
     if not isinstance(content["unique_update"], bool):
         raise ValueError("unique_update must be true or false")
+    if (method := content.get("method", "em")) not in ("em", "variational"):
+        raise ValueError('method must be "em" or "variational"')
+    if method == "variational":
+        check_conjugate(model)
     x = np.array(content["x"], dtype=np.float64)
     columns = content.get("covariates")
     frame = None if columns is None else pd.DataFrame(dict(columns))
@@ -136,4 +149,4 @@ def _case_from(content: dict[str, Any]) -> Case:
     like = model.sample(1, 0, None if frame is None else frame.dropna()[:1])[0]
     x = x.reshape(len(x), *like.shape[1:]).astype(x.dtype if np.isnan(x).any() else like.dtype)
     labels = str(content["name"]), content["tier"], str(content["about"])
-    return Case(*labels, model, x, lengths, int(n_steps), content["unique_update"], frame)
+    return Case(*labels, model, x, lengths, int(n_steps), content["unique_update"], frame, method)

@@ -16,6 +16,7 @@ from emlab.check.case import Case
 from emlab.check.result import Difference
 from emlab.check.tolerance import TOLERANCES, score_error
 from emlab.check.updates import compare_updates
+from emlab.check.variational import compare_variational
 
 
 @dataclass(frozen=True)
@@ -27,19 +28,17 @@ class Comparison:
 
 def compare(backend: Backend, case: Case) -> Comparison:
     """Try each operation that the backend accepts. Whatever it raises becomes a difference."""
-    possible = case.lattice().log_likelihood > -np.inf
-    operations = ["log_likelihood", *["posterior", "viterbi"] * bool(possible)]
-    operations += ["em"] * bool(possible and case.n_steps)
     compared, differences, declined = [], [], []
-    for operation in operations:
+    for operation, comparison in _comparisons(case).items():
         quantity = "update" if operation == "em" else operation
         # It gets copies, so that writing to its input cannot move the referee's answer.
         lent = replace(case, x=case.x.copy(), lengths=case.lengths.copy())
         try:
-            if reason := refusal(backend, operation, case.model, lent.x, lent.lengths):
+            subject = backend.variational() if case.method == "variational" else backend
+            if reason := refusal(subject, operation, case.start, lent.x, lent.lengths):
                 raise Unsupported(reason)
             with warnings.catch_warnings(action="ignore"):
-                for difference in _COMPARISONS[operation](backend, case, lent):
+                for difference in comparison(subject, case, lent):
                     differences.append(difference)  # one by one, to keep those before an exception
         except Unsupported as reason:
             declined.append(str(reason))
@@ -57,6 +56,16 @@ def compare(backend: Backend, case: Case) -> Comparison:
             detail = f"{changed} was written to during {quantity}."
             differences.append(Difference("input", "changes its input", detail))
     return Comparison(tuple(compared), tuple(differences), next(iter(declined), ""))
+
+
+def _comparisons(case: Case) -> dict[str, Callable[[Backend, Case, Case], Iterator[Difference]]]:
+    """Each operation that has a right answer on this case, and how it is compared."""
+    if case.method == "variational":
+        return {"em": compare_variational}
+    if case.lattice().log_likelihood == -np.inf:
+        return {"log_likelihood": _log_likelihood}
+    inference = {"log_likelihood": _log_likelihood, "posterior": _posterior, "viterbi": _viterbi}
+    return {**inference, **({"em": compare_updates} if case.n_steps else {})}
 
 
 def _changed_input(case: Case, lent: Case) -> str:
@@ -120,11 +129,3 @@ def _viterbi(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
         )
         hint = hints.for_path(case, path, best)
         yield Difference("viterbi", "wrong path", detail, error, tolerance, hint)
-
-
-_COMPARISONS: dict[str, Callable[[Backend, Case, Case], Iterator[Difference]]] = {
-    "log_likelihood": _log_likelihood,
-    "posterior": _posterior,
-    "viterbi": _viterbi,
-    "em": compare_updates,
-}

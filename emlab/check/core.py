@@ -69,12 +69,12 @@ def core_cases(seed: int) -> Iterator[Case]:
             for layout in layouts:
                 # A user's family that the referee can judge only with one column gets those cases.
                 with suppress(referee.NoTextbookForm):
-                    yield _case(seed, family, options, layout)
+                    yield core_case(seed, family, options, layout)
     for family, options, layout in _EXTRAS:
-        yield _case(seed, family, options, layout)
+        yield core_case(seed, family, options, layout)
 
 
-def _case(seed: int, family: str, options: dict[str, Any], layout: str) -> Case:
+def core_case(seed: int, family: str, options: dict[str, Any], layout: str) -> Case:
     k, d, sizes, n_steps, about = _LAYOUTS[layout]
     rng = generator(seed, f"{family} {options} {layout}")
     cls = families()[family]

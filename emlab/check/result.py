@@ -11,6 +11,8 @@ Verdict = Literal[
     "lowers Q",
     "short of Q's maximum",
     "lowers the likelihood",
+    "lowers the ELBO",
+    "short of the best ELBO",
     "loses a zero",
     "changes its input",
     "no valid answer",  # it raised, or returned something of the wrong kind

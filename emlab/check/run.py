@@ -21,6 +21,7 @@ from emlab.check.known import Weakness, load_weaknesses
 from emlab.check.result import Outcome, Result, Status
 from emlab.check.shrink import shrink
 from emlab.check.subjects import Subject, as_entry, is_plain
+from emlab.check.variational import variational_cases
 from emlab.study.errors import StudyError
 from emlab.study.variants import Variant
 
@@ -49,7 +50,12 @@ def suite(seed: int = 0, tiers: Sequence[str] = TIERS, pattern: str = "*") -> li
         if tier not in TIERS:
             raise StudyError(f"There is no tier {tier!r}. Choose from {', '.join(TIERS)}.")
     cases = (
-        [*core_cases(seed), *covariate_cases(seed, "core"), *ending_cases(seed)]
+        [
+            *core_cases(seed),
+            *covariate_cases(seed, "core"),
+            *ending_cases(seed),
+            *variational_cases(seed),
+        ]
         if "core" in tiers
         else []
     )

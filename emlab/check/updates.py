@@ -67,11 +67,11 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
             yield from _wrong_limit(backend, case, lent)
         if case.model.designs:
             scores = [case.lattice(model).log_likelihood for model in models[:-1]]
-            yield from _reported(case, steps, scores)
+            yield from reported_scores(case, steps, scores)
             yield from _whole_loop(backend, case, lent, models[-1])
         return
     table = _audit(case, models)
-    yield from _reported(case, steps, table["log_likelihood"].tolist())
+    yield from reported_scores(case, steps, table["log_likelihood"].tolist())
     slack = _slack(case, table["log_likelihood"].iloc[0])
     if (worst := max(table["q_shortfall"].max(), -table["q_gain"].min())) > slack:
         k = int(table["q_shortfall"].argmax()) + 1
@@ -129,7 +129,7 @@ def _first_wrong_update(
         error = max(block_errors(theirs, right).values())
         if error > _ROUNDING * tolerance or (error > tolerance and not found):
             verdict, reading = _read_audit(case, models, k)
-            detail = f"After update {k}, {_worst_entry(theirs, right, tolerance)} {reading}"
+            detail = f"After update {k}, {worst_entry(theirs, right, tolerance)} {reading}"
             hint = hints.for_update(backend, case, before, theirs, right)
             found = Difference("update", verdict, detail, error, tolerance, hint, k)
         if error > _ROUNDING * tolerance:
@@ -137,7 +137,7 @@ def _first_wrong_update(
     return found
 
 
-def _worst_entry(theirs: Blocks, right: Blocks, tolerance: float) -> str:
+def worst_entry(theirs: Blocks, right: Blocks, tolerance: float) -> str:
     errors = block_errors(theirs, right)
     block, *others = sorted((b for b in errors if errors[b] > tolerance), key=lambda b: -errors[b])
     given, wanted = theirs[block], right[block]
@@ -207,7 +207,7 @@ def _wrong_limit(backend: Backend, case: Case, lent: Case) -> Iterator[Differenc
         if (error := max(block_errors(theirs, updates[0]).values())) <= tolerance:
             return
         if max(block_errors(theirs, blocks_of(model)).values()) < _SETTLED:
-            detail = f"Its updates settle where {_worst_entry(theirs, updates[0], tolerance)}"
+            detail = f"Its updates settle where {worst_entry(theirs, updates[0], tolerance)}"
             hint = hints.for_limit(case, model)
             yield Difference("update", "short of Q's maximum", detail, error, tolerance, hint)
             return
@@ -219,12 +219,12 @@ def _wrong_limit(backend: Backend, case: Case, lent: Case) -> Iterator[Differenc
     if onward - reached > _STALLED:
         detail = (
             f"After {taken:,} updates, one of the referee's still gains "
-            f"{onward - reached:.3g} nats: {_worst_entry(theirs, updates[0], tolerance)}"
+            f"{onward - reached:.3g} nats: {worst_entry(theirs, updates[0], tolerance)}"
         )
         yield Difference("update", "short of Q's maximum", detail, error, tolerance)
 
 
-def _reported(case: Case, steps: Sequence[Step], scores: list[float]) -> Iterator[Difference]:
+def reported_scores(case: Case, steps: Sequence[Step], scores: list[float]) -> Iterator[Difference]:
     tolerance = TOLERANCES[case.tier].score
     for k, (step, right) in enumerate(zip(steps, scores, strict=True), start=1):
         theirs = right if step.reported is None else float(step.reported)
@@ -240,7 +240,7 @@ def _whole_loop(backend: Backend, case: Case, lent: Case, last: Model) -> Iterat
     tolerance = TOLERANCES[case.tier].parameter
     if (error := max(block_errors(theirs, right).values())) > tolerance:
         detail = (
-            f"After {case.n_steps} updates in one call, {_worst_entry(theirs, right, tolerance)}"
+            f"After {case.n_steps} updates in one call, {worst_entry(theirs, right, tolerance)}"
         )
         hint = "Taken one at a time they agree, so look at the loop and the state that it carries."
         yield Difference("loop", "short of Q's maximum", detail, error, tolerance, hint)

@@ -126,14 +126,7 @@ class VariationalGaussianHMM(VariationalHMM, GaussianHMM):
 
     def _defaults(self, blank: Model, data: Prepared) -> Arrays:
         """The engine's, but with a whole Wishart's degrees of freedom for every type."""
-        own, size = default_prior(blank, data), blank.emission.n_features
-        (means, beta), (scatter, dof) = own["means"], own["covariances"]
-        return super()._defaults(blank, data) | {
-            "means": means,
-            "beta": beta.min(axis=1),
-            "scale": scatter / dof * size,
-            "dof": np.full(self._shapes(blank)["dof"], float(size)),
-        }
+        return self._as_arrays(default_prior(blank, data, whole_wishart=True))
 
     def _guess(self, letter: str, prior: Arrays, blank: Model, data: Prepared, rng: Any) -> Arrays:
         """Means from k-means, and states as wide as the data, each with its share of the rows."""

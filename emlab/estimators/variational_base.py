@@ -20,8 +20,7 @@ from emlab.models import Model, Prepared
 from emlab.models.building import blank_model, data_for
 from emlab.parameters.priors import hyperparameter
 from emlab.search.settings import Settings
-from emlab.variational.normal import WishartNormals
-from emlab.variational.posterior import CONJUGATES, Posterior
+from emlab.variational.posterior import WHOLE_WISHART, Posterior
 from emlab.variational.priors import check_proper, least_deviations
 from emlab.variational.problem import VariationalProblem
 from emlab.variational.search import Search, occupied
@@ -167,7 +166,7 @@ class VariationalHMM(BaseHMM):
     def _distribution(self, arrays: Arrays, blank: Model, side: str = "prior") -> Posterior:
         blocks = self._as_blocks(arrays)
         check_proper(blank, blocks, {}, side)
-        return Posterior.of(blank, blocks, CONJUGATES | {Gaussian: WishartNormals})
+        return Posterior.of(blank, blocks, WHOLE_WISHART)
 
     def _searched(self, prior: Posterior, blank: Model, data: Prepared) -> Posterior:
         problem = _ReportedProblem.of(data, prior, least_deviations(prior.model, data))

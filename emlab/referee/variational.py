@@ -12,8 +12,9 @@ The parts of an independent emission have prefixes, as in "parts[0].rates". Diag
 have a Wishart of one dimension, and a spherical one has (D S, D ν).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -21,6 +22,22 @@ from scipy import special, stats
 from emlab.referee import recursions
 
 Hyperparameters = dict[str, Any]
+
+
+class Terms(NamedTuple):
+    """E[log term] as the recursions take them, and KL(q(θ) ‖ p(θ))."""
+
+    log_start: np.ndarray  # (1, K)
+    log_a: np.ndarray  # (1, K, K)
+    log_b: np.ndarray  # (N, K)
+    bounds: np.ndarray  # where each sequence begins, and the last ends
+    divergence: float
+
+
+def covariance_types_of(model: Any) -> dict[str, str]:
+    """That of each Gaussian in a model's emission, by its prefix."""
+    parts = model.emission.factors() or [("", model.emission)]
+    return {prefix: part.covariance_type for prefix, part in parts if part.name == "gaussian"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +53,7 @@ class Variational:
     @classmethod
     def of_emlab(cls, posterior: Any, prior: Any) -> "Variational":
         """From the `posterior` and the `prior` of a fit."""
-        emission = posterior.model.emission
-        parts = emission.factors() or [("", emission)]
-        types = {prefix: p.covariance_type for prefix, p in parts if p.name == "gaussian"}
+        types = covariance_types_of(posterior.model)
         return cls(posterior.hyperparameters(), prior.hyperparameters(), types)
 
     @classmethod
@@ -90,12 +105,18 @@ class Variational:
 
     def elbo(self, x: Any, lengths: Any = None, weights: Any = None, states: Any = None) -> float:
         """The bound on log P(x). The arguments are as in `lattice_of`."""
-        x = np.asarray(x, np.float64).reshape(len(x), -1)
-        log_b, divergence = self._emission(x)
+        log_start, log_a, log_b, bounds, divergence = self.terms(x, lengths)
         if states is not None:
             known = np.reshape(states, (-1, 1))
             log_b = np.where((known >= 0) & (known != np.arange(log_b.shape[1])), -np.inf, log_b)
-        q, p = self.posterior, self.prior
+        steps = recursions.forward(log_start, log_a, log_b, bounds)[1]
+        if weights is not None:
+            steps = steps * np.repeat(weights, np.diff(bounds))
+        return float(steps.sum() - divergence)
+
+    def terms(self, x: Any, lengths: Any = None) -> Terms:
+        x, q, p = np.asarray(x, np.float64).reshape(len(x), -1), self.posterior, self.prior
+        log_b, divergence = self._emission(x)
         if "weights" in q:  # Each row is a sequence that makes no move.
             lengths, log_a, of_moves = np.ones(len(x), int), np.zeros((log_b.shape[1],) * 2), 0.0
             log_start, of_start = _dirichlet(q["weights"], p["weights"])
@@ -103,45 +124,57 @@ class Variational:
             lengths = [len(x)] if lengths is None else lengths
             log_a, of_moves = _dirichlet(q["transition"], p["transition"])
             log_start, of_start = _dirichlet(q["start"], p["start"])
-        bounds = np.cumsum([0, *lengths])
-        log_b = np.ascontiguousarray(log_b)
-        steps = recursions.forward(log_start[None], log_a[None], log_b, bounds)[1]
-        if weights is not None:
-            steps = steps * np.repeat(weights, lengths)
-        return float(steps.sum() - divergence - of_start - of_moves)
+        log_b, bounds = np.ascontiguousarray(log_b), np.cumsum(np.r_[0, lengths])
+        return Terms(log_start[None], log_a[None], log_b, bounds, divergence + of_start + of_moves)
+
+    def parts(self, x: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
+        """For each part of the emission: its prefix, its first block's name, and its columns."""
+        first = 0
+        for block, prior in self.prior.items():
+            name = block.rpartition(".")[2]
+            if name in ("probabilities", "rates", "means"):
+                size = 1 if name == "probabilities" else prior[0].shape[1]
+                yield block.removesuffix(name), name, x[:, first : first + size]
+                first += size
+
+    def normal_wisharts(
+        self, prefix: str
+    ) -> Iterator[tuple[int, list[int], "NormalWishart", "NormalWishart"]]:
+        """Each state and group of a Gaussian's columns, with their posterior and their prior.
+
+        Columns that share a precision matrix are a group, and groups are independent.
+        """
+        kind, (count, size) = self.covariance_types[prefix], self.prior[prefix + "means"][0].shape
+        is_whole = self.always_wishart or kind in ("full", "tied")
+        groups = [list(range(size))] if is_whole else [[d] for d in range(size)]
+        for k in range(count):
+            for group in groups:
+                q, p = (
+                    NormalWishart.of(side, prefix, kind, k, group)
+                    for side in (self.posterior, self.prior)
+                )
+                yield k, group, q, p
 
     def _emission(self, x: np.ndarray) -> tuple[np.ndarray, float]:
         """E[log b] (N, K), and the divergence of all the emission's blocks."""
-        terms, first = [], 0
-        for block, q in self.posterior.items():
-            name, p = block.rpartition(".")[2], self.prior[block]
-            if name not in ("probabilities", "rates", "means"):
-                continue
-            own = x[:, first : first + (1 if name == "probabilities" else q[0].shape[1])]
-            first += own.shape[1]
+        terms = []
+        for prefix, name, own in self.parts(x):
             if name == "means":
-                terms.append(self._gaussian(own, block.removesuffix(name)))
+                terms.append(self._gaussian(own, prefix))
             else:
+                q, p = self.posterior[prefix + name], self.prior[prefix + name]
                 terms.append((_poisson if name == "rates" else _symbols)(own, q, p))
         return np.sum([log_b for log_b, _ in terms], axis=0), sum(kl for _, kl in terms)
 
     def _gaussian(self, x: np.ndarray, prefix: str) -> tuple[np.ndarray, float]:
-        """Columns that share a precision matrix are a group, and groups are independent."""
-        kind, (count, size) = self.covariance_types[prefix], self.prior[prefix + "means"][0].shape
-        is_whole = self.always_wishart or kind in ("full", "tied")
-        groups = [list(range(size))] if is_whole else [[d] for d in range(size)]
+        kind, count = self.covariance_types[prefix], len(self.prior[prefix + "means"][0])
         log_b, divergence = np.zeros((len(x), count)), 0.0
-        for k in range(count):
-            for group in groups:
-                q, p = (
-                    _NormalWishart.of(side, prefix, kind, k, group)
-                    for side in (self.posterior, self.prior)
-                )
-                log_b[:, k] += q.expected_log_density(x[:, group])
-                divergence += q.divergence_of_mean(p)
-                # A precision that the states or the columns share is counted once.
-                if not ((kind == "tied" and k) or (kind == "spherical" and group[0])):
-                    divergence += q.divergence_of_precision(p)
+        for k, group, q, p in self.normal_wisharts(prefix):
+            log_b[:, k] += q.expected_log_density(x[:, group])
+            divergence += q.divergence_of_mean(p)
+            # A precision that the states or the columns share is counted once.
+            if not ((kind == "tied" and k) or (kind == "spherical" and group[0])):
+                divergence += q.divergence_of_precision(p)
         return log_b, divergence
 
 
@@ -174,7 +207,7 @@ def _poisson(x: np.ndarray, q: Any, p: Any) -> tuple[np.ndarray, float]:
 
 
 @dataclass(frozen=True)
-class _NormalWishart:
+class NormalWishart:
     """One state's distribution over the mean and the precision of a group of columns."""
 
     mean: np.ndarray
@@ -185,7 +218,7 @@ class _NormalWishart:
     @classmethod
     def of(
         cls, side: Hyperparameters, prefix: str, kind: str, k: int, group: list[int]
-    ) -> "_NormalWishart":
+    ) -> "NormalWishart":
         (means, beta), (scatter, dof) = side[prefix + "means"], side[prefix + "covariances"]
         size = means.shape[1]
         if kind != "tied":
@@ -202,6 +235,11 @@ class _NormalWishart:
         return self.dof * np.linalg.inv(self.scatter)
 
     @property
+    def covariance(self) -> np.ndarray:
+        """E[Λ]⁻¹."""
+        return self.scatter / self.dof
+
+    @property
     def log_determinant(self) -> float:
         """E[log |Λ|]."""
         halves = (self.dof - np.arange(len(self.mean))) / 2
@@ -211,8 +249,9 @@ class _NormalWishart:
         """(N,), with gaps integrated out of exp E[log b]; zero for a row that is missing whole."""
         doubt = (self.log_determinant - np.linalg.slogdet(self.precision)[1]) / 2
         doubt -= len(self.mean) / self.beta / 2
-        out, seen, covariance = np.zeros(len(x)), ~np.isnan(x), self.scatter / self.dof
-        for pattern in np.unique(seen[seen.any(axis=1)], axis=0):
+        out, seen, covariance = np.zeros(len(x)), ~np.isnan(x), self.covariance
+        # Sorting all the rows to find one pattern would take longer than the densities.
+        for pattern in seen[:1] if seen.all() else np.unique(seen[seen.any(axis=1)], axis=0):
             rows = (seen == pattern).all(axis=1)
             root = np.linalg.cholesky(covariance[np.ix_(pattern, pattern)])
             normal = stats.multivariate_normal(
@@ -221,13 +260,13 @@ class _NormalWishart:
             out[rows] = normal.logpdf(x[np.ix_(rows, pattern)]) + doubt
         return out
 
-    def divergence_of_mean(self, prior: "_NormalWishart") -> float:
+    def divergence_of_mean(self, prior: "NormalWishart") -> float:
         """That of the mean given Λ, averaged over Λ."""
         shift, ratio = self.mean - prior.mean, prior.beta / self.beta
         distance = prior.beta * shift @ self.precision @ shift
         return (len(shift) * (ratio - 1 - np.log(ratio)) + distance) / 2
 
-    def divergence_of_precision(self, prior: "_NormalWishart") -> float:
+    def divergence_of_precision(self, prior: "NormalWishart") -> float:
         size = len(self.mean)
         log_prior = (
             prior.dof / 2 * np.linalg.slogdet(prior.scatter / 2)[1]

@@ -16,7 +16,7 @@ from emlab.study.encoding import plain
 from emlab.study.record import BUILT_IN_COLUMNS
 from emlab.study.seeds import digest
 
-FIT_AXES = ("tol", "stationary")  # The further axes that a trial has without being asked.
+FIT_AXES = ("tol", "stationary", "fit_method")  # The further axes that [fit] gives a trial.
 _LONGEST = 60  # characters of a value in a table
 
 

@@ -82,6 +82,7 @@ class FitTable(Formulas):
     """What is fitted, and how. A shape left unset is the truth's."""
 
     mode: Axis[Literal["matched", "default"]] = ["matched"]
+    method: Axis[Literal["em", "variational"]] = ["em"]
     start: Axis[Start] | None = None
     max_iter: Annotated[int, Field(ge=1, le=1_000_000)] = 100
     tol: Axis[Tolerance] = [1e-6]

@@ -24,6 +24,7 @@ from emlab.study.provenance import fingerprint, machine_name, versions
 from emlab.study.record import Measures, Outcome
 from emlab.study.timing import run_timed, timed_model
 from emlab.study.trial import Executed, Trial
+from emlab.study.variational import BeliefProblem
 
 
 class _CompileWatch(event.Listener):
@@ -164,8 +165,10 @@ class Session:
         labels = trial.labels
         if self._problem is None or self._problem.name != labels.problem:
             self._problem = None  # frees the last dataset before the next is drawn
-            self._problem = OwnProblem(trial) if trial.own_model else Problem(trial)
+            self._problem = _problem_of(trial)
         problem = self._problem
+        if labels.is_variational:
+            backend = backend.variational()
 
         if trial.timing:
             operation, model = str(labels.operation), timed_model(trial, problem)
@@ -189,6 +192,12 @@ class Session:
         warm = work in self._warmed
         self._warmed.add(work)
         return run_fit(trial, backend, problem, warm)
+
+
+def _problem_of(trial: Trial) -> Problem:
+    if trial.labels.is_variational:
+        return BeliefProblem(trial)
+    return OwnProblem(trial) if trial.own_model else Problem(trial)
 
 
 def _unfit_for(trial: Trial, backend: Backend, operation: str) -> str | None:

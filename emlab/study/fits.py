@@ -55,7 +55,7 @@ def run_fit(trial: Trial, backend: Backend, problem: Problem, warm: bool) -> Out
 
     measures, trace = attempt.measures, attempt.path.trace
     measures |= {f"true_{name}": score for name, score in true_scores.items()}
-    measures["search_log_likelihood"] = problem.search() if trial.fit.search else None
+    measures[f"search_{problem.objective}"] = problem.search() if trial.fit.search else None
     details: dict[str, Any] = {"trace": trace, "reported_trace": attempt.reported}
     if np.isfinite(trace).sum() > 1:
         measures |= _judge_trace(attempt, backend, trial, problem)
@@ -66,8 +66,10 @@ def run_fit(trial: Trial, backend: Backend, problem: Problem, warm: bool) -> Out
             measures["max_q_shortfall"] = float(np.fmax.reduce(table["q_shortfall"]))
 
     if model is not None:
-        scores = problem.scores(model)
-        if not np.isfinite(scores["log_likelihood"] or 0.0):
+        scores = problem.scores_of_fit(model)
+        if not np.isfinite(
+            [scores[name] or 0.0 for name in ("log_likelihood", problem.objective)]
+        ).all():
             model = None
             verdict = {
                 "status": "failed",

@@ -48,6 +48,10 @@ class Cell:
     most_lags: int  # of the truth and of any model that the scenario fits
 
     @property
+    def is_variational(self) -> bool:
+        return self.labels["axes"].get("fit_method") == "variational"
+
+    @property
     def source(self) -> Simulation | Recording:
         return self.origin.source
 
@@ -89,6 +93,7 @@ def grid_of(study: Study, scenario: Scenario) -> Grid:
     axes |= {f"fit_{axis}": getattr(fit, axis) for axis in _SHAPE_AXES}
     axes |= formulas
     axes["stationary"] = fit.stationary
+    axes["fit_method"] = fit.method if "variational" in fit.method else None
     axes["mode"] = fit.mode
     axes["start"] = fit.start
     axes["tol"] = [False if tol is None else tol for tol in fit.tol]
@@ -101,8 +106,10 @@ def grid_of(study: Study, scenario: Scenario) -> Grid:
 def cells_of(grid: Grid, seed: int, folder: Path) -> Iterator[Cell]:
     """`folder` is where a data file's relative path starts."""
     scenario = grid.scenario
-    varied = [axis for axis, values in grid.axes.items() if len(values) > 1]
+    # A cell's name has the axes that vary, and the method wherever it is not always EM.
+    varied = [a for a, values in grid.axes.items() if len(values) > 1 or a == "fit_method"]
     further = ["stay", *(grid.process.axes if grid.process else ()), "stationary", "tol"]
+    further += ["fit_method"]
     further += formula_axes(scenario)
     further += [f"fit_{axis}" for axis in FORMULA_AXES if getattr(grid.fit, axis)]
     sources = Sources(scenario, grid.process, seed, folder, _fitted_formulas(grid.fit))
@@ -175,6 +182,8 @@ def _check_keys(scenario: Scenario, fit: FitTable, timing: Timing | None) -> Non
             "[timing] runs matched operations on the true model. Remove it, or remove "
             "[scenario.data] and fit.mode, fit.states, fit.emission and the fit's formulas."
         )
+    if "variational" in fit.method:
+        _check_variational(fit, timing)
     if scenario.covariates and (scenario.data or scenario.has_own_model):
         raise StudyError(
             "[scenario.covariates] draws them for an HMM or a mixture. Remove it; a data file's "
@@ -207,6 +216,19 @@ def _check_keys(scenario: Scenario, fit: FitTable, timing: Timing | None) -> Non
             raise StudyError(f"{axis} describes simulated data. Remove it, or [scenario.data].")
     if not (fit.states and fit.emission):
         raise StudyError("a data file has no true shape. Set `states` and `emission` under [fit].")
+
+
+def _check_variational(fit: FitTable, timing: Timing | None) -> None:
+    obstacles = {
+        "fit.stationary": any(fit.stationary),
+        "fit.structure": fit.structure,
+        "fit.lags": any(fit.lags or []),
+        "fit.intervals": fit.intervals,
+        'timing.operations other than "em"': timing and timing.operations != ["em"],
+    }
+    for obstacle, is_there in obstacles.items():
+        if is_there:
+            raise StudyError(f'fit.method "variational" cannot go with {obstacle}. Remove one.')
 
 
 def _has_formulas(fit: FitTable) -> bool:
@@ -267,6 +289,8 @@ def _cell(origin: Origin, labels: dict[str, Any], point: Point, grid: Grid) -> C
 
 def _check_own_fit(truth: Any, point: Point, fit: FitTable) -> None:
     name = type(truth).__name__
+    if point["fit_method"] == "variational":
+        raise StudyError(f"fit.method is for HMMs and mixtures, and the truth is a {name}.")
     for key in ("model", "options", *_SHAPE_AXES, *_FORMULA_KEYS):
         if getattr(fit, key):
             raise StudyError(f"fit.{key} is for HMMs and mixtures, and the truth is a {name}.")

@@ -73,6 +73,7 @@ def _recipe(row: dict[str, Any], scenario: dict[str, Any], config: dict[str, Any
         [config["seed"], scenario["outlier_size"], fit["options"]],
         [random.get("model"), random.get("options"), stay],
         [bool(random.get("redraw")), row.get("stationary") in (True,)],
+        row.get("fit_method") == "variational",
     )
 
 

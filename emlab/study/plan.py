@@ -181,6 +181,8 @@ def _trials(plan: Plan, cell: Cell, entrants: list[Contestant]) -> Iterator[Tria
     question = digest(cell.origin.recipe, shape, cell.settings.stationary)
     if cell.most_lags or cell.settings.structure:
         question = digest(question, cell.most_lags, cell.settings.structure)
+    if cell.is_variational:  # Its fits are held against the best bound, not the best likelihood.
+        question = digest(question, "variational")
     # A problem is named after how its truth was made. The numbers themselves go into the key.
     truth = cell.origin.truth.to_dict() if isinstance(cell.origin.truth, Model) else {}
     base, generator = {}, None

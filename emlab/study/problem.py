@@ -67,6 +67,8 @@ class Path:
 class Problem:
     """Computes each fact once, on demand, for the backends that take turns on one dataset."""
 
+    objective = "log_likelihood"  # the field of `Measures` that its fits climb
+
     def __init__(self, trial: Trial) -> None:
         self.name = trial.labels.problem
         self._labels, self._source, self._options = trial.labels, trial.source, trial.fit_options
@@ -110,8 +112,15 @@ class Problem:
             start = with_chain(start, as_data(*data.arguments), chain, self.structure)
         return made_stationary(start).untied() if self.stationary else start
 
+    def updated(self, model: Model) -> Model:
+        """The referee's update. Raises NoMaximum if a state has collapsed."""
+        return model.with_parameters(self.data.lattice(model).updated().blocks())
+
+    def has_unique_update(self, model: Model) -> bool:
+        return referee.has_unique_update(model, self.data.x)
+
     def search(self) -> float | None:
-        """The best log-likelihood that a search finds, whatever the backend, mode or start."""
+        """The best `objective` that a search finds, whatever the backend, mode or start."""
         if self.name not in _SEARCHED:
             _SEARCHED[self.name] = self._search()
         return _SEARCHED[self.name]
@@ -189,6 +198,10 @@ class Problem:
             scores["accuracy"] = recovery.accuracy(data.states[rows], lattice.best_path()[rows])
         return scores
 
+    def scores_of_fit(self, model: Model) -> dict[str, float | None]:
+        """`scores` of what a backend returned, with the `objective` among them."""
+        return self.scores(model)
+
     def judge(self, model: Model, trial: Trial) -> tuple[Model, dict[str, Any], dict[str, Any]]:
         """A finished fit with its states matched, and fields of `Measures` and of `Details`."""
         lattice = self.lattice(model)
@@ -200,12 +213,19 @@ class Problem:
         measures = criteria(lattice.log_likelihood, *sizes, entropy=max(-lattice.h(lattice), 0.0))
         measures["collapsed"] = collapsed(model, lattice)
         if model.designs:
-            measures["closed_form"] = referee.has_unique_update(model, self.data.x)
+            measures["closed_form"] = self.has_unique_update(model)
+        model, found, details = self._against_truth(model, trial)
+        return model, measures | found, details
+
+    def _against_truth(
+        self, model: Model, trial: Trial
+    ) -> tuple[Model, dict[str, Any], dict[str, Any]]:
+        """The part of `judge` that holds a model against a truth of its shape, if there is one."""
+        measures: dict[str, Any] = {}
         details = {}
         if self.truth and self._well_specified:
-            model = recovery.match_states(model, self.truth, self._shared_rows(lattice))
-            found, estimates = self._recovery(model, self.truth)
-            measures |= found
+            model = recovery.match_states(model, self.truth, self._shared_rows(self.lattice(model)))
+            measures, estimates = self._recovery(model, self.truth)
             if trial.fit.intervals:
                 assert isinstance(self._source, Simulation)
                 found, columns = judge_intervals(

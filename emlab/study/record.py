@@ -54,6 +54,10 @@ class Labels:
     # tables each is a column. A value is a number, a switch or text.
     axes: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_variational(self) -> bool:
+        return self.axes.get("fit_method") == "variational"
+
 
 @dataclass(frozen=True)
 class Measures:
@@ -70,6 +74,11 @@ class Measures:
     heldout_observations: int | None = None
     search_log_likelihood: float | None = None  # the best from the problem's own search
     collapsed: bool | None = None  # a state sits on one point, so the likelihood means nothing
+
+    # A variational fit is judged by its bound. Its likelihoods and errors are those of its centre.
+    elbo: float | None = None
+    search_elbo: float | None = None
+    used_states: int | None = None  # those that hold at least half an expected row
 
     # For choosing the number of states: smaller is better. `icl` is `bic` plus twice the entropy
     # of the states given the data.
@@ -144,7 +153,7 @@ def check_column_names(names: Iterable[str], what: str, taken: Iterable[str] = (
 class Details:
     """The arrays behind a row, as plain lists. Those that do not apply are empty."""
 
-    trace: list[float] = field(default_factory=list)  # the referee's; entry 0 is the start's
+    trace: list[float] = field(default_factory=list)  # the referee's log-likelihoods or ELBOs
     reported_trace: list[float] = field(default_factory=list)  # the library's own
     audit: dict[str, list[float]] = field(default_factory=dict)  # the columns of em.audit
     timings: list[float] = field(default_factory=list)  # seconds, each repeat

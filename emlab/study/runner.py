@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from os import PathLike
 from os.path import relpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from emlab.backends import Backend
+from emlab.backends import Backend, Unsupported
 from emlab.compute.threads import usable_cores
 from emlab.study.code import LoadedFile
 from emlab.study.errors import StudyError
 from emlab.study.executors import Finished, dask_client, run_locally, run_on_cluster
 from emlab.study.export import check_csv, write_csv
+from emlab.study.grid import Cell
 from emlab.study.own.generators import is_own_model
 from emlab.study.plan import Config, Plan, make_plan
 from emlab.study.process import timeout_message
@@ -140,7 +141,7 @@ def _run_pending(
 
 def _describe(plan: Plan, out: Path, executor: str, jobs: int) -> StudyInfo:
     modes = sorted({cell.labels["mode"] for cell, _ in plan.cells}, reverse=True)
-    only_own = all(is_own_model(cell.origin.truth) for cell, _ in plan.cells)
+    cells = [cell for cell, _ in plan.cells]
     backends = [
         BackendInfo(
             name=c.variant.name,
@@ -148,7 +149,7 @@ def _describe(plan: Plan, out: Path, executor: str, jobs: int) -> StudyInfo:
             version=c.backend.version(),
             options=c.variant.options,
             remedy="" if c.backend.installed() else c.backend.remedy(),
-            adjustments={mode: _adjustments(c.backend, mode, only_own) for mode in modes},
+            adjustments={mode: _adjustments(c.backend, mode, cells) for mode in modes},
             is_em=c.backend.is_em,
         )
         for c in plan.contestants
@@ -165,10 +166,18 @@ def _describe(plan: Plan, out: Path, executor: str, jobs: int) -> StudyInfo:
     )
 
 
-def _adjustments(backend: Backend, mode: Any, only_own: bool) -> list[str]:
-    notes = list(backend.own_model_adjustments(mode) if only_own else backend.adjustments(mode))
-    if mode == "matched" and backend.fit_operation(mode) == "fit":
-        notes.append("It runs its own loop and stopping rule from the shared start.")
+def _adjustments(backend: Backend, mode: Any, cells: list[Cell]) -> list[str]:
+    """Those that bear on these cells."""
+    notes = []
+    if of_em := [cell for cell in cells if not cell.is_variational]:
+        only_own = all(is_own_model(cell.origin.truth) for cell in of_em)
+        notes += backend.own_model_adjustments(mode) if only_own else backend.adjustments(mode)
+        if mode == "matched" and backend.fit_operation(mode) == "fit":
+            notes.append("It runs its own loop and stopping rule from the shared start.")
+    if len(of_em) < len(cells):
+        with suppress(Unsupported):
+            own = backend.variational().adjustments(mode)
+            notes += [f"Variational Bayes: {note}" for note in own] if of_em else own
     return notes
 
 

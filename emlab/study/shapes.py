@@ -79,6 +79,11 @@ def fitted_shape(origin: Origin, labels: dict[str, Any], point: Point, fit: FitT
             structured = with_structure(model, fit.structure)
             is_alike = is_alike and truth is not None and is_within(truth, structured)
     _check_ends(origin, model)
+    if point["fit_method"] == "variational":
+        from emlab.variational.priors import check_conjugate  # It loads scipy.special.
+
+        with located("fit", "."):
+            check_conjugate(model)
     if not is_alike and point["start"] in ("truth", "perturbed"):
         raise StudyError(
             f"fit.start {point['start']!r} needs a truth of the fitted shape. "

@@ -116,10 +116,10 @@ def _update_error(trial: Trial, backend: Backend, answer: Model, problem: Proble
         model = start
         try:
             for _ in range(n_iter):
-                model = model.with_parameters(data.lattice(model).updated().blocks())
+                model = problem.updated(model)
         except referee.NoMaximum:  # from here on, each library's floors decide
             return model, False
-        return model, referee.has_unique_update(start, data.x)
+        return model, problem.has_unique_update(start)
 
     expected, unique = problem.remember(("em", n_iter, trial.labels.start), reference)
     if unique:

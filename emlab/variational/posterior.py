@@ -19,7 +19,7 @@ from emlab.models.inference import Expectations
 from emlab.variational.conjugate import Conjugate, Marginals
 from emlab.variational.dirichlet import Dirichlets
 from emlab.variational.gamma import Gammas
-from emlab.variational.normal import Normals
+from emlab.variational.normal import Normals, WishartNormals
 
 Kinds = dict[type, type[Conjugate]]
 
@@ -30,6 +30,7 @@ CONJUGATES: Kinds = {
     Poisson: Gammas,
     Gaussian: Normals,
 }
+WHOLE_WISHART: Kinds = CONJUGATES | {Gaussian: WishartNormals}
 
 MAX_DRAWN = 10**8  # Numbers in one call of `sample`.
 

@@ -34,10 +34,15 @@ def check_offered(model: Model) -> None:
             "method='variational' takes no structure or ends: its search empties states and "
             "reroutes the chain round them, which needs a plain chain; leave out one of the two"
         )
-    if type(chain) not in CONJUGATES or model.emission.designs or model.emission.lags:
+    check_conjugate(model)
+
+
+def check_conjugate(model: Model) -> None:
+    """Refuse a model that has parameters without a conjugate prior."""
+    if type(model.dynamics) not in CONJUGATES or model.emission.designs or model.emission.lags:
         raise ValueError(
-            "method='variational' takes a plain chain or mixture, with no covariates or lags, "
-            "whose coefficients have no conjugate prior here; leave out the method or the formulas"
+            "method='variational' takes a plain chain or mixture, with no covariates, lags or "
+            "ends, which have no conjugate prior here; leave out the method or those"
         )
     for _, factor in factors_of(model):
         if type(factor) not in CONJUGATES:
@@ -56,8 +61,13 @@ def columns_of(model: Model) -> list[tuple[str, Any, slice]]:
     return parts
 
 
-def default_prior(blank: Model, data: Prepared, every_symbol: bool = False) -> dict[str, Any]:
-    """Hyperparameters for every block. A symbol that never occurs has none, unless every_symbol."""
+def default_prior(
+    blank: Model, data: Prepared, every_symbol: bool = False, whole_wishart: bool = False
+) -> dict[str, Any]:
+    """Hyperparameters for every block. A symbol that never occurs has none, unless every_symbol.
+
+    With `whole_wishart` they suit `WishartNormals`, whatever the type of the covariances.
+    """
     data = data.counted()
     weights = np.ones(len(data)) if data.weights is None else data.by_row(data.weights)
     # One pseudocount in all for each row of the chain, which lets a spare state fade out.
@@ -66,7 +76,7 @@ def default_prior(blank: Model, data: Prepared, every_symbol: bool = False) -> d
     for prefix, part, span in columns_of(blank):
         values = data.values[:, span].astype(np.float64)
         if isinstance(part, Gaussian):
-            own = _for_gaussian(part, values)
+            own = _for_gaussian(part, values, whole_wishart)
         elif isinstance(part, Poisson):
             own = _for_poisson(part, values, weights)
         else:
@@ -92,7 +102,7 @@ def _for_poisson(blank: Poisson, values: Floats, weights: Floats) -> dict[str, A
     return {"rates": (half, half / typical)}
 
 
-def _for_gaussian(blank: Gaussian, values: Floats) -> dict[str, Any]:
+def _for_gaussian(blank: Gaussian, values: Floats, whole_wishart: bool) -> dict[str, Any]:
     """States about as wide as a small cluster, whose means may lie anywhere among the data."""
     rows = _distinct_rows(values)
     seen = rows == rows
@@ -113,6 +123,9 @@ def _for_gaussian(blank: Gaussian, values: Floats) -> dict[str, Any]:
         # D is the least whole number of degrees of freedom that a Wishart can have.
         beta, dof = beta.min(keepdims=True), np.full((count, 1, 1), float(size))
         scatter = dof * np.diag(variances)
+    elif whole_wishart:
+        beta, dof = beta.min(keepdims=True), np.full((count, 1), float(size))
+        scatter = dof * variances
     else:
         scatter, dof = np.tile(variances, (count, 1)), np.ones((count, size))
     if kind == "tied":

@@ -36,7 +36,11 @@ _PROMISING = 25.0  # Nats by which a run with a split state may trail and still 
 
 def occupied(point: Point) -> Array:
     """Which states (K,) account for some of the data."""
-    visits = point.statistics.dynamics.visits
+    return holds_rows(point.statistics.dynamics.visits)
+
+
+def holds_rows(visits: Array) -> Array:
+    """The same, from the rows (K,) that each state is expected to hold."""
     return visits >= min(_EMPTY, visits.sum() / max(100, len(visits)))
 
 

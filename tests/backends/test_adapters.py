@@ -11,7 +11,7 @@ from emlab.backends import backend_names, get_backend
 from emlab.check.run import suite
 from tests.examples import referee_step
 
-CASES = {case.name: case for case in suite(seed=1, tiers=["core"])}
+CASES = {case.name: case for case in suite(seed=1, tiers=["core"]) if case.method == "em"}
 # dynamax compiles for seconds on each family; `emlab check` takes it through all of them.
 DYNAMAX = ["hmm/gaussian/diag/equal"]
 

@@ -7,7 +7,9 @@ from emlab.backends import get_backend
 from emlab.check.run import suite
 
 CASES = [
-    c for c in suite(seed=2, tiers=["core"]) if c.name.endswith("/equal") or len(c.lengths) == 1
+    c
+    for c in suite(seed=2, tiers=["core"])
+    if c.method == "em" and (c.name.endswith("/equal") or len(c.lengths) == 1)
 ]
 
 

@@ -81,7 +81,8 @@ def test_the_native_engine_needs_no_allowance():
 def test_no_false_alarm(seed):
     """Each seed takes its turn of the cases; `emlab check --seed` runs them all."""
     backend = get_backend("hmmlearn")
-    offered = [c for c in suite(seed) if not backend.declines("em", c.model, c.x, c.lengths)]
+    cases = [c for c in suite(seed) if c.method == "em"]
+    offered = [c for c in cases if not backend.declines("em", c.model, c.x, c.lengths)]
     case = offered[seed % len(offered)]
     result = judge("hmmlearn", backend.version(), backend, case, load_weaknesses())
     assert result.status in ("agrees", "known"), result.explanation()

@@ -3,23 +3,24 @@
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from annotated_types import Ge
 
 from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode, Step, family_of
 from emlab.backends.conversion import check_arguments, listed
 from emlab.backends.hmmlearn.objects import (
     CLASSES,
+    as_columns,
     class_for,
     construct,
     from_hmmlearn,
     load_parameters,
     quiet,
 )
+from emlab.backends.hmmlearn.options import Options
 from emlab.models import Model
 
 # Constructor arguments that belong to the scenario or the adapter, not to a config's `arguments`.
@@ -50,12 +51,7 @@ def _exact_gmmhmm() -> Any:
 
 
 @dataclass(frozen=True)
-class Hmmlearn(Backend):
-    # Unset: scaled until that underflows in matched mode, and hmmlearn's choice in default mode.
-    implementation: Literal["scaling", "log"] | None = None
-    restarts: Annotated[int, Ge(1)] = 1  # default mode keeps the best of this many fits
-    arguments: dict[str, Any] = field(default_factory=dict)  # for the constructor
-
+class Hmmlearn(Options, Backend):
     name = package = "hmmlearn"
     modules = ("hmmlearn.hmm",)
     operations = tuple(METHODS)
@@ -74,18 +70,21 @@ class Hmmlearn(Backend):
             check_arguments(self.name, self.arguments, accepted - _RESERVED)
 
     def adjustments(self, mode: Mode = "matched") -> list[str]:
-        chosen = [f'implementation="{self.implementation}".'] if self.implementation else []
         if mode == "default":
-            best = [f"The best of {self.restarts} fits is kept."] if self.restarts > 1 else []
-            return chosen + best + listed(self.arguments)
+            return self.implementation_and_restarts(mode) + listed(self.arguments)
         return [
-            *(chosen or ['implementation="scaling", its faster one, or "log" if that underflows.']),
+            *self.implementation_and_restarts(mode),
             'init_params="" and tol=-inf: it starts where the others do, and runs as long.',
             "The covariance priors are made flat; GaussianHMM's default adds 0.01 to the scatter.",
             "GMMHMM's covariances are centred on the new means instead of the previous ones, and "
             "the k-means that it would discard is skipped.",
             *listed(self.arguments),
         ]
+
+    def variational(self) -> Backend:
+        from emlab.backends.variational.hmmlearn import HmmlearnVariational
+
+        return HmmlearnVariational(self)
 
     def routes(self) -> dict[str, Backend]:
         if self.implementation:
@@ -122,7 +121,7 @@ class Hmmlearn(Backend):
                 lambda parts: np.concatenate(parts).reshape(-1, *x.shape[1:]),
                 lambda: state.seed(seed % 2**32),
             )
-        data = _columns(model, x)
+        data = as_columns(model, x)
         if operation == "fit":
             return self._default_fit(model, data, lengths, seed)
         target = self._matched(model, x, n_iter)
@@ -133,20 +132,22 @@ class Hmmlearn(Backend):
             "em": (target.fit, from_hmmlearn),
         }
         method, read = methods[operation]
+        reload = functools.partial(load_parameters, target, model)
         return Call(
-            lambda: self._with_fallback(target, model, lambda: method(data, lengths)),
+            lambda: self.with_fallback(target, reload, lambda: method(data, lengths)),
             read,
-            lambda: load_parameters(target, model),
+            reload,
             quiet,
         )
 
     def steps(
         self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
     ) -> Iterator[Step]:
-        target, data = self._matched(model, x, 1), _columns(model, x)
+        target, data = self._matched(model, x, 1), as_columns(model, x)
         while True:
+            reload = functools.partial(load_parameters, target, model)
             with quiet():
-                self._with_fallback(target, model, lambda: target.fit(data, lengths))
+                self.with_fallback(target, reload, lambda: target.fit(data, lengths))
             model = from_hmmlearn(target)
             yield Step(model, float(target.monitor_.history[-1]))
 
@@ -168,40 +169,17 @@ class Hmmlearn(Backend):
         with quiet():
             return load_parameters(construct(cls, model, init_params="", **settings), model)
 
-    def _with_fallback(self, target: Any, start: Model, work: Callable[[], Any]) -> Any:
-        """Do `work`. If scaling underflows, `target` goes over to logs for good and tries again."""
-        try:
-            return work()
-        except ValueError as error:
-            if self.implementation or "underflow" not in str(error):
-                raise
-        load_parameters(target, start).implementation = "log"
-        return work()
-
     def _default_fit(self, shape: Model, data: np.ndarray, lengths: np.ndarray, seed: int) -> Call:
         settings = self._own_arguments(shape)
         if self.implementation:
             settings["implementation"] = self.implementation
-        seeds = np.random.SeedSequence(seed).generate_state(self.restarts).tolist()
 
         def fit(seed: int, **more: Any) -> Any:
             unfitted = construct(class_for(shape), shape, random_state=seed, **settings | more)
             return unfitted.fit(data, lengths)
 
         def best() -> Any:
-            """The winning seed and its fit, whose own random_state may be a used generator."""
-            if self.restarts == 1:
-                return seeds[0], fit(seeds[0])
-            scored, failure = [], ValueError("Every restart ended with a likelihood of NaN.")
-            for each in seeds:
-                try:
-                    fitted = fit(each)
-                    scored.append((fitted.score(data, lengths), each, fitted))
-                except ValueError as error:  # someone who restarts passes over a start that fails
-                    failure = error
-            if not (scored := [entry for entry in scored if not np.isnan(entry[0])]):
-                raise failure
-            return max(scored, key=lambda entry: entry[0])[1:]
+            return self.best_of(seed, fit, lambda fitted: fitted.score(data, lengths))
 
         def traced(winner: Any) -> Fitted:
             its_seed, fitted = winner
@@ -216,8 +194,3 @@ class Hmmlearn(Backend):
             return Fitted(final, len(history), converged, [*models, final], history)
 
         return Call(best, traced, scope=quiet)
-
-
-def _columns(model: Model, x: np.ndarray) -> np.ndarray:
-    continuous = model.emission.name in ("gaussian", "mixture")
-    return np.array(x, dtype=np.float64 if continuous else np.int64).reshape(len(x), -1)

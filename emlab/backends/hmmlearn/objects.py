@@ -68,6 +68,11 @@ def load_parameters(target: Any, model: Any) -> Any:
     return target
 
 
+def as_columns(model: Model, x: np.ndarray) -> np.ndarray:
+    continuous = model.emission.name in ("gaussian", "mixture")
+    return np.array(x, dtype=np.float64 if continuous else np.int64).reshape(len(x), -1)
+
+
 def _read_emission(source: Any) -> Any:
     if hasattr(source, "lambdas_"):
         return emission_named("poisson", source.lambdas_)

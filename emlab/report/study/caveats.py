@@ -78,7 +78,7 @@ def changes(analysis: Analysis) -> Iterator[Finding]:
                 continue
             versions = dict.fromkeys(entrants[name].info.version for name in (before, label))
             figures = [
-                f"{c.measure.heading}: {c} ({c.verdict})."
+                f"{c.measure.heading_for(contest.fits)}: {c} ({c.verdict})."
                 for c in contrasts
                 if c.clear or c.measure is TIME
             ]

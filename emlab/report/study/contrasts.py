@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from emlab.report.page.text import number, plus_minus, times
-from emlab.report.study.data import METRIC
+from emlab.report.study.data import METRIC, objective_of
 from emlab.study import statistics
 from emlab.study.statistics import Estimate
 
@@ -22,9 +22,14 @@ class Measure:
     better: int  # +1 if more is better, −1 if less is, 0 if that is unknown
     negligible: float  # libraries can differ by rounding, consistently, and it means nothing
 
+    def heading_for(self, fits: pd.DataFrame) -> str:
+        if self is LIKELIHOOD:
+            return f"{objective_of(fits, 'Log-likelihood')}, nats"
+        return self.heading
+
 
 REACHED = Measure("reached", "Reached the best, points", "rate", +1, 0.0)
-LIKELIHOOD = Measure("sound_likelihood", "Log-likelihood, nats", "difference", +1, 0.01)
+LIKELIHOOD = Measure("sound_objective", "Log-likelihood, nats", "difference", +1, 0.01)
 HELDOUT = Measure("heldout", "Held-out, nats per observation", "difference", +1, 1e-4)
 ERROR = Measure("parameter_error", "Parameter error, ratio", "ratio", -1, math.log(1.01))
 TIME = Measure("seconds", "Time per fit, ratio", "ratio", -1, math.log(1.05))

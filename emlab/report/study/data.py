@@ -108,6 +108,13 @@ class Study:
             yield from zip(keys.index, stored, strict=True)
 
 
+def objective_of(fits: pd.DataFrame, likelihood: str = "likelihood") -> str:
+    """The name of what these fits climb: "ELBO", the word for their likelihood, or both."""
+    if not fits.variational.any():
+        return likelihood
+    return "ELBO" if fits.variational.all() else f"{likelihood} or ELBO"
+
+
 def grid_point(scenario: str, cell: str) -> dict[str, str]:
     """The axes and values that a cell's name lists after its scenario's."""
     parts = re.split(r", (?=[^\s,=]+=)", cell.removeprefix(scenario))  # A value may hold commas.
@@ -202,9 +209,11 @@ def _judge(trials: pd.DataFrame, within: float) -> pd.DataFrame:
     attempted, ok: the library took the trial on, and it has a valid result.
     own_model: the model is the user's, which the referee does not know.
     has_collapsed: `collapsed`, and false where that is unknown.
-    sound_likelihood: the log-likelihood of a finished fit without a collapsed state.
+    variational, objective: whether the fit is by variational Bayes; its ELBO if so, and otherwise
+        its log-likelihood.
+    sound_objective: that of a finished fit without a collapsed state.
     searched, best, reached: whether the problem has a search result, its best known
-        log-likelihood, and whether this fit is within reach of that.
+        objective, and whether this fit is within reach of that.
     alone: there is no search result and no other fit, so that reaching the best says nothing.
     cut_short: the fit was stopped before it had levelled off.
     withheld: some fit of this backend at this grid point was cut short.
@@ -214,26 +223,31 @@ def _judge(trials: pd.DataFrame, within: float) -> pd.DataFrame:
     ok, is_fit = trials.status == "ok", trials.operation == "fit"
     matched = trials["mode"] == "matched"
     has_collapsed = trials.collapsed.fillna(False).astype(bool)
-    sound = trials.log_likelihood.where(ok & is_fit & ~has_collapsed)
-    # The truth is one more candidate wherever it has the fitted shape.
-    truth = trials.true_log_likelihood.where(trials.parameter_error.notna())
+    variational = trials.get(AXIS + "fit_method", pd.Series("em", trials.index)) == "variational"
+    objective = trials.elbo.where(variational, trials.log_likelihood)
+    sound = objective.where(ok & is_fit & ~has_collapsed)
+    # The truth is one more candidate wherever it has the fitted shape. It has no ELBO.
+    truth = trials.true_log_likelihood.where(trials.parameter_error.notna() & ~variational)
     if AXIS + "stationary" in trials:  # Its start need not meet that constraint.
         truth = truth.mask(trials[AXIS + "stationary"].isin([True]))
-    candidates = pd.concat([sound, truth, trials.search_log_likelihood], axis=1)
+    search = trials.search_elbo.where(variational, trials.search_log_likelihood)
+    candidates = pd.concat([sound, truth, search], axis=1)
     best = candidates.max(axis=1).groupby(trials.problem).transform("max")
 
     # Where a stored trial does not say whether it had levelled off, its stop reason decides.
     stopped = (trials.stop_reason == "max_iter") | (matched & (trials.stop_reason == "decreased"))
     cut_short = ok & is_fit & trials.capped.fillna(stopped).astype(bool)
     attempted = ~trials.status.isin(NOT_ATTEMPTED)
-    searched = trials.search_log_likelihood.notna().groupby(trials.problem).transform("any")
+    searched = search.notna().groupby(trials.problem).transform("any")
     n_fits = (attempted & is_fit).groupby(trials.problem).transform("sum")
     return trials.assign(
         attempted=attempted,
         ok=ok,
         own_model=~trials.model.isin(["hmm", "mixture"]),
         has_collapsed=has_collapsed,
-        sound_likelihood=sound,
+        variational=variational,
+        objective=objective,
+        sound_objective=sound,
         searched=searched,
         alone=~searched & (n_fits == 1),
         best=best,

@@ -1,14 +1,14 @@
 """The report's conclusions about whole fits, as sentences computed from the trials."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 from emlab.report.page.document import Finding
 from emlab.report.page.text import count, listing, number
 from emlab.report.study import optima, steps, trends
 from emlab.report.study.analysis import Analysis, Contest
 from emlab.report.study.contrasts import ERROR, HELDOUT, LIKELIHOOD, REACHED, TIME, Measure
-from emlab.report.study.data import Study
+from emlab.report.study.data import Study, objective_of
 from emlab.report.study.sections.order import order_finding
 from emlab.report.study.sections.own_measures import own_findings
 
@@ -25,9 +25,9 @@ class _Wording:
 
 _WORDING = {
     REACHED: _Wording(
-        "reaches the best known likelihood most often",
-        "reaches the best known likelihood more often than",
-        "reaching the best known likelihood",
+        "reaches the best known {objective} most often",
+        "reaches the best known {objective} more often than",
+        "reaching the best known {objective}",
         "Difference in percentage points from",
     ),
     ERROR: _Wording(
@@ -44,6 +44,11 @@ _WORDING = {
     ),
     TIME: _Wording("is the fastest", "is faster than", "speed", "Time per fit relative to"),
 }
+
+
+def _wording(contest: Contest, measure: Measure) -> _Wording:
+    objective = objective_of(contest.fits)
+    return _Wording(*(text.format(objective=objective) for text in astuple(_WORDING[measure])))
 
 
 def fit_findings(analysis: Analysis) -> list[Finding]:
@@ -77,7 +82,7 @@ def fit_findings(analysis: Analysis) -> list[Finding]:
 
 def _agreement(contest: Contest) -> Finding | None:
     """If the backends all end in the same place, there is no quality to rank."""
-    by_problem = contest.fits.groupby(["cell", "replicate"]).log_likelihood
+    by_problem = contest.fits.groupby(["cell", "replicate"]).objective
     compared = contest.fits.backend[by_problem.transform("count") > 1]
     if compared.nunique() < len(contest.backends):
         return None
@@ -87,11 +92,11 @@ def _agreement(contest: Contest) -> Finding | None:
     ranked = any(c.winner for m in (REACHED, ERROR, HELDOUT) for c in contest.overall[m])
     if ranked or not contest.fits.ok.all() or not gap <= LIKELIHOOD.negligible:
         return None
-    names = listing(contest.backends)
-    subject = f"{count(len(shared), 'shared problem')}, the final log-likelihoods of {names}"
+    names, scores = listing(contest.backends), objective_of(contest.fits, "log-likelihood") + "s"
+    subject = f"{count(len(shared), 'shared problem')}, the final {scores} of {names}"
     if (shared["count"] < len(contest.backends)).any():
         problems = count(len(shared), "problem")
-        subject = f"{problems} that two or more of {names} ran, their final log-likelihoods"
+        subject = f"{problems} that two or more of {names} ran, their final {scores}"
     return Finding(
         "The backends arrive at the same fits.",
         f"On {subject} differ by at most {number(gap, 2)} nats.",
@@ -99,7 +104,7 @@ def _agreement(contest: Contest) -> Finding | None:
 
 
 def _verdict(contest: Contest, measure: Measure) -> Finding | None:
-    contrasts, words = contest.overall[measure], _WORDING[measure]
+    contrasts, words = contest.overall[measure], _wording(contest, measure)
     if not contrasts:
         return None
     wins = {b: [c.loser for c in contrasts if c.winner == b and c.loser] for b in contest.backends}
@@ -136,7 +141,8 @@ def _losses(study: Study, contest: Contest) -> Iterator[Finding]:
     ours = contest.baseline
     if study.entrants[ours].info.library != "native" or contest.fits.cell.nunique() < 2:
         return
-    for measure, words in _WORDING.items():
+    for measure in _WORDING:
+        words = _wording(contest, measure)
         lost = {
             (cell, backend): contrast
             for (cell, backend), contrast in contest.per_cell[measure].items()

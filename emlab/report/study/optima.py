@@ -5,7 +5,7 @@ import pandas as pd
 from emlab.report.page.document import Finding
 from emlab.report.page.text import count, listing, number
 from emlab.report.study.analysis import Contest
-from emlab.report.study.data import Study
+from emlab.report.study.data import Study, objective_of
 
 
 def meaning_of_best(study: Study) -> str:
@@ -29,16 +29,22 @@ def meaning_of_best(study: Study) -> str:
 
 def _best_of_built_in(study: Study, fits: pd.DataFrame) -> str:
     unsearched = fits.problem[~fits.searched].nunique()
+    objective = objective_of(study.fits, "log-likelihood")
     if unsearched and not fits.searched.any():
         return (
-            "“The best” is only the highest log-likelihood of these fits and of any truth. There "
+            f"“The best” is only the highest {objective} of these fits and of any truth. There "
             "was no search, or it found no fit without a collapsed state, so ending "
             f"{study.nearness} of the best shows agreement, and not that the optimum was found."
         )
     text = (
-        "“The best” is the highest log-likelihood without a collapsed state that any backend or a "
+        f"“The best” is the highest {objective} without a collapsed state that any backend or a "
         f"separate search with emlab's engine found; a fit {study.nearness} has reached it."
     )
+    if fits.variational.any():
+        text += (
+            " The ELBO is the referee's bound for a variational fit, under one prior for all: "
+            "emlab's default for those data."
+        )
     if unsearched:
         text += (
             f" For {unsearched:,} of {count(fits.problem.nunique(), 'problem')}, reaching it shows "
@@ -69,9 +75,10 @@ def below_the_best(study: Study, contest: Contest) -> Finding | None:
     short = ended[~ended.reached]
     if short.empty:
         return None
-    gaps = short.best - short.log_likelihood
+    gaps = short.best - short.objective
     widest = short.loc[gaps.idxmax()]
-    claim = f"{len(short):,} of {count(len(ended), 'fit')} stop short of the best known likelihood."
+    best = f"the best known {objective_of(short)}"
+    claim = f"{len(short):,} of {count(len(ended), 'fit')} stop short of {best}."
     evidence = (
         f"They do not end {study.nearness} of it: {_by_backend(short, ended)}. The widest gap is "
         f"{number(gaps.max())} nats, by {widest.backend} at “{widest.cell}”."

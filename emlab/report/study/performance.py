@@ -63,6 +63,8 @@ class Performance:
     training_excess: Estimate  # over the truth's log-likelihood, in nats per observation
     heldout_excess: Estimate
     heldout: Estimate  # nats per observation
+    elbo: Estimate  # nats; like `used_states`, only for variational fits
+    used_states: Estimate
     coverage: Estimate
     traced: int
     fell: int
@@ -90,9 +92,9 @@ def summarise(study: Study) -> list[Performance]:
     fits = study.fits
     measured = fits.select_dtypes(["number", "boolean"]).astype(float)
     measured = measured.assign(**fits.filter(regex=f"^{METRIC}").astype(float)).where(fits.ok)
+    sound = measured.log_likelihood.mask(fits.has_collapsed)
     measured = measured.assign(
-        training_excess=(measured.sound_likelihood - measured.true_log_likelihood)
-        / measured.n_observations,
+        training_excess=(sound - measured.true_log_likelihood) / measured.n_observations,
         heldout_excess=measured.heldout
         - measured.true_heldout_log_likelihood / measured.heldout_observations,
     )
@@ -143,6 +145,8 @@ def _performance(rows: Mapping[str, np.ndarray]) -> Performance:
         training_excess=statistics.mean(known("training_excess")),
         heldout_excess=statistics.mean(known("heldout_excess")),
         heldout=statistics.mean(known("heldout")),
+        elbo=statistics.mean(known("elbo")),
+        used_states=statistics.mean(known("used_states")),
         coverage=statistics.weighted_mean(rows["coverage"][covered], rows["n_intervals"][covered]),
         traced=len(known("n_falls")),
         fell=int((rows["n_falls"] > 0).sum()),

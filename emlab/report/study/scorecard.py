@@ -21,7 +21,7 @@ from emlab.report.page.text import (
 )
 from emlab.report.study.analysis import Analysis, Contest, contest_of
 from emlab.report.study.contrasts import ERROR, HELDOUT, REACHED, TIME, Measure
-from emlab.report.study.data import MODES, Study
+from emlab.report.study.data import MODES, Study, objective_of
 from emlab.report.study.optima import meaning_of_best
 from emlab.report.study.tables import backend_cell
 from emlab.study.statistics import rate
@@ -165,7 +165,7 @@ def _scorecard(
         "Median held-out log-likelihood per observation": lambda b: (
             median(HELDOUT, b) if contest.fits.parameter_error.isna().all() else MISSING
         ),
-        "Likelihood never fell": monotone,
+        f"{objective_of(contest.fits, 'Likelihood')} never fell": monotone,
         "Median time per fit": lambda b: median(TIME, b),
     }
     return tabulate(title, fits, columns, folded=False, name=f"scorecard-{contest.mode}")

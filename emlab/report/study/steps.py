@@ -9,7 +9,7 @@ from emlab.report.page.document import Finding
 from emlab.report.page.text import count, listing, number
 from emlab.report.study.analysis import Contest
 from emlab.report.study.contrasts import LIKELIHOOD
-from emlab.report.study.data import Study
+from emlab.report.study.data import Study, objective_of
 
 
 def falls(study: Study, contest: Contest) -> Iterator[Finding]:
@@ -23,7 +23,7 @@ def falls(study: Study, contest: Contest) -> Iterator[Finding]:
             evidence += f" There is no trace from {listing(untraced)}."
         if contest.mode == "default":
             evidence += " Of several starts, only the winner is traced."
-        claim = "The likelihood never falls"
+        claim = f"The {objective_of(traced)} never falls"
         if others:
             claim += " under EM"
             evidence += f" Not being EM, {listing(others)} made no promise to climb."
@@ -36,7 +36,7 @@ def falls(study: Study, contest: Contest) -> Iterator[Finding]:
     for backend, rows in fell.groupby("backend", sort=False):
         worst = rows.loc[rows.largest_fall.idxmax()]
         yield Finding(
-            f"The likelihood falls in {len(rows):,} of "
+            f"The {objective_of(rows)} falls in {len(rows):,} of "
             f"{count((traced.backend == backend).sum(), 'traced fit')} by {backend}.",
             f"The largest fall is {number(worst.largest_fall)} nats, at “{worst.cell}”, "
             f"replicate {worst.replicate}. {_lowered_q(rows)}".strip(),

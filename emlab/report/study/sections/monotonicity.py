@@ -13,7 +13,7 @@ from emlab.report.page.figures import Panel, small_multiples
 from emlab.report.page.text import MISSING, listing, number
 from emlab.report.study.analysis import Analysis
 from emlab.report.study.charts import tick
-from emlab.report.study.data import Study
+from emlab.report.study.data import Study, objective_of
 from emlab.report.study.performance import Performance
 from emlab.report.study.tables import scenario_table
 
@@ -45,11 +45,7 @@ def monotonicity(analysis: Analysis) -> Section:
 
     elements: list[Element] = [
         Paragraph(
-            "An EM step cannot lower the likelihood: its gain is the gain in Q plus the KL "
-            "divergence between the old and the new posterior, and neither can be negative. "
-            f"{_who_scores(traced)} "
-            "A prior, a floor on a variance, an extrapolation, a random draw or low precision can "
-            "each make a step that is not EM."
+            _why_it_climbs(traced)
             + (f" Not being EM, {listing(others)} had no test of this." if others else "")
         ),
         *_traces(study, worst_first),
@@ -69,11 +65,30 @@ def monotonicity(analysis: Analysis) -> Section:
             },
             "In nats; figures within the tolerance are rounding. A negative Q gain is a step that "
             "is not plain EM. A shortfall is a step that misses Q's maximum, where Q has one. A "
-            "score error is a likelihood that the library reports and the rescoring does not "
-            "confirm.",
+            f"score error is a gap between the {objective_of(traced)} that the library reports and "
+            "the rescoring.",
         ),
     ]
     return Section("Monotonicity", elements)
+
+
+def _why_it_climbs(traced: pd.DataFrame) -> str:
+    sentences = []
+    if not traced.variational.all():
+        sentences.append(
+            "An EM step cannot lower the likelihood: its gain is the gain in Q plus the KL "
+            "divergence between the old and the new posterior, and neither can be negative. "
+            f"{_who_scores(traced)} "
+            "A prior, a floor on a variance, an extrapolation, a random draw or low precision can "
+            "each make a step that is not EM."
+        )
+    if traced.variational.any():
+        sentences.append(
+            "A variational update cannot lower the ELBO, which it maximises over the distribution "
+            "of the states and then over that of the parameters. The referee computes the whole "
+            "bound after every update. Such fits have no Q to audit."
+        )
+    return " ".join(sentences)
 
 
 def _who_scores(traced: pd.DataFrame) -> str:
@@ -139,7 +154,8 @@ def _traces(study: Study, worst_first: pd.DataFrame) -> list[Picture]:
         "backends take the same steps."
     )
     panels = [Panel(cell, partial(draw, cell)) for cell in cells]
-    return [small_multiples("traces", "Likelihood traces", caption, panels, legend, left=40)]
+    title = f"{objective_of(shown, 'Likelihood')} traces"
+    return [small_multiples("traces", title, caption, panels, legend, left=40)]
 
 
 def _audits(study: Study, worst_first: pd.DataFrame) -> list[Picture]:

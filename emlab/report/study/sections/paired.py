@@ -8,7 +8,7 @@ from emlab.report.page.tables import tabulate
 from emlab.report.page.text import MISSING, count, slug
 from emlab.report.study.analysis import Analysis, Contest
 from emlab.report.study.contrasts import MEASURES, Contrast, Measure
-from emlab.report.study.data import Study
+from emlab.report.study.data import Study, objective_of
 from emlab.report.study.tables import backend_cell
 
 _Pair = tuple[str, str]
@@ -28,7 +28,8 @@ def paired(analysis: Analysis) -> Section:
         "difference is called better or worse only if it is significant at 5%, after Bonferroni's "
         "correction for the rows of its column, and too large to be rounding or timer drift. "
         "Failed and collapsed fits count in reaching the best. The other columns need both fits to "
-        "have finished, and the log-likelihood that neither collapsed. Where a backend has capped "
+        f"have finished, and the {objective_of(analysis.study.fits, 'log-likelihood')} that "
+        "neither collapsed. Where a backend has capped "
         "fits at a grid point, only its times are compared there, and in default mode whether it "
         "reached the best."
         + " The study's own measures are held to the same test, and called higher or lower."
@@ -43,7 +44,9 @@ def _tables(study: Study, contest: Contest, measures: Sequence[Measure], kind: s
     def columns(find: Callable[[Measure, _Pair], Contrast | None]) -> dict[str, Callable]:
         # The space keeps a measure called "Backend" from replacing that column.
         return {
-            m.heading + " " * (not m.better): partial(lambda m, row: _cell(find(m, row)), m)
+            m.heading_for(contest.fits) + " " * (not m.better): partial(
+                lambda m, row: _cell(find(m, row)), m
+            )
             for m in measures
         }
 

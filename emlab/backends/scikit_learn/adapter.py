@@ -1,17 +1,14 @@
 """scikit-learn's GaussianMixture."""
 
-import warnings
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode
 from emlab.backends.conversion import check_arguments, emission_named, listed
+from emlab.backends.scikit_learn.objects import precision_factors, quiet, replayed
 from emlab.models import Mixture, Model
-
-_quiet = partial(warnings.catch_warnings, action="ignore")  # it warns whenever it reaches the cap
 
 
 def _construct(shape: Any, **arguments: Any) -> Any:
@@ -23,12 +20,9 @@ def _construct(shape: Any, **arguments: Any) -> Any:
 
 def _build(model: Any, **arguments: Any) -> Any:
     """An estimator that scores with `model`'s parameters, and whose `fit` starts from them."""
-    emission = model.emission
-    if emission.covariance_type in ("full", "tied"):
-        factor = np.linalg.inv(np.linalg.cholesky(emission.covariances)).swapaxes(-1, -2)
-        precisions = factor @ factor.swapaxes(-1, -2)
-    else:
-        factor, precisions = emission.covariances**-0.5, 1 / emission.covariances
+    emission, factor = model.emission, precision_factors(model.emission)
+    has_matrices = emission.covariance_type in ("full", "tied")
+    precisions = factor @ factor.swapaxes(-1, -2) if has_matrices else 1 / emission.covariances
     weights, means = np.array(model.weights), np.array(emission.means)
     target = _construct(
         model, weights_init=weights, means_init=means, precisions_init=precisions, **arguments
@@ -65,6 +59,11 @@ class ScikitLearn(Backend):
         ]
         return (matched if mode == "matched" else []) + listed(self.arguments)
 
+    def variational(self) -> Backend:
+        from emlab.backends.variational.scikit_learn import ScikitLearnVariational
+
+        return ScikitLearnVariational(self.arguments)
+
     def prepare(
         self,
         operation: str,
@@ -90,22 +89,16 @@ class ScikitLearn(Backend):
             "em": (target.fit, _read),
         }
         method, read = methods[operation]
-        return Call(lambda: method(data), read, scope=_quiet)
+        return Call(lambda: method(data), read, scope=quiet)
 
     def _default_fit(self, shape: Model, data: np.ndarray, seed: int) -> Call:
         def fit(**more: Any) -> Any:
             return _construct(shape, random_state=seed, **self.arguments | more).fit(data)
 
         def traced(fitted: Any) -> Fitted:
-            final = _read(fitted)
-            if fitted.n_init > 1:  # it does not say which start won
-                return Fitted(final, fitted.n_iter_, fitted.converged_)
-            with _quiet():  # the same start again, then an iteration at a time
-                replay = fit(max_iter=0, warm_start=True)
-                models = [_read(replay)]
-                replay.set_params(max_iter=1)
-                models += [_read(replay.fit(data)) for _ in range(1, fitted.n_iter_)]
-            reported = [mean * len(data) for mean in getattr(fitted, "lower_bounds_", [])]
-            return Fitted(final, fitted.n_iter_, fitted.converged_, [*models, final], reported)
+            path = replayed(fit, fitted, data, _read)
+            means = getattr(fitted, "lower_bounds_", []) if path else []
+            reported = [mean * len(data) for mean in means]
+            return Fitted(_read(fitted), fitted.n_iter_, fitted.converged_, path, reported)
 
-        return Call(fit, traced, scope=_quiet)
+        return Call(fit, traced, scope=quiet)
