@@ -50,13 +50,15 @@ def test_small_and_large_batches_of_rounded_data_with_gaps(size):
     assert shortfall(learnt(GUESS, x, size).model, GUESS, x) < 0.001
 
 
-@pytest.mark.parametrize(("family", "seed"), [("poisson", 103), ("categorical", 203)])
-def test_a_start_whose_five_states_are_nearly_alike(family, seed):
+@pytest.mark.parametrize(
+    ("family", "seed", "n_rows"), [("poisson", 103, 60_000), ("categorical", 203, 30_000)]
+)
+def test_a_start_whose_five_states_are_nearly_alike(family, seed, n_rows):
     """Stepwise EM alone ends in a poorer optimum than batch EM, or crawls."""
     rng = np.random.default_rng(seed)
     truth = em.HMM([0.2] * 5, 0.9 * np.eye(5) + 0.02, draw_of(family, rng, 5, 1, 2.0, options={}))
     alike = perturbed(truth.evolve(emission=truth.emission.take(np.full(5, 2))), rng, 0.4)
-    start, x = em.HMM([0.2] * 5, np.full((5, 5), 0.2), alike.emission), truth.sample(30_000, 3)[0]
+    start, x = em.HMM([0.2] * 5, np.full((5, 5), 0.2), alike.emission), truth.sample(n_rows, 3)[0]
     assert shortfall(learnt(start, x, 1000).model, truth, x) < 0.001
 
 
