@@ -141,15 +141,20 @@ def test_statsmodels_default_fit_is_the_stationary_optimum():
     assert score == pytest.approx(optimum, abs=1e-4)
 
 
-def test_statsmodels_fits_covariates_on_the_transitions_from_a_uniform_start():
-    case = CASES["regression/with-transition"]
+@pytest.mark.parametrize("first_is_missing", [False, True])
+def test_statsmodels_fits_covariates_on_the_transitions_as_its_users_do(first_is_missing):
+    from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
+
+    u = np.random.default_rng(0).normal(size=300)
+    moves = em.Logit("~ u", [[[0, 0], [-2, 1]], [[-1, -1], [0, 0]]])
+    model = em.HMM([0.5, 0.5], moves, em.Gaussian([0.0, 4.0], [1.0, 2.0], "diag"))
+    frame = pd.DataFrame({"u": u})
+    if first_is_missing:
+        frame.loc[0, "u"], u[0] = np.nan, u[1]
+    case = drawn(model, [300], frame)
+    own = MarkovRegression(case.x, 2, exog_tvtp=np.c_[np.ones(300), u], switching_variance=True)
     fitted = answer("statsmodels", "fit", case).model
-    np.testing.assert_allclose(fitted.start, 0.5)
-    uniform = case.model.with_parameters({"start": [0.5, 0.5]})
-    optimum = em.run_em(
-        uniform, *as_arguments(case.x, case.lengths, case.covariates), frozen=["start"], tol=1e-10
-    ).log_likelihood
-    assert case.lattice(fitted).log_likelihood == pytest.approx(optimum, abs=1e-4)
+    assert case.lattice(fitted).log_likelihood == pytest.approx(own.fit().llf, abs=1e-6)
 
 
 @pytest.mark.parametrize(

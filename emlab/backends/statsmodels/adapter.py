@@ -42,8 +42,8 @@ class Statsmodels(Backend):
             return [
                 "fit() takes five EM steps and then BFGS, so it has no trace of EM updates. With "
                 "covariates on the transitions it takes only BFGS.",
-                "It does not estimate the start. That is stationary, or uniform where the "
-                "transitions have covariates, which is a narrower model.",
+                "It does not estimate the start. That is stationary under the first row's "
+                "transitions, which is a narrower model.",
                 'cov_type="none", since no other library computes standard errors as it fits.',
                 lags,
                 *listed(self.arguments),

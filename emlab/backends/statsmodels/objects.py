@@ -32,6 +32,8 @@ def build(
         switching = [term not in emission.shared_terms for term in covariates.terms["coefficients"]]
     explained = np.flatnonzero(explained_rows(lengths, emission.lags))
     sizes = lengths[lengths > 0] - emission.lags
+    if covariates and moves is not None and not matched:
+        moves = _with_first_row(model, moves, covariates, explained)
     targets = []
     for rows in np.split(explained, np.cumsum(sizes)[:-1]):
         target = (_with_free_start() if matched else MarkovRegression)(
@@ -48,6 +50,24 @@ def build(
             target.start = model.start
         targets.append(target)
     return targets
+
+
+def _with_first_row(
+    model: Any, moves: np.ndarray, covariates: Covariates, rows: np.ndarray
+) -> np.ndarray:
+    """The transitions' terms with those of the first of these rows, as its users would give them.
+
+    No move leads into that row, so emlab leaves it as zeros. statsmodels takes its start from it.
+    """
+    import pandas as pd
+
+    first, moves = rows[:1], moves.copy()
+    frame = pd.DataFrame({name: column[first] for name, column in covariates.columns.items()}, [0])
+    try:
+        moves[first] = model.transition.design.matrix(frame)
+    except ValueError:  # Its covariates may be missing, and the next row's are the nearest.
+        moves[first] = moves[rows[:2][-1]]
+    return moves
 
 
 def _mean_block(model: Any) -> str:
