@@ -60,6 +60,7 @@ class DepmixS4(_RPackage):
             "others. The Viterbi pass that ends each fit is skipped, since it is a slow loop in R.",
             f"{links} So have Poisson rates, which the default log link finds only roughly.",
             "Start, mixing and emission probabilities below 1e-6 are kept; it would set them to 0.",
+            "nnet fits its logits with reltol=1e-14, since the default stops 1e-4 to 1e-3 short.",
             rows,
             "Scores, posteriors and paths include the densities, which it computes as a model is "
             "built. The rest of the building is outside the clock.",
