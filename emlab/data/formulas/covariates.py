@@ -127,7 +127,7 @@ class Covariates:
         """A column of finite numbers. True and False are 1 and 0."""
         column = self.whole(name)
         if column.dtype.kind in "biuf":  # NumPy picks the rows much faster than pandas would.
-            values = np.asarray(column.array, np.float64)
+            values = np.asarray(column.values, np.float64)
             values = values if self._all else values[self.rows]
         else:
             codes, labels = self._labels(name)
