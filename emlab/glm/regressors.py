@@ -75,8 +75,8 @@ class Regressors(NamedTuple):
 
     @classmethod
     def in_place(cls, matrix: Floats, terms: tuple[str, ...]) -> "Regressors":
-        """`of`, which overwrites a matrix that is stored column by column."""
-        columns, count = matrix.T, matrix.shape[1]
+        """`of`, which overwrites the matrix if that is stored column by column."""
+        columns, count = np.ascontiguousarray(matrix.T), matrix.shape[1]
         n_used = count_used(columns)
         (triangle, inverse), (sizes, low, high) = np.zeros((2, count, count)), np.empty((3, count))
         orthonormalise(columns, max(n_used, 1), triangle, sizes, low, high)
@@ -86,7 +86,7 @@ class Regressors(NamedTuple):
             # Any diagonal entry makes the triangle invertible, which is all that scoring needs.
             triangle[dependent, dependent] = np.where(sizes > 0, sizes, 1.0)[dependent]
         invert(triangle, inverse)
-        return cls(matrix, Basis(terms, triangle, inverse, low, high, names, n_used))
+        return cls(columns.T, Basis(terms, triangle, inverse, low, high, names, n_used))
 
     def take(self, rows: Array | slice) -> "Regressors":
         """These rows, in the same basis."""
