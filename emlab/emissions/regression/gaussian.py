@@ -112,7 +112,7 @@ class GaussianRegression(Location):
             if code:
                 unrolled.log_density(None, code, *data, out)
             else:
-                work = scratch("slopes", len(features.y) + 1, kernels.CHUNK)
+                work = scratch("slopes", len(features.y), kernels.CHUNK)
                 least_squares.joint_log_density(*data, work, out)
 
     def _log_density_with_gaps(self, features: Columns, out: Floats) -> None:
@@ -141,9 +141,9 @@ class GaussianRegression(Location):
             work = scratch("slopes", size, unrolled.CHUNK)
             unrolled.add_squares(None, code, *data, work, sums, weight, scatter)
         else:
-            bands = least_squares.bands_of_sums(size, count)
+            bands = least_squares.bands_of_sums(size, count), lower_bands(size)
             work = scratch("slopes", 2 * size + count, kernels.CHUNK)
-            least_squares.add_squares(*data, bands, work, sums, weight, scatter)
+            least_squares.add_squares(*data, *bands, work, sums, weight, scatter)
         gradient, curvature = np.empty(centre.shape), np.empty((len(centre), count, count))
         least_squares.spread_sums(sums, scatter, gradient, curvature)
         quadratic = Quadratic(centre, features.basis, gradient, curvature)

@@ -11,7 +11,7 @@ import numpy as np
 
 from emlab.compute.arrays import Floats, Ints
 from emlab.compute.elementary import exp
-from emlab.compute.jit import brief_kernel, by_type, inline, kernel
+from emlab.compute.jit import by_type, inline, kernel
 from emlab.compute.lanes import LANES, Vector, load, maximum, minimum, splat, store, total, where
 from emlab.compute.products import inner
 from emlab.compute.special import deviance, factorial_rest, log1p, scalar, stirling, stirling_slope
@@ -295,48 +295,3 @@ def _stirling_terms(a: Floats, out: Floats) -> None:
     for g in range(len(a)):
         out[0, g] = scalar(stirling(splat(a[g])))
         out[1, g] = scalar(stirling_slope(splat(a[g])))
-
-
-@brief_kernel
-def moved_far(new: Floats, old: Floats, typical: Floats, sizes: Floats, notable: Floats) -> bool:
-    """Whether new coefficients (K, D, P) move a typical row's mean by 100 times `notable` (K, D).
-
-    `sizes` are those of the formula's terms. A lag varies by its column's largest `notable`.
-    """
-    n_states, size, count = new.shape
-    for k in range(n_states):
-        for d in range(size):
-            at_typical = around = 0.0
-            for p in range(count):
-                change, variance = new[k, d, p] - old[k, d, p], 0.0
-                if p < len(sizes):
-                    variance = abs(sizes[p] ** 2 - typical[p] ** 2)
-                else:
-                    for state in range(n_states):
-                        variance = max(variance, notable[state, (p - len(sizes)) % size] ** 2)
-                at_typical += change * typical[p]
-                around += change**2 * variance
-            if at_typical**2 + around > 1e4 * notable[k, d] ** 2:
-                return True
-    return False
-
-
-@kernel
-def autoregress(
-    feedback: Floats, states: Ints, drawn: Any, offsets: Ints, before: Floats, x: Floats
-) -> None:
-    """Add to each `drawn` row of x (N, D), in order, what the rows before it contribute.
-
-    `feedback` is (K, D, lags, D). `before` (lags, D) stands in for rows before a sequence's first.
-    """
-    size, lags = x.shape[1], feedback.shape[2]
-    for sequence in range(len(offsets) - 1):
-        first = offsets[sequence]
-        for t in range(first, offsets[sequence + 1]):
-            if not drawn[t]:
-                continue
-            for lag in range(lags):
-                row = x[t - 1 - lag] if t - 1 - lag >= first else before[lag]
-                for i in range(size):
-                    for j in range(size):
-                        x[t, i] += feedback[states[t], i, lag, j] * row[j]

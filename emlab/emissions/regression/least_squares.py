@@ -10,7 +10,7 @@ import numpy as np
 from emlab.compute.arrays import Floats, Ints
 from emlab.compute.jit import brief_kernel, inline, kernel
 from emlab.compute.lanes import LANES, load, splat, store, total
-from emlab.compute.products import inner, lower_bands
+from emlab.compute.products import GROUP, group_product, inner, lower_bands
 from emlab.emissions.regression.kernels import CHUNK, combine
 
 # Curvature times inverse curvature, by their traces. Beyond it, `newton_step` takes over.
@@ -38,18 +38,21 @@ def joint_log_density(
     work: Floats,
     out: Floats,
 ) -> None:
-    """Fill out (K, n) with peak − |L⁻¹ r|² / 2. `work` (D + 1, CHUNK) is scratch."""
+    """Fill out (K, n) with peak − |L⁻¹ r|² / 2. `work` (D, CHUNK) is scratch."""
     size = len(y)
     for begin in range(0, y.shape[1], CHUNK):
         width = min(CHUNK, y.shape[1] - begin)
         for k in range(len(out)):
             _residuals(y, inputs, coefficients[k * size : (k + 1) * size], begin, width, work)
-            peak = splat(peaks[k])
-            for d in range(size):
-                combine(whiteners[k, d], work[: d + 1], 0, width, work, size)
-                for c in range(0, width, LANES):
-                    z, before = load(work, size, c), load(out, k, begin + c) if d else peak
-                    store(out, k, begin + c, before - 0.5 * z * z)
+            for c in range(0, width, LANES):
+                squares = splat(0.0)
+                for first in range(0, size, GROUP):
+                    triangle = 0, min(first + GROUP, size)
+                    z = group_product(whiteners[k], size, first // GROUP, triangle, work, c)
+                    for i in range(GROUP):
+                        if first + i < size:
+                            squares += z[i] * z[i]
+                store(out, k, begin + c, peaks[k] - 0.5 * squares)
 
 
 @cache
@@ -65,6 +68,7 @@ def add_squares(
     coefficients: Floats,
     gamma: Floats,
     bands: Ints,
+    scatter_bands: Ints,
     work: Floats,
     sums: Floats,
     weight: Floats,
@@ -93,13 +97,10 @@ def add_squares(
                     squares += w * r * r
                 if d < weight.shape[1]:
                     weight[k, d] += total(weights)
-                last = min(d, scatter.shape[2] - 1)
-                scatter[k, d, last] += total(squares)
-                for e in range(last):
-                    products = splat(0.0)
-                    for c in range(0, width, LANES):
-                        products += load(weighted, d, c) * load(residuals, e, c)
-                    scatter[k, d, e] += total(products)
+                if scatter.shape[2] == 1:
+                    scatter[k, d, 0] += total(squares)
+            if scatter.shape[2] > 1:
+                inner(weighted, residuals, width, 0, scatter_bands, scatter[k])
             for p in range(count):
                 for c in range(0, width, LANES):
                     term = load(gamma, k, begin + c) * load(inputs, p, begin + c)

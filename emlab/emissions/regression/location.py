@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from emlab.compute.jit import brief_kernel, kernel
 from emlab.data.dataset import Data
-from emlab.emissions.regression import kernels
 from emlab.emissions.regression.fitted import Fitted
 from emlab.family import Array, Context, Floats, Ints, Moments, Space
 from emlab.family.inputs import is_missing, modelled_rows
@@ -98,7 +98,7 @@ class Location(Fitted):
 
     def moved_far(self, previous: Self) -> bool:
         terms = self.typical, self.design.sizes
-        return kernels.moved_far(self.coefficients, previous.coefficients, *terms, self._notable())
+        return _moved_far(self.coefficients, previous.coefficients, *terms, self._notable())
 
     def floored(self, statistics: Any, context: Context) -> Array:
         return self.noise.floored(self._noise_statistics(statistics), context)
@@ -133,5 +133,50 @@ class Location(Fitted):
         if is_imitated:
             x[~drawn] = np.where(missing, np.nan, np.asarray(data.values))[~drawn]
         before = self.typical[len(self.design.terms) :].reshape(self.lags, -1).copy()
-        kernels.autoregress(self.feedback.copy(), states, drawn, data.offsets, before, x)
+        _autoregress(self.feedback.copy(), states, drawn, data.offsets, before, x)
         return x
+
+
+@brief_kernel
+def _moved_far(new: Floats, old: Floats, typical: Floats, sizes: Floats, notable: Floats) -> bool:
+    """Whether new coefficients (K, D, P) move a typical row's mean by 100 times `notable` (K, D).
+
+    `sizes` are those of the formula's terms. A lag varies by its column's largest `notable`.
+    """
+    n_states, size, count = new.shape
+    for k in range(n_states):
+        for d in range(size):
+            at_typical = around = 0.0
+            for p in range(count):
+                change, variance = new[k, d, p] - old[k, d, p], 0.0
+                if p < len(sizes):
+                    variance = abs(sizes[p] ** 2 - typical[p] ** 2)
+                else:
+                    for state in range(n_states):
+                        variance = max(variance, notable[state, (p - len(sizes)) % size] ** 2)
+                at_typical += change * typical[p]
+                around += change**2 * variance
+            if at_typical**2 + around > 1e4 * notable[k, d] ** 2:
+                return True
+    return False
+
+
+@kernel
+def _autoregress(
+    feedback: Floats, states: Ints, drawn: Any, offsets: Ints, before: Floats, x: Floats
+) -> None:
+    """Add to each `drawn` row of x (N, D), in order, what the rows before it contribute.
+
+    `feedback` is (K, D, lags, D). `before` (lags, D) stands in for rows before a sequence's first.
+    """
+    size, lags = x.shape[1], feedback.shape[2]
+    for sequence in range(len(offsets) - 1):
+        first = offsets[sequence]
+        for t in range(first, offsets[sequence + 1]):
+            if not drawn[t]:
+                continue
+            for lag in range(lags):
+                row = x[t - 1 - lag] if t - 1 - lag >= first else before[lag]
+                for i in range(size):
+                    for j in range(size):
+                        x[t, i] += feedback[states[t], i, lag, j] * row[j]
