@@ -10,6 +10,9 @@ from emlab.compute.arrays import Floats
 from emlab.driver.problem import Point, Problem
 
 _GROWTH = 4.0
+# Objectives within this share of each other are level. Near an optimum the order in which sums
+# were added would otherwise choose the step and the stop, and so the parameters' eighth digit.
+_LEVEL = 1e-13
 
 # For each block: its value two updates ago, and its first and second differences since.
 Curve = dict[str, tuple[Any, Any, Any]]
@@ -20,7 +23,7 @@ class Accelerator:
 
     The extrapolated point is only a place to take an EM step from. That step is kept if it beats
     the plain one before it, so every model returned comes from an M-step, and none is worse than
-    the last.
+    the last beyond rounding.
     """
 
     def __init__(self, problem: Problem, model: Any) -> None:
@@ -36,12 +39,12 @@ class Accelerator:
     def step(self, point: Point) -> tuple[Point, float]:
         """The next point, and the gain by which to judge convergence."""
         problem, origin = self.problem, self.origin
-        plain = problem.m_step(point)
+        plain, rounding = problem.m_step(point), _LEVEL * abs(point.objective)
         if origin is None:
             self.origin, after = point, problem.e_step(plain)
             # Where EM is slow, one plain step gains far less than remains to be gained. So it ends
             # the fit only if it is a thousand times below the tolerance.
-            return after, (after.objective - point.objective) * 1e3
+            return after, (after.objective - point.objective - rounding) * 1e3
         self.origin = None
         curve = _curve(origin.model, point.model, plain)
         scales = problem.magnitudes(plain)
@@ -52,7 +55,7 @@ class Accelerator:
                 leap = problem.e_step(problem.extrapolated(point, plain, _along(curve, length)))
                 if math.isfinite(leap.objective):
                     after = problem.e_step(problem.m_step(leap))
-                    if after.objective >= point.objective:
+                    if after.objective >= point.objective - rounding:
                         self.longest *= _GROWTH if wanted >= self.longest else 1.0
                         return after, after.objective - origin.objective
             self.longest = max(length / _GROWTH, 2.0)

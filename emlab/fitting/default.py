@@ -116,7 +116,7 @@ def _in_memory_if_needed(
     regresses = any(part.get(name) for part in parts for name in ("regression", "lags", "exposure"))
     reasons = {
         "a model with covariates or lags": regresses or any(formulas),
-        "a call with weights or known states": data.weights is not None or data.states is not None,
+        "a weight of zero": data.weights is not None and not data.weights.all(),
         "variational Bayes": method == "variational",
         "to choose the families of an independent emission (that is, without parts)": (
             "independent" in (emission, options.get("components")) and not options.get("parts")
