@@ -201,6 +201,12 @@ class Lattice:
         return int(rows[0]) if rows.size else None
 
     @property
+    def cannot_end(self) -> bool:
+        """Whether some path does reach the `impossible_row`, but none may end there."""
+        row = self.impossible_row
+        return row is not None and bool(self._forward[1][row] > -np.inf)
+
+    @property
     def log_filtered(self) -> Floats:
         """log P(i_t = i | o_1 ... o_t), (N, K)."""
         return self._forward[0]

@@ -82,7 +82,7 @@ class Inference:
         """`lattice`, or an error that names the step at which the data become impossible."""
         lattice = self.lattice(data)
         if lattice.impossible_row is not None:
-            raise data.impossible(lattice.impossible_row)
+            raise data.impossible(lattice.impossible_row, lattice.cannot_end)
         return lattice
 
     def _rescue_rows(self, data: Prepared, found: Smoothed) -> Array:
@@ -95,7 +95,8 @@ class Inference:
         subset = data.take(lost)
         lattice = self.lattice(subset)
         if lattice.impossible_row is not None:
-            raise data.impossible(int(np.flatnonzero(lost)[lattice.impossible_row]))
+            row = int(np.flatnonzero(lost)[lattice.impossible_row])
+            raise data.impossible(row, lattice.cannot_end)
         return subset, lattice
 
     def score(self, data: Prepared) -> float:

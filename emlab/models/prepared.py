@@ -265,13 +265,20 @@ class Prepared:
             return self
         return replace(self, data=self.data.evolve(**{name: None}))
 
-    def impossible(self, row: int) -> ImpossibleDataError:
+    def impossible(self, row: int, cannot_end: bool = False) -> ImpossibleDataError:
         """The error for data that no path can explain from this row on."""
         given = "the model" if self.states is None else "the model and the known states"
-        error = ImpossibleDataError(
-            f"x is impossible at {self.data.place(row)}: under {given}, no state that can be "
-            "reached there can emit it; check that observation, or the zeros in the parameters"
-        )
+        place = self.data.place(row)
+        if cannot_end:
+            error = ImpossibleDataError(
+                f"x cannot end at {place}: under {given}, no state that it can be in there may "
+                "end a sequence; check that the sequence is whole, or the zeros in ends"
+            )
+        else:
+            error = ImpossibleDataError(
+                f"x is impossible at {place}: under {given}, no state that can be reached there "
+                "can emit it; check that observation, or the zeros in the parameters"
+            )
         error.row = self.data.among_given(row)
         return error
 

@@ -9,6 +9,7 @@ import numpy as np
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import Run
 from emlab.models import Model, Prepared
+from emlab.search.ends import bars_some_ends, numberings, without_ends
 from emlab.search.excerpt import badly_explained, excerpt
 from emlab.search.multistart import SAME, Multistart, Result
 from emlab.search.plan import FROM_LEADER
@@ -20,7 +21,7 @@ from emlab.search.structured import never_returns
 _SEARCH_ROWS = 10_000  # And a thousand for each state. Beyond twice that, an excerpt is searched.
 _FINALISTS = 3
 _CLOSE = 5.0  # Nats by which a finalist may trail on the simpler problem.
-_CARRIED = 6  # With covariates on the chain: so many optima go on, and as many starts.
+_CARRIED = 6  # With covariates or barred ends: so many optima go on, and as many starts.
 _CARRIED_UPDATES = 60
 _CARRIED_ROWS = 5000  # On more data than this, only the finalists do.
 _HELD_STARTS = 8  # The most in the second search, where the caller has fixed their number.
@@ -101,13 +102,15 @@ def _search(
         return searches[-1].run()
 
     def search_on(part: Prepared) -> list[Result]:
-        return search(ModelProblem(part, problem.context))
+        return search(ModelProblem(part, without_ends(problem.context, blank)))
 
     def on_all(model: Model, origin: Result, results: list[Result], updates: int = 12) -> Final:
-        start = widened(model)
-        start = start.evolve(dynamics=blank.dynamics.constrain(start.dynamics))
-        run = settings.begin(problem, start).advance(min(settings.max_iter, updates), 1e-2)
-        return Final(penalised_objective(problem, run.point), run, origin, results)
+        finals = []
+        for start in numberings(widened(model), blank, data):
+            start = start.evolve(dynamics=blank.dynamics.constrain(start.dynamics))
+            run = settings.begin(problem, start).advance(min(settings.max_iter, updates), 1e-2)
+            finals.append(Final(penalised_objective(problem, run.point), run, origin, results))
+        return max(finals, key=lambda final: final.value)
 
     if not is_long and data is problem.data and relaxed is blank:
         results = search(problem)
@@ -121,8 +124,8 @@ def _search(
         missed = badly_explained(widened(rounds[0][0].run.point.model), data.without("states"))
         if len(both := np.union1d(rows, missed)) > len(rows):
             rounds.append(search_on(data.take(both)))
-    if blank.dynamics.designs and len(data) <= _CARRIED_ROWS:
-        # Covariates can favour an optimum that is poor without them, or lead a start elsewhere.
+    if (blank.dynamics.designs or bars_some_ends(blank)) and len(data) <= _CARRIED_ROWS:
+        # Covariates or ends can favour an optimum that is poor without them, or divert a start.
         results = rounds[0]
         starts = [(each.run.point.model, each) for each in _finalists(results, _CARRIED, math.inf)]
         starts += [(each.run.start, each) for each in _one_of_each_kind(results)[:_CARRIED]]

@@ -36,21 +36,28 @@ def stages_of(start: Floats, transition: Floats) -> list[int]:
     return _walk(transition, int(np.lexsort([-start, entering])[0]))
 
 
-def order_by_moves(found: Model, data: Prepared, transition: Floats) -> Ints:
+def order_by_moves(
+    found: Model, data: Prepared, transition: Floats, ends: Floats | None = None
+) -> Ints:
     """The numbering under which `transition` best explains the moves that `found` makes.
 
     It maximises Σ moves[order[i], order[j]] log a_ij. The chain's places are filled one at a time,
     along its likeliest moves, and the best part-numberings are kept: a beam search.
+    With `ends` (K,), the states in which sequences end count in the same way.
     """
-    moves, count = found.expect(data).dynamics.transitions, found.n_states
+    counts, count = found.expect(data).dynamics, found.n_states
+    moves = counts.transitions
     # Constants that change no total make the parts comparable: a move that is placed well gains,
     # and a state gains nothing merely for being common.
     gains = np.log(np.maximum(transition, _FORBIDDEN) / _FORBIDDEN)
     staying = gains.diagonal() - gains.diagonal().max()
+    alone = np.outer(staying, moves.diagonal())  # What each state gains in each place by itself.
+    if ends is not None:
+        alone += np.outer(np.log(np.maximum(ends, _FORBIDDEN)), counts.visits - moves.sum(axis=1))
     places = _walk(transition, 0)
     beam, scores = np.empty((1, 0), np.int64), np.zeros(1)
     for place in places:
-        extended = scores[:, None] + staying[place] * moves.diagonal()  # (B, K)
+        extended = scores[:, None] + alone[place]  # (B, K)
         for states, other in zip(beam.T, places, strict=False):
             extended += gains[other, place] * moves[states] + gains[place, other] * moves.T[states]
         np.put_along_axis(extended, beam, -np.inf, axis=1)

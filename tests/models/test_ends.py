@@ -60,7 +60,7 @@ def test_the_fast_route_agrees_with_the_referee(lengths):
 def test_a_sequence_that_cannot_end_there_is_impossible():
     model = em.HMM([1, 0], [[0.5, 0.5], [0, 0.9]], em.Categorical(np.eye(2)), ends=[0, 0.1])
     assert model.log_likelihood([0, 0]) == -np.inf
-    with pytest.raises(em.ImpossibleDataError, match="step 1"):
+    with pytest.raises(em.ImpossibleDataError, match="cannot end at step 1"):
         model.decode([0, 0])
 
 
@@ -91,6 +91,26 @@ def test_a_default_fit_learns_the_ends(seed):
     assert 0 < fit.log_likelihood - MODEL.log_likelihood(x, lengths) < 20
     assert_allclose(fit.model.ends, ENDS, atol=0.03)
     assert fit.model.ends.all()  # A new sequence may end where none of these did.
+
+
+@pytest.mark.parametrize("last", range(3))
+@pytest.mark.parametrize("is_ring", [False, True])
+def test_the_state_that_may_end_is_the_one_that_does(last, is_ring):
+    allowed = np.eye(3) + np.roll(np.eye(3), 1, axis=1) if is_ring else np.ones((3, 3))
+    ends, moves = 0.35 * np.eye(3)[last], allowed + 2 * np.eye(3)
+    moves *= ((1 - ends) / moves.sum(axis=1))[:, None]
+    truth = em.HMM([1 / 3] * 3, moves, em.Gaussian([0.0, 3.0, 6.0], [1.0] * 3), ends=ends)
+    x, _, lengths = truth.sample_sequences(100, 0)
+    structure = allowed > 0 if is_ring else None
+    fit = em.fit_hmm(x, 3, lengths=lengths, ends=ends > 0, structure=structure, n_starts=4)
+    assert fit.log_likelihood > referee.log_likelihood(truth, x, lengths)
+
+
+def test_a_default_fit_takes_a_prior_on_moves_and_ends():
+    x, _, lengths = MODEL.sample_sequences(20, 0)
+    fit = em.fit_hmm(x, 1, lengths=lengths, ends=True, prior={"transition": [[3.0, 5.0]]})
+    assert_allclose(fit.model.ends, (20 + 5) / (len(x) + 8))
+    assert em.fit_hmm(x, 3, lengths=lengths, ends=True, prior=1, n_starts=2).maximum.ends.all()
 
 
 def test_it_is_saved_and_renumbered_whole(tmp_path):
