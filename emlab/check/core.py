@@ -12,7 +12,7 @@ from emlab.backends.base import family_of
 from emlab.check.case import Case
 from emlab.family import families
 from emlab.models import HMM, Mixture
-from emlab.search.starts import perturbed
+from emlab.models.perturbing import perturbed
 
 N_STEPS = 10
 _SEPARATION = 2.0

@@ -12,7 +12,7 @@ from emlab.check.case import Case, Tier
 from emlab.check.core import generator
 from emlab.data.design import Design
 from emlab.models import Model
-from emlab.search.starts import perturbed
+from emlab.models.perturbing import perturbed
 from emlab.study.covariates import Covariate, draw_covariates, reference_covariates
 from emlab.study.truths import draw_truth
 

@@ -9,7 +9,7 @@ from emlab.check.case import Case
 from emlab.check.core import N_STEPS, generator
 from emlab.family import draw_of
 from emlab.models import HMM
-from emlab.search.starts import perturbed
+from emlab.models.perturbing import perturbed
 
 _SEQUENCES = 40
 

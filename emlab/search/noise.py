@@ -9,9 +9,10 @@ import numpy as np
 from emlab.compute.arrays import Floats
 from emlab.driver.problem import ModelProblem, Point
 from emlab.models import Model
+from emlab.models.perturbing import perturbed
 from emlab.parameters.spaces import SIMPLEX, UNIT
 from emlab.search.regroup import posterior
-from emlab.search.starts import Starter, perturbed
+from emlab.search.starts import Starter
 
 # A temperature is the noise's variance in one step, as a share of that of the estimates. Momentum
 # piles up the noise of about twenty steps.

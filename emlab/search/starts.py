@@ -18,16 +18,6 @@ from emlab.search.misfit import neighbours
 from emlab.search.views import Views, about_centres
 
 
-def perturbed(model: Model, rng: np.random.Generator, size: float = 0.3) -> Model:
-    """The model with noise on every block: `size` deviations, or a factor of about e**size."""
-    blocks, units = model.parameters(), model.magnitudes()
-    for name, space in model.spaces().items():
-        block = blocks[name]
-        noise = size * rng.standard_normal(block.shape)
-        blocks[name] = space.perturbed(block, noise, units.get(name, space.unit(block)))
-    return model.with_parameters(blocks)
-
-
 class Starter:
     """Makes starting points for one set of data, each from a rough guess at the states."""
 

@@ -16,9 +16,10 @@ from emlab.fitting.from_start import run_em
 from emlab.fitting.supervised import fit_supervised
 from emlab.models import Model
 from emlab.models.building import made_stationary
+from emlab.models.perturbing import perturbed
 from emlab.referee.audit import audit_step
 from emlab.referee.lattice import Lattice
-from emlab.search.starts import data_start, perturbed, random_start
+from emlab.search.starts import data_start, random_start
 from emlab.study import recovery
 from emlab.study.collapse import collapsed
 from emlab.study.data import Dataset, Simulation, same_truth

@@ -15,11 +15,12 @@ from emlab.compute.arrays import Array, Ints
 from emlab.driver.problem import ModelProblem, Point
 from emlab.driver.run import Run
 from emlab.models import Model
+from emlab.models.perturbing import perturbed
 from emlab.parameters.context import Context
 from emlab.search.best import Found, best_run
 from emlab.search.multistart import SAME
 from emlab.search.settings import Settings
-from emlab.search.starts import perturbed, widened
+from emlab.search.starts import widened
 from emlab.variational.posterior import Posterior
 from emlab.variational.problem import VariationalProblem
 

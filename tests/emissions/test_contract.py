@@ -16,10 +16,11 @@ from emlab.diagnostics.curvature import gradient_of
 from emlab.diagnostics.differences import numerical_gradient
 from emlab.diagnostics.entries import Entries
 from emlab.driver.options import problem_of
+from emlab.models.perturbing import perturbed
 from emlab.parameters.context import Context
 from emlab.parameters.spaces import COVARIANCE, REAL, SIMPLEX, UNIT
 from emlab.search.estimate import settled
-from emlab.search.starts import data_start, perturbed
+from emlab.search.starts import data_start
 from tests.emissions.cases import CASES, emission_of, log_density, rows_of, scipy_density, sticky
 from tests.examples import assert_never_falls, assert_parameters, assert_sound, one_step
 

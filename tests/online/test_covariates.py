@@ -11,7 +11,7 @@ import pytest
 import emlab as em
 from emlab import referee
 from emlab.family import draw_of
-from emlab.search.starts import perturbed
+from emlab.models.perturbing import perturbed
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 MOVES = em.Logit("~ z", [[[0, 0], [-2, 1]], [[-1.5, -0.7], [0, 0]]])

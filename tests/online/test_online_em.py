@@ -9,7 +9,7 @@ import pytest
 import emlab as em
 from emlab import referee
 from emlab.family import draw_of
-from emlab.search.starts import perturbed
+from emlab.models.perturbing import perturbed
 from tests.emissions.cases import CASES, emission_of, sticky
 
 
