@@ -149,6 +149,7 @@ class ChunkLattice(Lattice):
         chain: FixedChain,
         log_density: Floats,
         offsets: Ints,
+        weights: Floats,
         past: Floats | None,
         future: Floats | None,
     ) -> "ChunkLattice":
@@ -163,17 +164,17 @@ class ChunkLattice(Lattice):
             padded[lead + lasts] += log_or_never(chain.ends)
         plain = (_Continued if lead else FixedChain)(chain.probabilities, chain.matrix)
         bounds = np.clip(offsets + lead, 0, len(padded))
-        return cls(plain, padded, bounds, np.ones(len(bounds) - 1), slice(lead, lead + n_rows))
+        return cls(plain, padded, bounds, weights, slice(lead, lead + n_rows))
 
     @cached_property
     def row_weights(self) -> Floats:
         weights = np.zeros(len(self.log_density))
-        weights[self.own] = 1.0
+        weights[self.own] = np.repeat(self.weights, np.diff(self.offsets))[self.own]
         return weights
 
     @property
     def log_likelihood(self) -> float:
-        return float(self.log_scales[self.own].sum())
+        return float((self.row_weights[self.own] * self.log_scales[self.own]).sum())
 
     @property
     def past_for_next(self) -> Floats:

@@ -256,6 +256,15 @@ def _in_store(store: Store, lengths: Any, time: str | None) -> Observed:
     return Observed(None, offsets, None, store.columns)
 
 
+def check_weights(data: Data, has_neighbours: bool) -> None:
+    """Refuse weights unless there is one for each sequence, or without neighbours each row."""
+    unit, count = ("sequence", data.n_sequences) if has_neighbours else ("row", len(data))
+    if data.weights is not None and len(data.weights) != count:
+        raise ValueError(
+            f"weights has shape {data.weights.shape}; give it shape ({count},), for each {unit}"
+        )
+
+
 def check_states(data: Data, n_states: int) -> None:
     """Refuse a known state that a model with so many states does not have."""
     if data.states is None:

@@ -65,6 +65,13 @@ def test_a_frame_with_sequences_and_symbols(client):
     assert_same_fit(*fits)
 
 
+def test_weights_and_known_states_go_to_the_workers(client):
+    path = MODEL.decode(X, LENGTHS)
+    given = {"weights": [0.5, 1, 2], "states": np.where(np.arange(len(X)) % 7, -1, path)}
+    blocks = da.from_array(X, chunks=(8000, 2))
+    assert_same_fit(*(em.run_em(MODEL, x, LENGTHS, 2, None, **given) for x in (blocks, X)))
+
+
 def test_a_killed_worker_costs_only_time(client):
     killed = []
 

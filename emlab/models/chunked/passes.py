@@ -19,8 +19,9 @@ from emlab.chain.stitch import Ends, same_logs, same_probabilities
 from emlab.chain.tables import FLOOR
 from emlab.compute.arrays import Floats, Ints
 from emlab.compute.cached import cached
+from emlab.data import Data
 from emlab.data.chunks.digest import DigestScale, rows_at, spaced_rows, witnesses
-from emlab.data.chunks.store import Job, Output, Store
+from emlab.data.chunks.store import Job, Output
 from emlab.data.scale import Scale
 from emlab.data.values import Raw
 from emlab.family import Emission
@@ -32,27 +33,34 @@ from emlab.parameters.statistics import add_up
 
 
 class ChunkPasses:
-    """The passes of any model of one shape over a store whose sequences have these `offsets`."""
+    """The passes of any model of one shape over data that have a store."""
 
     def __init__(
-        self,
-        store: Store,
-        reader: Reader,
-        offsets: Ints,
-        max_results: int,
-        impossible: Callable[[int], ValueError],
+        self, data: Data, reader: Reader, max_results: int, impossible: Callable[[int], ValueError]
     ) -> None:
-        self.store, self.reader, self.offsets = store, reader, offsets
+        assert data.store is not None
+        self.store, self.offsets, self.reader = data.store, data.offsets, reader
+        self.weights, self.states = data.weights, data.states
         self.max_results, self.impossible = max_results, impossible
-        self.bounds = store.bounds(reader.emission.n_states)
-        self.chunks = chunks_at(self.bounds, offsets if reader.has_neighbours else None)
+        self.bounds = self.store.bounds(reader.emission.n_states)
+        self.chunks = chunks_at(self.bounds, self.offsets if reader.has_neighbours else None)
 
     def window(self, chunk: Segment) -> Window:
-        if not self.reader.has_neighbours:
-            return Window(self.reader, chunk, np.array([0, chunk.high - chunk.low]))
-        first = self.offsets.searchsorted(chunk.low, "right") - 1
-        last = self.offsets.searchsorted(chunk.high)
-        return Window(self.reader, chunk, self.offsets[first : last + 1] - chunk.low)
+        if self.reader.has_neighbours:
+            first = int(self.offsets.searchsorted(chunk.low, "right")) - 1
+            last = int(self.offsets.searchsorted(chunk.high))
+            offsets = self.offsets[first : last + 1] - chunk.low
+        else:
+            first, last, offsets = chunk.low, chunk.high, np.array([0, chunk.high - chunk.low])
+        weights, states = self._beside(slice(first, last), slice(chunk.begin, chunk.end))
+        return Window(self.reader, chunk, offsets, weights, states)
+
+    def _beside(self, units: Any, rows: Any) -> tuple[Floats | None, Floats | None]:
+        """Any weights of these sequences (a mixture's rows), and any known states of these rows."""
+        return (
+            None if self.weights is None else self.weights[units],
+            None if self.states is None else self.states[rows],
+        )
 
     def _job(self, function: Callable[..., Any], index: int, *messages: Any) -> Job:
         chunk = self.chunks[index]
@@ -92,7 +100,8 @@ class ChunkPasses:
         return self._sum_in_logs(model, partial(_statistics, about or model.emission))
 
     def posterior_sum(self, model: AnyModel, use: OfPosterior) -> Any:
-        """The sum over the chunks of use(rows, γ)."""
+        """The sum over the chunks of use(rows, γ times the rows' weights)."""
+        use = partial(_of_weighted, use)
         found: Smoothed = add_up(self._fast(partial(jobs.smooth_sum, model, use)))
         return self._sum_in_logs(model, use).emission if found.lost else found.result
 
@@ -182,7 +191,9 @@ class ChunkPasses:
         sequences = self.offsets.searchsorted(rows, "right") * self.reader.has_neighbours
         begins = (np.diff(rows, prepend=-2) != 1) | (np.diff(sequences, prepend=-1) != 0)
         offsets = np.append(np.flatnonzero(begins), len(rows))
-        return replace(self.reader.prepared(rows, offsets, rows_at(self.store, rows)), keep=True)
+        beside = self._beside(sequences[begins] - 1 if self.reader.has_neighbours else rows, rows)
+        taken = self.reader.prepared(rows, offsets, rows_at(self.store, rows), *beside)
+        return replace(taken, keep=True)
 
     @cached
     def witnesses(self) -> Prepared:
@@ -213,6 +224,10 @@ class ChunkPasses:
 
 def _on_piece(function: Callable[[int, Prepared], Any], window: Window, raw: Raw) -> Any:
     return function(window.chunk.low, window.own(raw))
+
+
+def _of_weighted(use: OfPosterior, rows: Prepared, gamma: Floats) -> Any:
+    return use(rows, gamma if rows.weights is None else gamma * rows.by_row(rows.weights)[:, None])
 
 
 def _statistics(emission: Emission, rows: Prepared, gamma: Floats) -> Any:

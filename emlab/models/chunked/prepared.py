@@ -1,12 +1,13 @@
 """`Prepared` for data that are read in chunks."""
 
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from emlab.compute.arrays import Array
 from emlab.data import Data
 from emlab.data.chunks.store import Store
+from emlab.data.dataset import check_states, check_weights
 from emlab.data.names import order_by_name
 from emlab.data.resolution import Resolution
 from emlab.data.scale import sample_stride
@@ -29,11 +30,13 @@ class PreparedChunks(Prepared):
         self.inputs, self._kept, self._model = {}, {}, model
         if (count := self.store.shape[1]) != (wanted := model.emission.n_features):
             raise ValueError(f"x has {count} column(s) but the model has {wanted}")
+        check_weights(data, model.is_chain)
+        check_states(data, model.n_states)
         is_named = data.columns and model.columns and data.columns != model.columns
         order = order_by_name(data.columns or (), model.columns) if is_named else None
         reader = Reader(model.emission, model.is_chain, order)
         self.chunks = ChunkPasses(  # type: ignore[misc]
-            self.store, reader, data.offsets, self.max_results, self.impossible
+            data, reader, self.max_results, self.impossible
         )
 
     def __len__(self) -> int:
@@ -55,6 +58,11 @@ class PreparedChunks(Prepared):
         """These rows, given as a mask or as ascending numbers, in memory."""
         return self.chunks.take(np.flatnonzero(rows) if rows.dtype == bool else rows)
 
+    def without(self, name: Literal["weights", "states"]) -> Self:
+        if getattr(self.data, name) is None:
+            return self
+        return type(self)(self.data.evolve(**{name: None}), self._model)
+
     def resolution(self, column: int, spread: float) -> Resolution:
         if column not in self._resolutions:
             rows = np.arange(0, len(self), sample_stride(len(self), _RESOLUTION_ROWS))
@@ -67,8 +75,8 @@ def needs_memory(data: Data, model: AnyModel) -> str | None:
     assert data.store is not None
     if model.designs or model.emission.lags or model.emission.n_inputs:
         return "a model with covariates or lags"
-    if data.weights is not None or data.states is not None:
-        return "a call with weights or known states"
+    if data.weights is not None and not data.weights.all():
+        return "a weight of zero"  # Floors, starts and criteria would have to pass over its rows.
     if model.is_chain and data.store.is_timed and data.step != "row":
         return "to find the steps that an index of times lacks (Data(x, step='row') does not look)"
     return None

@@ -47,9 +47,17 @@ class Reader(NamedTuple):
     def values(self, first: int, raw: Raw) -> Raw:
         return self.encode(range(first, first + len(raw)), raw).values
 
-    def prepared(self, numbers: Ints | range, offsets: Ints, raw: Raw) -> Prepared:
+    def prepared(
+        self,
+        numbers: Ints | range,
+        offsets: Ints,
+        raw: Raw,
+        weights: Floats | None,
+        states: Floats | None,
+    ) -> Prepared:
         encoded = self.encode(numbers, raw)
         data = Data(Observed(encoded.values, offsets, None, None))
+        data = data.evolve(weights=weights, states=states)
         return Prepared(data, self.emission, encoded, self.has_neighbours)
 
 
@@ -59,6 +67,8 @@ class Window(NamedTuple):
     reader: Reader
     chunk: Segment
     offsets: Ints  # Of the sequences that reach into its own rows, counted from the first of those.
+    weights: Floats | None  # Of those sequences, or for a mixture of its rows.
+    states: Floats | None  # As in `Data`, for its rows and its halos.
 
     @property
     def n_rows(self) -> int:
@@ -66,14 +76,19 @@ class Window(NamedTuple):
 
     def own(self, raw: Raw) -> Prepared:
         """Its own rows, given those of the window, with the sequences cut off at the edges."""
-        begin, low, high = self.chunk[:3]
-        offsets = self.offsets.clip(0, self.n_rows)
-        return self.reader.prepared(range(low, high), offsets, raw[low - begin : high - begin])
+        numbers, offsets = range(self.chunk.low, self.chunk.high), self.offsets.clip(0, self.n_rows)
+        states = None if self.states is None else self.without_halos(self.states)
+        return self.reader.prepared(numbers, offsets, self.without_halos(raw), self.weights, states)
+
+    def unweighted(self) -> "Window":
+        """For posteriors and paths, in which weights play no part."""
+        return self._replace(weights=None)
 
     def passes(self, model: AnyModel, join: WithinChunk, raw: Raw) -> tuple[Any, Any]:
         """The model's plain passes and their source, which counts only the chunk's own rows."""
         begin, low, high, end = self.chunk[:4]
-        data = self.reader.prepared(range(begin, end), self.offsets + (low - begin), raw)
+        offsets = self.offsets + (low - begin)
+        data = self.reader.prepared(range(begin, end), offsets, raw, self.weights, self.states)
         sizes = model.emission.n_states, data.n_columns, data.n_sums
         own = cut(self.offsets.clip(0, self.n_rows), *sizes, data.has_neighbours)
         vars(data)["segments"] = with_halos(own, low - begin, end - high)
@@ -126,7 +141,7 @@ def smooth(
 ) -> tuple[Solved, Any]:
     """Beside the messages, use(rows, γ)."""
     gamma = np.zeros((len(raw), model.emission.n_states))
-    passes, source = window.passes(model, join := WithinChunk(ends), raw)
+    passes, source = window.unweighted().passes(model, join := WithinChunk(ends), raw)
     found = passes.smooth(source, lambda own: own.segment.unpack(own.gamma, gamma), SMOOTH)
     return join.solved(_brief(found)), use(window.own(raw), window.without_halos(gamma))
 
@@ -141,7 +156,7 @@ def best_path(
     model: AnyModel, floor: float, window: Window, ends: Ends, raw: Raw
 ) -> tuple[Solved, Ints]:
     path = np.zeros(len(raw), np.int64)
-    passes, source = window.passes(model, join := WithinChunk(ends), raw)
+    passes, source = window.unweighted().passes(model, join := WithinChunk(ends), raw)
     only_try = {"floors": [floor]} if model.is_chain else {}
     found = passes.best_path(source, path, **only_try)
     return join.solved(found), window.without_halos(path)
@@ -164,7 +179,8 @@ def _lattice(
     future: Floats | None,
 ) -> ChunkLattice:
     offsets = window.offsets if model.is_chain else np.arange(window.n_rows + 1)
-    return ChunkLattice.of(model.dynamics.chain({}), log_density, offsets, past, future)
+    weights = np.ones(len(offsets) - 1) if window.weights is None else window.weights
+    return ChunkLattice.of(model.dynamics.chain({}), log_density, offsets, weights, past, future)
 
 
 def forward_in_logs(
