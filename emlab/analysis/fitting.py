@@ -66,33 +66,41 @@ def fit_file(
     if (empty := np.isnan(table.x).all(axis=0)).any():
         raise ValueError(f"{source.path}: column {table.names[empty.argmax()]!r} has no values")
     table = source.with_covariates_of(formulas, table)
-    known, labels = source.known_states(table)
-    counts = _state_counts(source, request, table.lengths, len(labels))
-    if known is not None and set(labels) <= set(map(str, range(min(counts)))):
-        known, labels = np.array([*map(int, labels), -1])[known], ()  # They are states' numbers.
-
+    counts, known, labels = settle_states(
+        source, request, table.lengths, *source.known_states(table)
+    )
     data = table.data(states=known, step=source.step)
     fit, selection = search_request(source, request, data, counts, meanwhile)
-    prefix = "unnamed " if labels else ""
-    names = (*labels, *(f"{prefix}{k}" for k in range(len(labels), fit.model.n_states)))
-    named = NamedModel(fit.model.evolve(columns=tuple(table.names)), names)
+    named = NamedModel(fit.model.evolve(columns=tuple(table.names)), state_names(labels, fit))
     decoding = decode(source, table, named, known)
     return replace(decoding, fit=fit, selection=selection, criterion=request.criterion)
+
+
+def settle_states(
+    source: Source, request: Request, lengths: Ints, known: Ints | None, labels: tuple[str, ...]
+) -> tuple[list[int], Ints | None, tuple[str, ...]]:
+    """The numbers of states to try, each row's known state, and the known states' names."""
+    counts = _state_counts(source, request, lengths, len(labels))
+    if known is not None and set(labels) <= set(map(str, range(min(counts)))):
+        known, labels = np.array([*map(int, labels), -1])[known], ()  # They are states' numbers.
+    return counts, known, labels
+
+
+def state_names(labels: tuple[str, ...], fit: Fit[Any]) -> tuple[str, ...]:
+    """The known states' names, and then one for each other state."""
+    prefix = "unnamed " if labels else ""
+    return (*labels, *(f"{prefix}{k}" for k in range(len(labels), fit.model.n_states)))
 
 
 def search_request(
     source: Source,
     request: Request,
     data: Data,
-    counts: list[int] | None = None,
+    counts: list[int],
     meanwhile: Callable[[], object] | None = None,
-    labels: Mapping[int, list[Any]] | None = None,
 ) -> tuple[Fit[Any], Selection | None]:
-    """Fit what was asked for. `labels` has the symbols of columns that do not carry their own."""
-    counts = counts or _state_counts(source, request, data.lengths, 0)
-    by_column: list[dict[str, Any]] = _masses(source, request)
-    for column, own in (labels or {}).items():
-        by_column[column]["labels"] = own
+    """Fit what was asked for."""
+    by_column = _masses(source, request)
     emission, options = _emission(family_by_column(source, request), by_column, request)
     options |= {"seed": request.seed, "n_starts": request.starts, **request.formulas}
     for name in "stationary", "structure", "ends", "lags", "shared", "exposure":

@@ -13,7 +13,7 @@ import pandas as pd
 
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.saved import NamedModel, alphabets
-from emlab.data.cells import is_number
+from emlab.data.cells import are_plain_numbers, is_number
 from emlab.data.chunks.batches import RowReader
 from emlab.data.file_covariates import FileCovariates
 from emlab.data.rows import read_sheet
@@ -35,9 +35,7 @@ def write_states(decoding: Decoding, path: Path) -> None:
     sheet, back = table.sheet, np.argsort(table.rows)
     columns = [column.tolist() for column in sheet.cells.T]
     for place, values in table.numbers().items():
-        written = "\n".join(columns[place])
-        points_group = sheet.style.decimal == "," or re.search(r"\.\d{3}\.", written)
-        if "," in written or points_group or not written.isascii():
+        if not are_plain_numbers(columns[place], sheet.style):
             columns[place] = _numbers(values[back])
     columns = [*map(_cells, columns), _pick(names, decoding.path[back])]
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -54,11 +52,11 @@ def write_streamed_states(decoding: "StreamedDecoding", path: Path) -> None:
     table, names = decoding.stream.table, decoding.named.states
     states, probabilities = RowReader(decoding.path), RowReader(decoding.probabilities)
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(_header(table.names, names))
-        for batch in table.frames(table.names):
+        file.write(_header(table.header, names))
+        for batch in table.as_written():
             for low in range(0, len(batch), _CHUNK):
                 frame = batch[low : low + _CHUNK]
-                columns = [_typed_cells(frame[name]) for name in table.names]
+                columns = [_typed_cells(column) for _, column in frame.items()]
                 columns.append(_pick(names, states.read(len(frame))))
                 _write_rows([*columns, _nine_decimals(probabilities.read(len(frame)))], file)
         file.write("\n")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from emlab.data.formats import WORKBOOKS
-from emlab.data.sheet import Sheet, folded
+from emlab.data.sheet import Sheet, Style, folded
 from emlab.data.spelt import are_spelt_sequences
 from emlab.escaping import from_text
 
@@ -37,6 +37,13 @@ def is_number(cell: str) -> bool:
 def is_amount(cell: str) -> bool:
     """Whether the text is a number, perhaps with a sign such as $ or %, or a truth value."""
     return is_number(_SIGN.sub("", cell)) or cell.lower() in ("true", "false")
+
+
+def are_plain_numbers(cells: Sequence[str], style: Style) -> bool:
+    """Whether a column of numbers means the same, as written, in a file with decimal points."""
+    written = "\n".join(cells)
+    points_group = style.decimal == "," or re.search(r"\.\d{3}\.", written)
+    return not ("," in written or points_group or not written.isascii())
 
 
 def _missing(sheet: Sheet) -> frozenset[str]:
@@ -196,13 +203,19 @@ def labels(
                 raise sheet.error(row_of(text), column, problem)
         whole = all(_WHOLE.fullmatch(text) and text != "-0" for text in found)
         alphabet = sorted(map(int, found)) if whole else sorted(found)
-    index = {_label(str(label)): code for code, label in enumerate(alphabet)}
-    for text in texts:
-        if text not in index and text.lower() not in words:
+    places = places_among(alphabet, written)
+    for text, place in zip(texts, places.tolist(), strict=True):
+        if place < 0 and text.lower() not in words:
             shown = ", ".join(map(repr, alphabet[:12])) + ", ..." * (len(alphabet) > 12)
             problem = f"is not among {shown}; correct it, or leave it empty"
             raise sheet.error(row_of(text), column, problem)
-    return np.array([index.get(text, -1) for text in texts])[codes], tuple(alphabet)
+    return places[codes], tuple(alphabet)
+
+
+def places_among(alphabet: Sequence[Any], written: Iterable[str]) -> np.ndarray:
+    """Each cell's index among the labels, or -1 if it is none of them."""
+    index = {_label(str(label)): code for code, label in enumerate(alphabet)}
+    return np.array([index.get(_label(cell), -1) for cell in written], np.int64)
 
 
 def symbols(sheet: Sheet, column: int) -> tuple[np.ndarray, tuple[Any, ...]]:

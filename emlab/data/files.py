@@ -191,11 +191,9 @@ def read_file(
     kinds = [symbols] * len(columns) if isinstance(symbols, bool) else symbols
     numeric = [name for name, kind in zip(columns, kinds, strict=True) if not kind]
     sheet = read_sheet(Path(path), names, columns, numeric, style)
-    places = [sheet.position(name) for name in names]
-    if twice := [name for i, name in enumerate(names) if places[i] in places[:i]]:
-        raise TableError(f"column {twice[0]!r} is named twice; give each column one role")
-    observed = tuple(places[: len(columns)])
-    _refuse_other_rows(sheet, observed[0])
+    observed = tuple(places_of(sheet, names)[: len(columns)])
+    refuse_repeated_header(sheet, observed[0])
+    refuse_summary(sheet)
     peers = list(map(sheet.position, numeric))
     read = [_observations(sheet, *pair, peers) for pair in zip(observed, kinds, strict=True)]
     x = np.column_stack([values for values, _ in read])
@@ -203,10 +201,10 @@ def read_file(
     notes = list(sheet.notes)
     if gaps := int(np.isnan(x).sum()):
         line = sheet.lines[np.isnan(x).any(axis=1).argmax()]
-        notes.append(f"Missing values: {gaps:,} of {x.size:,}, the first on line {line}.")
+        notes.append(missing_note(gaps, x.size, line))
     rows, lengths, times = np.arange(len(x)), np.array([len(x)]), None
     if sequence:
-        rows, lengths = _sequences(sheet, sheet.position(sequence))
+        rows, lengths = group_rows(sequence_labels(sheet, sheet.position(sequence))[0])
         if (moved := np.diff(rows) != 1).any():
             notes.append(
                 f"The rows of a sequence are not all adjacent, from line "
@@ -220,30 +218,54 @@ def read_file(
     return DataFile(sheet, observed, x[rows], alphabets, lengths, rows, times, tuple(notes), roles)
 
 
+def places_of(sheet: Sheet, names: Sequence[str]) -> list[int]:
+    """Where these columns are. No two may be the same."""
+    places = [sheet.position(name) for name in names]
+    if twice := [name for i, name in enumerate(names) if places[i] in places[:i]]:
+        raise TableError(f"column {twice[0]!r} is named twice; give each column one role")
+    return places
+
+
+def missing_note(n_missing: int, n_values: int, first_line: int) -> str:
+    return f"Missing values: {n_missing:,} of {n_values:,}, the first on line {first_line}."
+
+
+def read_symbols(sheet: Sheet, column: int, symbols: Symbols) -> tuple[np.ndarray, tuple[Any, ...]]:
+    """Each row's index in the alphabet, -1 if it is missing; and the alphabet."""
+    if isinstance(symbols, bool):
+        return cells.symbols(sheet, column)
+    return cells.labels(sheet, column, symbols)
+
+
 def _observations(
     sheet: Sheet, column: int, symbols: Symbols, peers: Sequence[int]
 ) -> tuple[np.ndarray, tuple[Any, ...] | None]:
     if symbols:
-        codes, alphabet = (
-            cells.symbols(sheet, column)
-            if symbols is True
-            else cells.labels(sheet, column, symbols)
-        )
+        codes, alphabet = read_symbols(sheet, column, symbols)
         return np.where(codes < 0, np.nan, codes), alphabet
     values = cells.numbers(sheet, column, peers)
-    above, last = np.nan_to_num(values[:-1]), values[-1]
-    far = np.count_nonzero(above) >= 5 and abs(last) > 3 * abs(above).max()
-    if far and np.isclose(last, above.sum(), rtol=1e-4, atol=0):
-        raise sheet.error(-1, column, "is the sum of the rows above; delete the row of totals")
+    refuse_total(sheet, column, values)
     return values, None
 
 
-def _refuse_other_rows(sheet: Sheet, observed: int) -> None:
-    """A repeated header, or a summary under the data, would otherwise pass for an observation."""
+def refuse_total(sheet: Sheet, column: int, values: np.ndarray, earlier: float = 0.0) -> None:
+    """The last value must not be the sum of the others, and of `earlier` batches of the file."""
+    above, last = np.nan_to_num(values[:-1]), values[-1]
+    far = np.count_nonzero(above) >= 5 and abs(last) > 3 * abs(above).max()
+    if far and np.isclose(last, earlier + above.sum(), rtol=1e-4, atol=0):
+        raise sheet.error(-1, column, "is the sum of the rows above; delete the row of totals")
+
+
+def refuse_repeated_header(sheet: Sheet, observed: int) -> None:
+    """It could otherwise pass for an observation."""
     header = list(map(folded, sheet.header))
     for row in np.flatnonzero(sheet.cells[:, observed] == sheet.header[observed]).tolist():
         if len(header) > 1 and list(map(folded, sheet.cells[row])) == header:
             raise sheet.error(row, observed, "repeats the header; delete this row")
+
+
+def refuse_summary(sheet: Sheet) -> None:
+    """A row such as "Total" under the data would otherwise pass for an observation."""
     for row in range(max(len(sheet.cells) - 3, 1), len(sheet.cells)):
         # Only a row's first filled cell can be its caption; later ones are free text.
         column = next((i for i, cell in enumerate(sheet.cells[row]) if cell.strip()), 0)
@@ -252,8 +274,8 @@ def _refuse_other_rows(sheet: Sheet, observed: int) -> None:
             raise sheet.error(row, column, "marks a summary, not an observation; delete this row")
 
 
-def _sequences(sheet: Sheet, column: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows sequence by sequence, in order of first appearance, and the sequences' lengths."""
-    codes, _ = cells.labels(sheet, column, gaps=False)
+def sequence_labels(sheet: Sheet, column: int) -> tuple[np.ndarray, tuple[Any, ...]]:
+    """Each row's index among the sequences' names, and the names."""
+    codes, names = cells.labels(sheet, column, gaps=False)
     sheet.refuse(codes < 0, column, "should name the row's sequence; fill in the name on every row")
-    return group_rows(codes)
+    return codes, names

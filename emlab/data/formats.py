@@ -1,7 +1,10 @@
 """A file of any format as lines of delimited text. Its name's ending says which format."""
 
+import io
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,8 @@ from pandas.io.common import get_handle
 from emlab.data.sheet import Style, TableError
 
 MAX_BYTES = 500_000_000
-_LARGER = "Parquet is read in chunks at any size, by emlab fit, emlab apply and emlab.Data(path)"
+_LARGER = "emlab fit and emlab apply take text and Parquet of any size, as emlab.Data does Parquet"
+_BLOCK = 2**24  # The most bytes, or characters of one line, that are read from a file at once.
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 FRAMES = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".feather": pd.read_feather}
 
@@ -36,30 +40,67 @@ def read_pages(path: Path, style: Style) -> tuple[dict[str, list[str]], Style]:
         with get_handle(path, "rb", compression="infer", is_text=False) as opened:
             content = opened.handle.read(MAX_BYTES + 1)
     except Exception as error:  # Each format's library has errors of its own.
-        raise TableError(
-            f"{path} cannot be read as a {ending or 'text'} file ({error}); save it again, or "
-            "give its name the ending of its format"
-        ) from None
+        raise _unreadable(path, error) from None
     if len(content) > MAX_BYTES:
-        raise TableError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes")
+        raise TableError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes. {_LARGER}")
     return {"": _text_lines(path, content, style)}, style
+
+
+def is_long_text(path: Path) -> bool:
+    """Whether this is a text file that is too large to hold, once it is unpacked."""
+    if not (path.is_file() and is_text(path)):
+        return False
+    size = 0
+    try:
+        with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+            while size <= MAX_BYTES and (block := opened.handle.read(_BLOCK)):
+                size += len(block)
+    except Exception as error:
+        raise _unreadable(path, error) from None
+    return size > MAX_BYTES
+
+
+def stream_lines(path: Path, style: Style) -> Iterator[str]:
+    """The lines of a text file of any size."""
+    count = 0
+    try:
+        with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+            text = io.TextIOWrapper(opened.handle, style.encoding)
+            for line in iter(partial(text.readline, _BLOCK), ""):
+                count += 1
+                yield line
+    except (LookupError, UnicodeDecodeError) as error:
+        raise _undecodable(path, error, style, count) from None
+    except Exception as error:
+        raise _unreadable(path, error) from None
 
 
 def _text_lines(path: Path, content: bytes, style: Style) -> list[str]:
     try:
         text = content.decode(style.encoding)
-    except LookupError:
-        raise TableError(
-            f"{style.option('encoding')} is {style.encoding!r}; give a name such as cp1252"
-        ) from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise TableError(
-            f"{path}, line {line}: this is not {error.encoding.upper()} text; save the file as "
-            f'"CSV UTF-8", or name its encoding, as in {style.option("encoding", "cp1252")}. '
-            "A file that is not text needs its usual ending, such as .xlsx, .parquet or .gz"
-        ) from None
+    except (LookupError, UnicodeDecodeError) as error:
+        raise _undecodable(path, error, style) from None
     return [f"{line}\n" for line in text.replace("\r\n", "\n").replace("\r", "\n").split("\n")]
+
+
+def _unreadable(path: Path, error: Exception) -> TableError:
+    return TableError(
+        f"{path} cannot be read as a {path.suffix.lower() or 'text'} file ({error}); save it "
+        "again, or give its name the ending of its format"
+    )
+
+
+def _undecodable(path: Path, error: Exception, style: Style, lines_before: int = 0) -> TableError:
+    if not isinstance(error, UnicodeDecodeError):
+        return TableError(
+            f"{style.option('encoding')} is {style.encoding!r}; give a name such as cp1252"
+        )
+    line = lines_before + error.object.count(b"\n", 0, error.start) + 1
+    return TableError(
+        f"{path}, line {line}: this is not {error.encoding.upper()} text; save the file as "
+        f'"CSV UTF-8", or name its encoding, as in {style.option("encoding", "cp1252")}. '
+        "A file that is not text needs its usual ending, such as .xlsx, .parquet or .gz"
+    )
 
 
 def _worksheets(path: Path, mark: str) -> dict[str, list[str]]:

@@ -71,7 +71,7 @@ def test_fit_on_a_scheduler(run, cluster):
         ("--columns note", "column 'note' must be stored as numbers"),
         ("--columns levl", "no column 'levl'"),
         ("--columns y --emission gamma", "in column 'y' does not suit this emission"),
-        ("--columns y --emission categorical", "holds fractions"),
+        ("--columns y --emission categorical", "is not a whole number"),
     ],
 )
 def test_what_cannot_be_done_is_named(run, tmp_path, options, message):

@@ -144,7 +144,8 @@ def test_what_needs_all_rows_says_so_and_loads_them(mapped):
     x = model.sample(6000, seed=0)[0]
     for call in (
         model.filter,
-        lambda rows: model.log_likelihood(rows, weights=[2.0]),
+        lambda rows: model.log_likelihood([rows[:3000], rows[3000:]]),
+        lambda rows: model.log_likelihood(rows, [3000, 3000], weights=[2.0, 0.0]),
         lambda rows: em.run_em(model, rows, max_iter=3).residuals(),
     ):
         with pytest.warns(RuntimeWarning, match="needs all rows in memory"):

@@ -59,7 +59,7 @@ def test_a_small_file_has_every_feature(frame, tmp_path):
     [
         {"transition": "~ z"},
         {"lags": 1},
-        {"weights": [1, 2, 3]},
+        {"weights": [1, 0, 3]},
         {"method": "variational"},
         {"structure": "left_to_right"},
         {"emission": "independent"},
@@ -84,3 +84,20 @@ def test_rows_out_of_order_or_with_times_are_refused(frame, tmp_path, small_chun
     path.write_text("y\n1\n")
     with pytest.raises(ValueError, match="cannot be read as Parquet"):
         model.log_likelihood(path)
+
+
+def test_a_folder_that_dask_wrote_has_no_times(frame, tmp_path, small_chunks):
+    dd = pytest.importorskip("dask.dataframe")
+    dd.from_pandas(frame[["y", "z"]], npartitions=12).to_parquet(tmp_path, write_metadata_file=True)
+    model = random_model(0)
+    expected = model.log_likelihood(frame[["y", "z"]].to_numpy())
+    assert model.log_likelihood(tmp_path) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_column_that_is_empty_in_the_first_file_holds_numbers(tmp_path, small_chunks):
+    y = np.random.default_rng(0).normal(size=70_000)  # Too many to pass for symbols.
+    pd.DataFrame({"y": [None] * 5}).to_parquet(tmp_path / "0.parquet")
+    pd.DataFrame({"y": y}).to_parquet(tmp_path / "1.parquet")
+    model = random_model(0, d=1)
+    expected = model.log_likelihood(np.append([np.nan] * 5, y))
+    assert model.log_likelihood(tmp_path) == pytest.approx(expected, rel=1e-12)

@@ -85,6 +85,7 @@ class DaskStore(Store):
             frame = x.to_frame() if x.ndim == 1 else x
             empty = split_frame(frame._meta, columns, sequence, None)[0]
             names = list(empty.columns)
+            empty = empty if x.ndim == 2 else empty[names[0]]  # A Series gives no column's name.
             parts = frame[names + [sequence] * (sequence is not None)].to_delayed()
         else:
             if columns is not None or sequence is not None:

@@ -74,6 +74,9 @@ def _method(decoding: StreamedDecoding) -> Bullets:
     items = [f"Observed: {listing(source.columns, 50)}. Each row is one step."]
     if source.sequence:
         items.append(f"Sequences: {source.sequence}.")
+    if source.known:
+        items.append(f"Known states: {source.known}.")
+    items += decoding.stream.table.notes
     items.append(
         "In states.csv, the state is that of the most probable path (Viterbi), and each "
         "probability is given the whole sequence. The two can disagree on an uncertain row."
