@@ -3,6 +3,7 @@
     python benchmarks/large.py [megabytes]
 
 The files go in the temporary folder. Memory is read from /proc, so this needs Linux.
+Parquet's times include decoding the file, whereas memory's begin once it is loaded.
 """
 
 import sys
@@ -29,22 +30,22 @@ MODEL = em.HMM(
 )
 TASKS = {
     "two updates": lambda x, lengths: em.run_em(MODEL, x, lengths, 2, None),
-    "ten updates": lambda x, lengths: em.run_em(MODEL, x, lengths, 10, None),
+    "five updates": lambda x, lengths: em.run_em(MODEL, x, lengths, 5, None),
     "log_likelihood": MODEL.log_likelihood,
     "decode": MODEL.decode,
-    "fit_hmm": lambda x, lengths: em.fit_hmm(x, STATES, lengths=lengths),
 }
 
 
-def part(seed: int) -> np.ndarray:
-    return MODEL.sample([LENGTH] * (PART // LENGTH), seed)[0].ravel()
+def part() -> np.ndarray:
+    return MODEL.sample([LENGTH] * (PART // LENGTH), 0)[0].ravel()
 
 
 def write_files(folder: Path, n_parts: int) -> None:
     array = np.lib.format.open_memmap(folder / "x.npy", "w+", np.float64, (n_parts * PART,))
+    rows = part()
     with pq.ParquetWriter(folder / "x.parquet", pa.schema({"y": pa.float64()})) as writer:
-        for seed in range(n_parts):
-            array[seed * PART : (seed + 1) * PART] = rows = part(seed)
+        for first in range(0, len(array), PART):
+            array[first : first + PART] = rows
             writer.write_table(pa.table({"y": rows}))
     array.flush()
 
@@ -58,7 +59,7 @@ def measure(folder: Path, place: str, task: str) -> tuple[float, float]:
     """Seconds, and the megabytes that the task adds at its peak. For a fresh process."""
     x: Any = np.load(folder / "x.npy", mmap_mode=None if place == "memory" else "r")
     lengths = [LENGTH] * (len(x) // LENGTH)
-    TASKS[task](part(0), None)  # Loads the kernels.
+    TASKS[task](part(), None)  # Loads the kernels.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, rows = megabytes("VmRSS"), folder / "x.parquet" if place == "parquet" else x
     return timed(lambda: TASKS[task](rows, lengths))[0], megabytes("VmHWM") - before
@@ -81,7 +82,7 @@ def files(size: int) -> None:
 def update_seconds(x: Any) -> float:
     """The median time of an update, once the data are in place."""
     moments: list[float] = []
-    em.run_em(MODEL, x, max_iter=10, tol=None, callback=lambda *_: moments.append(perf_counter()))
+    em.run_em(MODEL, x, max_iter=8, tol=None, callback=lambda *_: moments.append(perf_counter()))
     return median(np.diff(moments[:-1]))  # The last update needs no statistics.
 
 
@@ -98,7 +99,7 @@ def cluster(size: int) -> None:
         made = [dask.delayed(block)(number, rows) for number in range(count)]
         return da.concatenate([da.from_delayed(one, (rows,), np.float64) for one in made])
 
-    shapes = [(2, 2000), (16, 2000), (16, min(size, 400) * 10**6 // 8 // 16)]
+    shapes = [(2, 2000), (16, 2000), (16, min(size, 200) * 10**6 // 8 // 16)]
     em.set_threads(1)
     columns = [[update_seconds(block(0, count * rows)) for count, rows in shapes]]
     loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
