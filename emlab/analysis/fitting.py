@@ -145,6 +145,12 @@ def _check_formulas(request: Request) -> None:
             )
     if request.shared and not (request.lags or "regression" in request.formulas):
         raise ValueError("--shared names terms of --regression or --lags; give one of those")
+    if request.components > 1 and (request.lags or "regression" in request.formulas):
+        given = "--lags" if request.lags else "--regression"
+        raise ValueError(
+            f"{given} gives each state one regression, so a state cannot also be a mixture; leave "
+            "out --components, and give more --states in its place"
+        )
 
 
 def family_by_column(source: Source, request: Request) -> tuple[str, ...]:

@@ -60,11 +60,11 @@ class GivenRows:
         """A result with a row for each of `whole`. Those that were left out get any `fill`."""
         if self.whole is None:
             return result
-        rows = np.arange(len(self.whole))
-        stand_ins = self.kept.searchsorted(rows)
-        result = result.take(stand_ins, axis=0)
+        is_kept = np.zeros(len(self.whole), np.int64)
+        is_kept[self.kept] = 1
+        result = result.take(is_kept.cumsum() - is_kept, axis=0)  # The next row that was kept.
         if fill is not None:
-            result[self.kept[stand_ins] != rows] = fill
+            result[is_kept == 0] = fill
         return result
 
     def at_given_rows(self, result: Any) -> Any:
