@@ -15,7 +15,7 @@ from emlab.compute.densities import exponentiate
 from emlab.compute.lanes import LANES
 from emlab.compute.threads import each, sums_of_runs
 from emlab.data import Data
-from emlab.data.dataset import check_states
+from emlab.data.dataset import check_states, check_weights
 from emlab.data.resolution import Resolution
 from emlab.data.values import Encoded
 from emlab.dynamics import Dynamics
@@ -60,13 +60,7 @@ class Prepared:
     def of(cls, data: Data, emission: Emission, has_neighbours: bool, keep: bool = False) -> Self:
         """Check the observations, the weights and the known states."""
         encoded = data.read_by(emission.encode)
-        if data.weights is not None:
-            unit, count = ("sequence", data.n_sequences) if has_neighbours else ("row", len(data))
-            if len(data.weights) != count:
-                raise ValueError(
-                    f"weights has shape {data.weights.shape}; "
-                    f"give it shape ({count},), for each {unit}"
-                )
+        check_weights(data, has_neighbours)
         check_states(data, emission.n_states)
         return cls(data, emission, encoded, has_neighbours, keep)
 
