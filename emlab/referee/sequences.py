@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from emlab.referee.model import Model
 
@@ -36,6 +37,8 @@ class Sequences:
         bounds = np.cumsum(np.append(0, [len(rows)] if lengths is None else lengths)).astype(int)
         if bounds[-1] != len(rows) or (np.diff(bounds) < 0).any():
             raise ValueError(f"lengths do not divide the {len(rows)} rows of x")
+        if covariates is None and model.emission.lags:  # Lags alone read no column.
+            covariates = pd.DataFrame(index=range(len(rows)))
         rows = model.emission.with_inputs(rows, bounds, covariates)
         is_kept = _after_lags(bounds, model.emission.lags)
         if model.transition is None:
