@@ -26,6 +26,9 @@ from emlab.variational.problem import VariationalProblem
 
 _EMPTY = 0.5  # A state with fewer expected observations is empty, unless that is 1% of them all.
 _FEW_STARTS = 6  # For a number of states that is not the leader's.
+# Fewer do where the leader is split and shaken afterwards, which finds what they miss: for the
+# first fit, which only has to show about how many states are needed, and for the others.
+_FEWER_STARTS = 2, 3
 _ROUGH = 1e-2  # The tolerance while runs are compared, unless the caller's is looser.
 _ROUND = 6  # Updates between looks at whether a run can still win.
 _HORIZON = 10  # A run is dropped if this many rounds at its present pace would not catch up.
@@ -88,8 +91,11 @@ class Search:
         """The run with the highest bound, taken to its end."""
         most = self.blank.n_states
         fewest = int(self.states[self.is_known].max(initial=0)) + 1
-        few = min(self.settings.n_starts or _FEW_STARTS, _FEW_STARTS)
-        wanted: list[tuple[int, int | None]] = [(most, few)]
+        will_shake = len(self.problem.data) < _LONG and self.settings.n_starts is None
+        first = few = min(self.settings.n_starts or _FEW_STARTS, _FEW_STARTS)
+        if will_shake:
+            first, few = _FEWER_STARTS
+        wanted: list[tuple[int, int | None]] = [(most, first)]
         tried = set()
         while wanted:
             tried.add(wanted[0])
@@ -98,7 +104,7 @@ class Search:
             near = [(k, few) for k in (count - 1, count + 1, count + 2) if fewest <= k <= most]
             wanted = [job for job in [*near, (count, self.settings.n_starts)] if job not in tried]
         leader = self._leader()
-        if len(self.problem.data) < _LONG and self.settings.n_starts is None:
+        if will_shake:
             leader = self._shaken(leader)
         lead = leader.point.objective
         n_best = sum(f.n_best for run, f in self.results if run.point.objective > lead - SAME)
