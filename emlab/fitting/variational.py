@@ -16,7 +16,13 @@ from emlab.fitting.fit import Fit
 from emlab.models import Model
 from emlab.search.settings import Settings
 from emlab.variational.posterior import Posterior
-from emlab.variational.priors import check_offered, check_proper, default_prior, least_deviations
+from emlab.variational.priors import (
+    check_offered,
+    check_proper,
+    columns_of,
+    default_prior,
+    least_deviations,
+)
 from emlab.variational.problem import VariationalProblem
 from emlab.variational.search import Search, is_exchangeable, occupied, of_states
 
@@ -37,8 +43,7 @@ def fit_variational(
     check_offered(blank)
     data, given = posed.data, posed.context.prior
     check_proper(blank, given, blank.emission.unused(data.counted().values))
-    has_alphabet = any(options.get(name) is not None for name in ("n_symbols", "labels"))
-    prior = Posterior.of(blank, default_prior(blank, data, has_alphabet) | given)
+    prior = Posterior.of(blank, default_prior(blank, data, _with_n_symbols(blank, options)) | given)
     problem = VariationalProblem.of(data, prior, least_deviations(prior.model, data))
     found = Search(problem, blank, rng, settings).best()
     run, is_used = found.run, occupied(found.run.point)
@@ -61,6 +66,14 @@ def fit_variational(
         prior=prior,
         is_used=is_used[order],
     )
+
+
+def _with_n_symbols(blank: Model, options: dict[str, Any]) -> list[str]:
+    """The prefixes of the emission, or of those of its parts, for which the caller gave it."""
+    parts = zip(columns_of(blank), options.get("parts") or [options], strict=False)
+    return [
+        prefix for (prefix, _, _), own in parts if isinstance(own, dict) and own.get("n_symbols")
+    ]
 
 
 def numbering(problem: VariationalProblem, model: Model, is_used: Array) -> Ints:

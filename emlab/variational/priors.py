@@ -1,5 +1,6 @@
 """The prior of a variational fit: defaults in the data's own units, and checks on a user's."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -62,10 +63,11 @@ def columns_of(model: Model) -> list[tuple[str, Any, slice]]:
 
 
 def default_prior(
-    blank: Model, data: Prepared, every_symbol: bool = False, whole_wishart: bool = False
+    blank: Model, data: Prepared, named: Container[str] = (), whole_wishart: bool = False
 ) -> dict[str, Any]:
-    """Hyperparameters for every block. A symbol that never occurs has none, unless every_symbol.
+    """Hyperparameters for every block.
 
+    A symbol that never occurs has none, unless it has a label or its part's prefix is in `named`.
     With `whole_wishart` they suit `WishartNormals`, whatever the type of the covariances.
     """
     data = data.counted()
@@ -80,7 +82,7 @@ def default_prior(
         elif isinstance(part, Poisson):
             own = _for_poisson(part, values, weights)
         else:
-            own = _for_symbols(part, values, every_symbol)
+            own = _for_symbols(part, values, prefix in named or part.labels is not None)
         prior |= {prefix + name: value for name, value in own.items()}
     return prior
 

@@ -153,3 +153,16 @@ def test_what_is_not_offered_is_refused_with_the_reason(options, message):
     data = em.Data(pd.DataFrame({"y": X[:, 0], "z": np.arange(600)}), columns=["y"])
     with pytest.raises(ValueError, match=message):
         fit_hmm(data, 2, **options)
+
+
+def test_a_symbol_that_is_named_but_not_seen_stays_possible_in_any_part():
+    codes = np.arange(90) % 3
+    frame = pd.DataFrame({"x": pd.Categorical.from_codes(codes, list("abcd"))})
+    parts = ["categorical", {"emission": "categorical", "n_symbols": 4}]
+    labelled = em.fit_mixture(frame, 1, "categorical", method="variational").model
+    both = np.c_[codes + 1, codes]
+    nested = em.fit_mixture(both, 1, "independent", parts=parts, method="variational").model
+    # Each of four symbols has the concentration 1 / √4, and one state holds all 90 rows.
+    assert labelled.emission.probabilities[0, 3] == pytest.approx(0.5 / 92)
+    assert nested.emission.parts[1].probabilities[0, 3] == pytest.approx(0.5 / 92)
+    assert nested.emission.parts[0].probabilities[0, 0] == 0  # Its codes merely start at 1.

@@ -10,7 +10,7 @@ from emlab.backends.base import Backend, Mode
 from emlab.emissions.gaussian import Gaussian
 from emlab.models import Model
 from emlab.referee.variational import Hyperparameters, Variational, covariance_types_of
-from emlab.variational.posterior import CONJUGATES, WHOLE_WISHART, Posterior
+from emlab.variational.posterior import CONJUGATES, WHOLE_WISHART, Posterior, factors_of
 from emlab.variational.priors import default_prior
 from emlab.variational.problem import VariationalProblem
 
@@ -30,7 +30,8 @@ class Belief(Variational):
         """
         is_whole = isinstance(model.emission, Gaussian) and not np.isnan(x).any()
         data = model.prepare(x, lengths)
-        blocks = default_prior(model, data, every_symbol=True, whole_wishart=is_whole)
+        every_part = [prefix for prefix, _ in factors_of(model)]  # Peers rule no symbol out.
+        blocks = default_prior(model, data, every_part, whole_wishart=is_whole)
         prior = cls(blocks, blocks, covariance_types_of(model), is_whole, shape=model)
         first = VariationalProblem.of(data, prior.for_engine).first_posterior(model)
         return prior.with_posterior(first.hyperparameters())
