@@ -108,11 +108,11 @@ class Study:
             yield from zip(keys.index, stored, strict=True)
 
 
-def objective_of(fits: pd.DataFrame, likelihood: str = "likelihood") -> str:
-    """The name of what these fits climb: "ELBO", the word for their likelihood, or both."""
+def objective_of(fits: pd.DataFrame, likelihood: str = "likelihood", elbo: str = "ELBO") -> str:
+    """The name of what these fits climb: one of the two words, or both."""
     if not fits.variational.any():
         return likelihood
-    return "ELBO" if fits.variational.all() else f"{likelihood} or ELBO"
+    return elbo if fits.variational.all() else f"{likelihood} or {elbo}"
 
 
 def grid_point(scenario: str, cell: str) -> dict[str, str]:

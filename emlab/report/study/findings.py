@@ -92,7 +92,8 @@ def _agreement(contest: Contest) -> Finding | None:
     ranked = any(c.winner for m in (REACHED, ERROR, HELDOUT) for c in contest.overall[m])
     if ranked or not contest.fits.ok.all() or not gap <= LIKELIHOOD.negligible:
         return None
-    names, scores = listing(contest.backends), objective_of(contest.fits, "log-likelihood") + "s"
+    names = listing(contest.backends)
+    scores = objective_of(contest.fits, "log-likelihoods", "ELBOs")
     subject = f"{count(len(shared), 'shared problem')}, the final {scores} of {names}"
     if (shared["count"] < len(contest.backends)).any():
         problems = count(len(shared), "problem")
