@@ -16,6 +16,7 @@ from emlab.compute.cached import cached
 from emlab.compute.jit import kernel
 from emlab.compute.lanes import LANES, from_lane_before, load, store
 from emlab.data import Data
+from emlab.data.spelling import as_options
 from emlab.dynamics.base import Counts
 from emlab.dynamics.covariates import LogitChain, LogitCounts, WithCovariates
 from emlab.dynamics.equilibrium import stationary_distribution
@@ -96,8 +97,7 @@ def governed_rows(name: str, data: Data) -> Array:
         raise ValueError(
             f"the steps just before {data.place(int(data.absent.argmax()))} have no rows, and the "
             "transitions need their covariates; add those rows with the observations missing, "
-            "start a new sequence there, or count one step a row with Data(..., step='row') or "
-            "--step row"
+            f"start a new sequence there, or count one step a row with {as_options(step='row')}"
         )
     return ~is_first
 

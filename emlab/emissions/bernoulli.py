@@ -59,7 +59,9 @@ class Bernoulli(CountFamily):
         return cls((1 + points / np.hypot(points, 1)) / 2)
 
     def encode(self, raw: Raw) -> Encoded:
-        rule = "values must be 0 or 1, or False or True"
+        rule = (
+            "values must be 0 or 1, or False or True, and other codes need the categorical family"
+        )
         return encode_numbers(raw, rule, lambda value: (value >= 0) & (value <= 1), whole=True)
 
     def sufficient(self, x: Floats, out: Floats) -> None:

@@ -93,7 +93,7 @@ class Multinomial(LinearFamily):
         """Without `n_trials`, the complete rows say what it is and whether it varies."""
         if raw.shape[1] < 2:
             raise ValueError(
-                "x has 1 column; a multinomial needs a column of counts for each outcome, "
+                "the data have 1 column; a multinomial needs a column of counts for each outcome, "
                 "and a column of symbols needs a categorical emission"
             )
         if n_trials is None:

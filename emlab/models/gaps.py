@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from emlab.compute.arrays import Floats, Ints
+from emlab.data.spelling import as_options
 from emlab.dynamics import Dynamics
 from emlab.models.prepared import Prepared
 
@@ -46,7 +47,7 @@ def _affordable(counts: Floats, dynamics: Dynamics) -> Ints:
         raise ValueError(
             f"the gaps in time come to more than {MAX_ABSENT:,} steps that the chain must pass "
             "through; start a new sequence after each long gap, or count one step a row with "
-            "Data(..., step='row') or --step row"
+            + as_options(step="row")
         )
     return counts.astype(np.int64)
 

@@ -43,7 +43,7 @@ def test_each_of_several_columns_gets_its_own_mass():
     ("family", "options", "message"),
     [
         ("bernoulli", {"zero_mass": True}, "bernoulli family takes no point mass"),
-        ("gamma", {"one_mass": True}, "one_mass applies to the beta family"),
+        ("gamma", {"one_mass": True}, "a mass at one applies to the beta family"),
         ("gamma", {"zero_mass": 0.1}, "True or False"),
         ("gaussian", {"zero_mass": True}, "a part for each column"),
     ],

@@ -277,8 +277,8 @@ def _check_masses(base: str, zero_mass: Any, one_mass: Any) -> None:
         raise ValueError("zero_mass and one_mass must each be True or False, and one of them True")
     if base in _WITHOUT_MASS:
         raise ValueError(
-            f"the {base} family takes no point mass; give zero_mass to a family of measurements "
-            "or counts, such as gamma or poisson, or to such a part of an independent emission"
+            f"the {base} family takes no point mass; give one only to columns of measurements "
+            "or counts, such as gamma or poisson"
         )
     if one_mass and base != "beta":
-        raise ValueError(f"one_mass applies to the beta family, not to {base}; leave it out")
+        raise ValueError(f"a mass at one applies to the beta family, not to {base}; leave it out")

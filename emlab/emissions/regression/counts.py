@@ -44,7 +44,7 @@ class Counts(Linked):
             row = int((exposures <= 0).argmax())
             raise ValueError(
                 f"the exposure {self.exposure!r} is {exposures[row, 0]:g} at {data.place(row)}; "
-                "it must be above zero, so write NaN for the count of a row that had none"
+                "it must be above zero, so make the count missing in a row that had none"
             )
         return np.hstack([matrix, np.log(exposures)])
 
