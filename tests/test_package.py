@@ -1,7 +1,6 @@
 """What editors see of the package, and how its files import each other."""
 
 import graphlib
-import os
 import re
 import subprocess
 import sys
@@ -25,11 +24,9 @@ def test_the_readmes_example_type_checks_and_mistakes_do_not(tmp_path):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     lines = [*re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1].splitlines(), *MISTAKES]
     (script := tmp_path / "example.py").write_text("\n".join(lines))
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", str(script)]
-    paths = {"MYPYPATH": str(ROOT), "MYPY_CACHE_DIR": str(tmp_path / "cache")}
-    shown = subprocess.run(
-        command, cwd=ROOT, env=os.environ | paths, capture_output=True, text=True
-    )
+    # With the project's own settings, so that the cache of `make lint` serves.
+    command = [sys.executable, "-m", "mypy", str(script)]
+    shown = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     errors = re.findall(r"example\.py:(\d+): error: (.*)", shown.stdout)
     assert [lines[int(line) - 1] for line, _ in errors] == list(MISTAKES), shown.stdout
     assert all(text in error for text, (_, error) in zip(MISTAKES.values(), errors, strict=True))
