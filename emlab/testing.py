@@ -11,21 +11,23 @@ from os import PathLike
 from pathlib import Path
 
 from emlab.backends import Backend, get_backend
-from emlab.backends.base import refusal
 from emlab.check.case import Case
-from emlab.check.compare import compare
+from emlab.check.compare import compare, is_offered
 from emlab.check.known import load_weaknesses
-from emlab.check.run import judge, suite
+from emlab.check.run import judge
+from emlab.check.suite import Patterns, suite
 
 __all__ = ["backend_tests"]
+
+_File = str | PathLike[str]
 
 
 def backend_tests(
     backend: Backend | type[Backend] | str,
     seed: int = 0,
     tiers: Sequence[str] = ("core", "hard"),
-    pattern: str = "*",
-    known: Sequence[str | PathLike[str]] = (),
+    pattern: Patterns = "*",
+    known: _File | Sequence[_File] = (),
 ) -> Callable[..., None]:
     """A parametrised test with a case for each problem whose model the backend supports.
 
@@ -40,14 +42,15 @@ def backend_tests(
     if not subject.installed():
         raise ValueError(f"{subject.name} is not installed. To install it: {subject.remedy()}")
     routes, version = subject.routes(), subject.version()
-    weaknesses = load_weaknesses(map(Path, known))
-    operations = ("log_likelihood", "posterior", "viterbi", "em")
-    cases = suite(seed, tiers, pattern)
+    files = [known] if isinstance(known, str | PathLike) else known
+    weaknesses = load_weaknesses(map(Path, files))
+    if not (cases := suite(seed, tiers, pattern)):
+        raise ValueError(f"No case's name contains {pattern!r}, so nothing would be tested.")
     parameters = [
         pytest.param(label, case, id=case.name if len(routes) == 1 else f"{label}-{case.name}")
         for case in cases
         for label, route in routes.items()
-        if not all(refusal(route, o, case.model, case.x, case.lengths) for o in operations)
+        if is_offered(route, case)
     ]
     if not parameters:
         raise ValueError(f"{subject.name} supports none of the cases, so nothing would be tested.")

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import emlab as em
 from emlab.check.case import load_case, save_case
-from emlab.check.run import suite
+from emlab.check.suite import suite
 from emlab.cli import app
 from emlab.files import replacing, write_atomically
 from emlab.folders import RECORD, Destination

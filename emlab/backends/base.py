@@ -1,4 +1,4 @@
-"""What emlab asks of an implementation of EM, and what it derives from the few parts given.
+"""What emlab asks of an implementation of EM.
 
 Everything crosses this boundary in emlab's terms: immutable models, and observations `x` that are
 concatenated, shaped as `model.sample` returns them, and split by the integer array `lengths`.
@@ -10,33 +10,23 @@ from __future__ import annotations
 import importlib
 import importlib.metadata
 import importlib.util
-import inspect
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from emlab.backends.extensions import EXTENSIONS, extensions_of, plain_name, reads_covariates
-from emlab.backends.values import Call, Covariates, FitSettings, Fitted, Step
+from emlab.backends import plain
+from emlab.backends.extensions import EXTENSIONS
+from emlab.backends.plain import METHODS, as_keyword, parameters_of
+from emlab.backends.support import undeclared
+from emlab.backends.values import Call, Covariates, FitSettings, Step
 
 if TYPE_CHECKING:
     from emlab.models import Model
 
 Mode = Literal["matched", "default"]
-
-# Each operation, and the method that a plain backend writes to offer it.
-METHODS = {
-    "log_likelihood": "log_likelihood",  # (model, x, lengths) -> float, summed over sequences
-    "posterior": "posterior",  # (model, x, lengths) -> (N, K)
-    "viterbi": "viterbi",  # (model, x, lengths) -> (N,)
-    "em": "em_step",  # (model, x, lengths) -> the model after one maximum-likelihood update
-    "sample": "sample",  # (model, lengths, seed) -> x
-    "fit": "fit",  # (template, x, lengths, seed) -> Fitted, from the library's own start
-}
 
 
 class Unsupported(Exception):
@@ -71,11 +61,14 @@ class Backend:
         cls.name = vars(cls).get("name", cls.__name__)
         written = {operation for operation, method in METHODS.items() if hasattr(cls, method)}
         cls.operations = tuple(o for o in METHODS if o in written or o in cls.operations)
+        for attribute in ("modules", "models", "families", "extensions"):
+            if isinstance(text := getattr(cls, attribute), str):
+                raise ValueError(f"{cls.name}'s {attribute} must be a tuple: write ({text!r},)")
         if unknown := [name for name in cls.extensions if name not in EXTENSIONS]:
             raise ValueError(
                 f"{cls.name}'s extensions hold {unknown[0]!r}; list any of {tuple(EXTENSIONS)}"
             )
-        if "rng" in _parameters(cls, "em_step") and "is_em" not in vars(cls):
+        if "rng" in parameters_of(cls, "em_step") and "is_em" not in vars(cls):
             cls.is_em = False  # EM draws no random numbers
 
     @contextmanager
@@ -87,14 +80,18 @@ class Backend:
         finally:
             del vars(self)["fit_settings"]
 
+    def is_plain(self) -> bool:
+        """Whether its operations are its plain methods, since it has no `prepare` of its own."""
+        return type(self).prepare is Backend.prepare
+
     def fit_operation(self, mode: Mode) -> str:
         """The operation that fits in this mode. Matched mode steps a backend wherever it can."""
-        whole_fit = "em" not in self.operations and "start" in _parameters(self, "fit")
+        whole_fit = "em" not in self.operations and "start" in parameters_of(self, "fit")
         return "fit" if mode == "default" or whole_fit else "em"
 
     def fits_stationary(self, operation: str) -> bool:
         """Whether this operation can tie a chain's start to its transitions."""
-        return self.stationary_chains or "stationary" in _parameters(self, METHODS[operation])
+        return self.stationary_chains or "stationary" in parameters_of(self, METHODS[operation])
 
     def variational(self) -> Backend:
         """The backend that runs the library's variational Bayes; see `backends.variational`."""
@@ -172,24 +169,7 @@ class Backend:
         lengths: np.ndarray | None = None,
     ) -> str | None:
         """Why this job cannot be done, or None if it can. Without data, judges the model alone."""
-        if operation not in self.operations:
-            what = "a default fit" if operation == "fit" else f"the operation {operation}"
-            return f"{self.name} does not offer {what}"
-        if hasattr(model, "e_step"):  # a user's own model, which goes by its class's name
-            name = type(model).__name__
-            return None if name in self.models else f"{self.name} has no {name} among its `models`"
-        if model.kind not in self.models:
-            return f"{self.name} has no {'HMMs' if model.is_chain else 'mixture models'}"
-        if reason := _unknown_extension(self, operation, model):
-            return reason
-        family = family_of(model.emission)
-        if self.families is not None and not any(
-            f"{family}/".startswith(f"{offered}/") for offered in self.families
-        ):
-            return f"{self.name} has no {family} emission"
-        if x is not None and not self.missing_values and np.isnan(x).any():
-            return f"{self.name} does not handle missing values"
-        return None
+        return undeclared(self, operation, model, x)
 
     def prepare(
         self,
@@ -206,44 +186,7 @@ class Backend:
         "em" is exactly `n_iter` matched updates from `model`, and answers with the last model.
         "fit" takes only its shape from `model`, unless the start is shared. "sample" ignores `x`.
         """
-        method = partial(getattr(self, METHODS[operation]), **as_keyword(covariates))
-        if operation == "em":
-            wanted = self._wanted("em_step")
-
-            def iterate() -> Model:
-                current = model
-                for _ in range(n_iter):
-                    current = _as_step(method(current, x, lengths, **wanted)).model
-                return current
-
-            return Call(iterate, reset=lambda: wanted.update(self._wanted("em_step")))
-        if operation == "sample":
-            return Call(lambda: method(model, lengths, seed))
-        if operation == "fit":
-            wanted = self._wanted("fit", model)
-            return Call(
-                lambda: method(model, x, lengths, seed, **wanted),
-                read=lambda fitted: fitted if isinstance(fitted, Fitted) else Fitted(fitted),
-                reset=lambda: wanted.update(self._wanted("fit", model)),
-            )
-        return Call(lambda: method(model, x, lengths))
-
-    def _wanted(self, method: str, model: Model | None = None) -> dict[str, Any]:
-        """The settings that a method names after its usual arguments. `rng` starts afresh."""
-        settings = self.fit_settings
-        offered: dict[str, Any] = {
-            # A stream apart from the one that drew the start.
-            "rng": np.random.default_rng([settings.seed, 1]),
-            "stationary": settings.stationary,
-        }
-        usual = 3
-        if method == "fit":
-            usual, offered["start"] = 4, None
-            if settings.shared_start:  # In default mode a fit keeps its own limits.
-                offered |= {"start": model, "tol": settings.tol, "max_iter": settings.max_iter}
-        return {
-            name: offered[name] for name in _parameters(self, method)[usual:] if name in offered
-        }
+        return plain.call(self, operation, model, x, lengths, n_iter, seed, covariates)
 
     def steps(
         self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
@@ -252,20 +195,7 @@ class Backend:
 
         Raises ValueError if the library arrives at parameters that are no model, such as NaN.
         """
-        scores = "log_likelihood" in self.operations
-        # A plain `em_step` is called directly, so that its random stream runs on between updates.
-        wanted, more = self._wanted("em_step"), as_keyword(covariates)
-        plain = type(self).prepare is Backend.prepare or "rng" in wanted
-        while True:
-            score = None
-            if scores:
-                score = self.prepare("log_likelihood", model, x, lengths, **more).answer()
-            if plain:
-                step = _as_step(getattr(self, METHODS["em"])(model, x, lengths, **wanted, **more))
-            else:
-                step = Step(self.prepare("em", model, x, lengths, **more).answer())
-            model = step.model
-            yield step if score is None else replace(step, reported=score)
+        return plain.steps(self, model, x, lengths, covariates)
 
     def trace(
         self,
@@ -279,58 +209,3 @@ class Backend:
         return list(
             itertools.islice(self.steps(model, x, lengths, **as_keyword(covariates)), n_iter)
         )
-
-
-def refusal(
-    backend: Backend, operation: str, model: Model, x: np.ndarray, lengths: np.ndarray
-) -> str | None:
-    """`backend.declines`, which is asked only about the kinds of model that the backend knows.
-
-    A subclass's own version need not call the one here, and may take a `Logit` for an array.
-    """
-    unknown = _unknown_extension(backend, operation, model)
-    return unknown or backend.declines(operation, model, x, lengths)
-
-
-def _unknown_extension(backend: Backend, operation: str, model: Model) -> str | None:
-    for name in extensions_of(model):
-        if name not in backend.described().extensions:
-            return f"{backend.name} does not take {EXTENSIONS[name]}"
-    if not reads_covariates(model) or operation not in backend.operations:
-        return None
-    # A subclass inherits `extensions`, and may have replaced a method by one that knows none.
-    methods = ["prepare", *["steps"] * (operation == "em")]
-    if type(backend).prepare is Backend.prepare:
-        methods.append(METHODS[operation])
-    for method in methods:
-        if "covariates" not in _parameters(backend, method):
-            return f"{backend.name}'s method {method} has no parameter `covariates`"
-    return None
-
-
-def as_keyword(covariates: Covariates | None) -> dict[str, Any]:
-    """The keyword that passes on any covariates, or none for a method that may not have it."""
-    return {} if covariates is None else {"covariates": covariates}
-
-
-def _parameters(backend: Any, method: str) -> list[str]:
-    """The names of a method's parameters; none if the backend lacks it."""
-    found = getattr(backend, method, None)
-    return list(inspect.signature(found).parameters) if callable(found) else []
-
-
-def _as_step(result: Any) -> Step:
-    return result if isinstance(result, Step) else Step(result)
-
-
-def family_of(emission: Any) -> str:
-    """A family as `Backend.families` names it: "poisson", "gaussian/tied", "mixture/poisson".
-
-    A regression goes by its plain family.
-    """
-    name = plain_name(emission.name)
-    if name == "mixture":
-        return f"mixture/{family_of(emission.components)}"
-    if name == "gaussian":
-        return f"gaussian/{emission.covariance_type}"
-    return name

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 import emlab as em
-from emlab.backends.base import METHODS, Backend, Mode
+from emlab.backends.base import Backend, Mode
 from emlab.backends.extensions import EXTENSIONS, extensions_of, logits_of, plain_name
+from emlab.backends.plain import METHODS
 from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.driver.run import MAX_ITER, TOL
 from emlab.models import Model

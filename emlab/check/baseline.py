@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel, PositiveInt
 
 from emlab.check.result import Difference, Outcome, Result, Status
 from emlab.study import statistics
@@ -27,6 +28,7 @@ _TOLERANCES = {
     "elbo": {"float64": 1e-8, "float32": 1e-4},
     "parameter_error": {"float64": 1e-6, "float32": 1e-2},
 }
+_COMPARED = ("log_likelihood", "parameter_error", "monotonicity", "failures")
 _TRIAL = ["backend", "cell", "replicate"]
 # Under any other key of a config, text with a colon is taken to name code.
 _TEXT_KEYS = ("title", "description", "name", "data", "labels", "folder")
@@ -40,6 +42,7 @@ def check_baseline(
     The stored config is rerun only if it names no code. Otherwise it must come from `config_file`.
     """
     info, old = load_info(folder), _trials(folder)
+    _require_whole(folder, info, old)
     config = _restricted(_from_file(config_file) if config_file else _stored(folder), names)
     if not config_file and (code := [name for name in _code_in(config) if name not in names]):
         raise StudyError(
@@ -91,13 +94,39 @@ def compare_runs(
         notes.append(f"{redrawn} trials no longer get the baseline's data or true parameters.")
     if len(pairs) < len(new):
         notes.append(
-            f"{len(new) - len(pairs)} trials are not in the baseline, which is unfinished."
+            f"{len(new) - len(pairs)} trials are not compared, since the baseline lacks them. It "
+            "is unfinished, or of another config."
         )
+    if dropped := int(old["backend"].isin(new["backend"]).sum()) - len(pairs):
+        notes.append(f"{dropped} of the baseline's trials are no longer in the config.")
     groups = pairs.groupby(["backend", "cell"], sort=False)
     versions = {backend.name: backend.version for backend in new_info.backends}
     level = statistics.LEVEL / max(len(groups), 1)
     results = [_judge(b, versions[b], cell, trials, level) for (b, cell), trials in groups]
     return Outcome(results, notes=notes)
+
+
+class _Provenance(BaseModel):
+    """What the check reads of a stored study's provenance."""
+
+    python: str
+    versions: dict[str, str | None]
+    machine: str
+    cores: int
+    jobs: PositiveInt
+
+
+def _require_whole(folder: Path, info: StudyInfo, trials: pd.DataFrame) -> None:
+    """Read all of the description that will be needed, before a rerun that may take hours."""
+    try:
+        _Provenance.model_validate(info.provenance, strict=True)
+        load_config(folder)
+        pair_problems([trials], [info])
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        raise StudyError(
+            f"The description of the study in {folder} is damaged. Restore the folder, or make a "
+            "new baseline with `emlab run`."
+        ) from None
 
 
 def _stored(folder: Path) -> dict[str, Any]:
@@ -194,9 +223,7 @@ def _judge(backend: str, version: str | None, cell: str, trials: Any, level: flo
         else:
             notes.append(detail)
     status: Status = "differs" if differences else "gone" if notes else "agrees"
-    compared = ("log_likelihood", "parameter_error", "monotonicity", "failures") * bool(
-        was_ok.any()
-    )
+    compared = _COMPARED if was_ok.any() else ()
     return Result(*labels, status, compared, tuple(differences), " ".join(notes))
 
 

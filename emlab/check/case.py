@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +27,7 @@ MAX_FILE_BYTES = 50_000_000
 MAX_STEPS = 10_000
 
 Tier = Literal["core", "hard"]
+Planned = tuple[str, Callable[[], "Case"]]  # a case's name, and what draws it if it is chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,11 @@ class Case:
 
     def lattice(self, model: Model | None = None) -> Lattice:
         """The referee's, for the case's model or another."""
-        return self.data.lattice(model or self.model)
+        return self._lattice if model is None or model is self.model else self.data.lattice(model)
+
+    @cached_property
+    def _lattice(self) -> Lattice:
+        return self.data.lattice(self.model)
 
     def of_rows(self, sequences: list[np.ndarray]) -> "Case":
         """The case with other sequences, each given as the numbers of its rows."""
@@ -122,7 +128,7 @@ def load_case(path: Path) -> tuple[Case, str, bool]:
         raise StudyError(f"Cannot replay {path}, which is not JSON: {error}.") from None
     except KeyError as error:
         raise StudyError(f"{path} is not a case saved by emlab check: it lacks {error}.") from None
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise StudyError(f"Cannot replay {path}: {str(error).rstrip('.')}.") from None
 
 

@@ -3,20 +3,23 @@
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from emlab.backends import Backend, Unsupported
-from emlab.backends.base import refusal
+from emlab.backends.answers import WrongAnswer, checked
 from emlab.backends.programs.watch import ProgramFault
+from emlab.backends.support import refusal
 from emlab.check import hints
 from emlab.check.case import Case
 from emlab.check.result import Difference
 from emlab.check.tolerance import TOLERANCES, score_error
 from emlab.check.updates import compare_updates
 from emlab.check.variational import compare_variational
+from emlab.study.errors import explained
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,7 @@ def compare(backend: Backend, case: Case) -> Comparison:
         # It gets copies, so that writing to its input cannot move the referee's answer.
         lent = replace(case, x=case.x.copy(), lengths=case.lengths.copy())
         try:
-            subject = backend.variational() if case.method == "variational" else backend
-            if reason := refusal(subject, operation, case.start, lent.x, lent.lengths):
-                raise Unsupported(reason)
+            subject = _subject(backend, operation, lent)
             with warnings.catch_warnings(action="ignore"):
                 for difference in comparison(subject, case, lent):
                     differences.append(difference)  # one by one, to keep those before an exception
@@ -45,17 +46,37 @@ def compare(backend: Backend, case: Case) -> Comparison:
             continue
         except ProgramFault as fault:  # in full, since it ends with what the program wrote
             differences.append(Difference(quantity, "no valid answer", str(fault)))
+        except WrongAnswer as wrong:
+            detail = " ".join(str(wrong).split())
+            differences.append(
+                Difference(quantity, "no valid answer", f"{detail[0].upper()}{detail[1:]}.")
+            )
         except (Exception, SystemExit) as error:
             if not _refuses_empty_sequence(case, error):
-                message = (
-                    f"{type(error).__name__}: {' '.join(str(error).split())[:300].rstrip('.')}."
-                )
+                message = f"{' '.join(explained(error).split()).rstrip('.')}."
                 differences.append(Difference(quantity, "no valid answer", message))
         compared.append(quantity)
         if changed := _changed_input(case, lent):
             detail = f"{changed} was written to during {quantity}."
             differences.append(Difference("input", "changes its input", detail))
     return Comparison(tuple(compared), tuple(differences), next(iter(declined), ""))
+
+
+def is_offered(backend: Backend, case: Case) -> bool:
+    """Whether the backend says, without running, that it takes some operation of the case."""
+    for operation in _comparisons(case):
+        with suppress(Unsupported):
+            _subject(backend, operation, case)
+            return True
+    return False
+
+
+def _subject(backend: Backend, operation: str, case: Case) -> Backend:
+    """The backend, or its variational side. Raises Unsupported if it turns the job down."""
+    subject = backend.variational() if case.method == "variational" else backend
+    if reason := refusal(subject, operation, case.start, case.x, case.lengths):
+        raise Unsupported(reason)
+    return subject
 
 
 def _comparisons(case: Case) -> dict[str, Callable[[Backend, Case, Case], Iterator[Difference]]]:
@@ -86,24 +107,24 @@ def _refuses_empty_sequence(case: Case, error: BaseException) -> bool:
 
 
 def _answer(backend: Backend, operation: str, lent: Case) -> Any:
-    return backend.prepare(operation, lent.model, lent.x, lent.lengths, **lent.keywords).answer()
+    call = backend.prepare(operation, lent.model, lent.x, lent.lengths, **lent.keywords)
+    return checked(operation, call.answer(), lent.model, lent.x)
 
 
 def _log_likelihood(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
-    theirs = float(_answer(backend, "log_likelihood", lent))
+    theirs = _answer(backend, "log_likelihood", lent)
     right = case.lattice().log_likelihood
     error, tolerance = score_error(theirs, right, len(case.x)), TOLERANCES[case.tier].score
     if error > tolerance:
-        detail = f"It gives {theirs:.13g} for {right:.13g}, a relative error of {error:.1e}."
+        size = f", a relative error of {error:.1e}" if error < np.inf else ""
+        detail = f"It gives {theirs:.13g} for {right:.13g}{size}."
         hint = hints.for_score(case, theirs, right)
         yield Difference("log_likelihood", "wrong score", detail, error, tolerance, hint)
 
 
 def _posterior(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
-    theirs = np.asarray(_answer(backend, "posterior", lent))
+    theirs = _answer(backend, "posterior", lent)
     right = case.lattice().gamma
-    if theirs.shape != right.shape:
-        raise ValueError(f"the posterior has shape {theirs.shape}, and should have {right.shape}")
     errors = np.nan_to_num(abs(theirs - right), nan=np.inf, posinf=np.inf)
     row, state = np.unravel_index(errors.argmax(), errors.shape)
     error, tolerance = float(errors[row, state]), TOLERANCES[case.tier].posterior
@@ -117,7 +138,7 @@ def _posterior(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]
 
 
 def _viterbi(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
-    path = np.asarray(_answer(backend, "viterbi", lent))
+    path = _answer(backend, "viterbi", lent)
     lattice = case.lattice()
     best = lattice.best_path()
     theirs, right = lattice.path_score(path), lattice.path_score(best)

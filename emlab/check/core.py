@@ -2,14 +2,13 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emlab import referee
-from emlab.backends.base import family_of
-from emlab.check.case import Case
+from emlab.check.case import Case, Planned
 from emlab.family import families
 from emlab.models import HMM, Mixture
 from emlab.models.perturbing import perturbed
@@ -59,7 +58,7 @@ def generator(seed: int, name: str) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(name.encode())])
 
 
-def core_cases(seed: int) -> Iterator[Case]:
+def core_cases(seed: int) -> Iterator[Planned]:
     for family, cls in families().items():
         layouts = ["equal", "ragged", "rows"]
         # A multinomial has a column for each outcome, and so at least two.
@@ -67,14 +66,32 @@ def core_cases(seed: int) -> Iterator[Case]:
             layouts += ["one-column", "one-column-ragged", "one-column-rows"]
         for options in _VARIANTS.get(family, [{}]):
             for layout in layouts:
-                # A user's family that the referee can judge only with one column gets those cases.
-                with suppress(referee.NoTextbookForm):
-                    yield core_case(seed, family, options, layout)
+                yield plan_core_case(seed, family, options, layout)
     for family, options, layout in _EXTRAS:
-        yield core_case(seed, family, options, layout)
+        yield plan_core_case(seed, family, options, layout)
 
 
-def core_case(seed: int, family: str, options: dict[str, Any], layout: str) -> Case:
+def plan_core_case(seed: int, family: str, options: dict[str, Any], layout: str) -> Planned:
+    label = _label(family, options)
+    if layout.endswith("rows"):
+        name = f"mixture/{label}/{layout}".removesuffix("/rows").removesuffix("-rows")
+    else:
+        name = f"hmm/{label}/{layout}"
+    return name, partial(_case, name, seed, family, options, layout)
+
+
+def _label(family: str, options: dict[str, Any]) -> str:
+    match family:
+        case "gaussian":
+            return f"gaussian/{options['covariance_type']}"
+        case "mixture":
+            return f"mixture/{_label(options.get('components', 'gaussian'), options)}"
+        case "inflated":
+            return f"inflated/{options['base']}"
+    return family
+
+
+def _case(name: str, seed: int, family: str, options: dict[str, Any], layout: str) -> Case:
     k, d, sizes, n_steps, about = _LAYOUTS[layout]
     rng = generator(seed, f"{family} {options} {layout}")
     cls = families()[family]
@@ -89,11 +106,6 @@ def core_case(seed: int, family: str, options: dict[str, Any], layout: str) -> C
         Mixture(start, emission) if layout.endswith("rows") else HMM(start, transition, emission)
     )
     x, _ = truth.sample(sizes, int(rng.integers(2**31)))
-    label = f"inflated/{options['base']}" if family == "inflated" else family_of(emission)
-    if layout.endswith("rows"):
-        name = f"mixture/{label}/{layout}".removesuffix("/rows").removesuffix("-rows")
-    else:
-        name = f"hmm/{label}/{layout}"
     model = perturbed(truth, rng)
     if family == "student_t" and layout != "equal":  # some libraries take only whole numbers
         model = model.with_parameters({"dof": np.ceil(model.parameters()["dof"])})

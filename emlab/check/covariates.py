@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from emlab import referee
-from emlab.check.case import Case, Tier
+from emlab.check.case import Case, Planned, Tier
 from emlab.check.core import generator
 from emlab.data.design import Design
 from emlab.models import Model
@@ -127,11 +128,11 @@ def _hard() -> Iterator[_Recipe]:
     yield _Recipe("lags-missing", about, {"lags": 1}, has_gaps=True)
 
 
-def covariate_cases(seed: int, tier: Tier) -> Iterator[Case]:
-    if tier == "hard":
-        return (_case(seed, f"hard/covariates/{r.name}", tier, r) for r in _hard())
-    recipes = [*_chains(), *_regressions(), *_autoregressions()]
-    return (_case(seed, f"covariates/{recipe.name}", tier, recipe) for recipe in recipes)
+def covariate_cases(seed: int, tier: Tier) -> Iterator[Planned]:
+    recipes = _hard() if tier == "hard" else [*_chains(), *_regressions(), *_autoregressions()]
+    for recipe in recipes:
+        name = f"{'hard/' if tier == 'hard' else ''}covariates/{recipe.name}"
+        yield name, partial(_case, seed, name, tier, recipe)
 
 
 def _case(seed: int, name: str, tier: Tier, recipe: _Recipe) -> Case:

@@ -1,11 +1,12 @@
 """Core cases whose sequences end by themselves."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from emlab.check.case import Case
+from emlab.check.case import Case, Planned
 from emlab.check.core import N_STEPS, generator
 from emlab.family import draw_of
 from emlab.models import HMM
@@ -33,12 +34,17 @@ _FAMILIES: dict[str, tuple[int, dict[str, Any]]] = {
 }
 
 
-def ending_cases(seed: int) -> Iterator[Case]:
-    for layout, (about, start, rows) in _CHAINS.items():
-        for family, (n_features, options) in _FAMILIES.items():
+def ending_cases(seed: int) -> Iterator[Planned]:
+    for layout in _CHAINS:
+        for family in _FAMILIES:
             name = f"ends/{family}/{layout}"
-            rng, table = generator(seed, name), np.array(rows)
-            emission = draw_of(family, rng, len(start), n_features, 2.0, options=options)
-            truth = HMM(start, table[:, :-1], emission, ends=table[:, -1])
-            x, _, lengths = truth.sample_sequences(_SEQUENCES, rng)
-            yield Case(name, "core", about, perturbed(truth, rng), x, lengths, N_STEPS)
+            yield name, partial(_case, seed, name, family, layout)
+
+
+def _case(seed: int, name: str, family: str, layout: str) -> Case:
+    (about, start, rows), (n_features, options) = _CHAINS[layout], _FAMILIES[family]
+    rng, table = generator(seed, name), np.array(rows)
+    emission = draw_of(family, rng, len(start), n_features, 2.0, options=options)
+    truth = HMM(start, table[:, :-1], emission, ends=table[:, -1])
+    x, _, lengths = truth.sample_sequences(_SEQUENCES, rng)
+    return Case(name, "core", about, perturbed(truth, rng), x, lengths, N_STEPS)

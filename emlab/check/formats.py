@@ -92,7 +92,7 @@ def _table(rows: list[list[str]]) -> str:
 
 
 def as_markdown(outcome: Outcome) -> str:
-    """The summary, every case beside every backend, and the evidence for all that is not right."""
+    """The summary, the cases beside the backends, and the evidence for all that is not right."""
     seed = "" if outcome.seed is None else f" Seed {outcome.seed}."
     parts = ["# emlab check", f"{conclusion(outcome)}{seed}", _table(summary(outcome))]
     if outcome.notes:
@@ -101,9 +101,10 @@ def as_markdown(outcome: Outcome) -> str:
     if backends := list(dict.fromkeys(result.backend for result in suite)):
         rows = [["case", *backends]]
         for (case,), group in _grouped(suite, "case").items():
-            shown = {r.backend: r.status for r in group if r.status != "unsupported"}
-            rows.append([case, *(shown.get(backend, "–") for backend in backends)])
-        parts += ["## Cases", "A dash is a case that the backend does not support.", _table(rows)]
+            if shown := {r.backend: r.status for r in group if r.status != "unsupported"}:
+                rows.append([case, *(shown.get(backend, "–") for backend in backends)])
+        key = "A dash is a case that the backend does not support. One that none does is left out."
+        parts += ["## Cases", key, _table(rows)]
     notable = [r for r in outcome.results if r.status not in ("agrees", "unsupported")]
     for (backend,), group in _grouped(notable, "backend").items():
         rows = [[result.case, result.status, result.explanation()] for result in group]

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import emlab as em
-from emlab.check.case import Case
+from emlab.check.case import Case, Planned
 from emlab.check.core import generator
 from emlab.models import HMM
 
@@ -34,12 +35,16 @@ def _kind(build: Callable[[Rng], _Input]) -> Callable[[Rng], _Input]:
     return build
 
 
-def hard_cases(seed: int) -> Iterator[Case]:
+def hard_cases(seed: int) -> Iterator[Planned]:
     for build in _KINDS:
         name = "hard/" + build.__name__.replace("_", "-")
-        made = build(generator(seed, name))
-        data = made.model, made.x, np.array(made.lengths or [len(made.x)])
-        yield Case(name, "hard", build.__doc__ or "", *data, made.n_steps, made.unique_update)
+        yield name, partial(_case, seed, name, build)
+
+
+def _case(seed: int, name: str, build: Callable[[Rng], _Input]) -> Case:
+    made = build(generator(seed, name))
+    data = made.model, made.x, np.array(made.lengths or [len(made.x)])
+    return Case(name, "hard", build.__doc__ or "", *data, made.n_steps, made.unique_update)
 
 
 def _drawn(rng: Rng, emission: Any, lengths: tuple[int, ...] = (120,)) -> _Input:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
 from emlab.backends import Backend
 from emlab.check.case import Case
@@ -62,6 +63,13 @@ def for_score(case: Case, theirs: float, right: float) -> str:
             _FLOAT32: lambda: _is_float32(theirs),
             "It is the mean per observation.": lambda: _close(theirs * len(case.x), right),
             "It is the mean per sequence.": lambda: _close(theirs * len(case.lengths), right),
+            "It has the wrong sign.": lambda: _close(-theirs, right),
+            "It leaves out the Poisson density's log x!.": lambda: _close(
+                theirs - gammaln(case.x + 1).sum(), right
+            ),
+            "It leaves out the normal density's log(2π) / 2.": lambda: _close(
+                theirs - case.x.size * np.log(2 * np.pi) / 2, right
+            ),
             "It is the score of one sequence alone.": lambda: any(map(scores, case.sequences)),
             "It is the score of the best path alone.": lambda: _close(theirs, best_path()),
             _JOINED: lambda: len(case.lengths) > 1 and scores(np.arange(len(case.x))),
@@ -74,6 +82,9 @@ def for_posterior(case: Case, theirs: np.ndarray) -> str:
     return _first(
         {
             _FLOAT32: lambda: _is_float32(theirs),
+            "These are the logarithms of the probabilities.": lambda: _close(
+                np.exp(theirs), case.lattice().gamma
+            ),
             "Its rows do not sum to 1.": lambda: (abs(theirs.sum(axis=1) - 1) > 1e-4).any(),
             "These are the filtered probabilities: the backward pass has no effect.": lambda: (
                 _close(theirs, case.lattice().filtered)

@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import Literal
 
 from packaging.version import InvalidVersion, Version
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError, field_validator
 
 from emlab.check.result import Difference
 from emlab.study.errors import StudyError
 
-Quantity = Literal["log_likelihood", "posterior", "viterbi", "update", "zeros", "trace", "loop"]
+Quantity = Literal[
+    "log_likelihood", "posterior", "viterbi", "update", "zeros", "trace", "loop", "input"
+]
+
+_ADVICE = {"string_type": "Write it in quotes", "list_type": "Write it as a list, in [brackets]"}
 
 
 def is_older(version: str | None, than: str) -> bool:
@@ -32,7 +36,7 @@ class Weakness(BaseModel):
     reason: str
     since: str | None = None  # a version seen with it; older ones may have it too
     fixed: str | None = None  # the first version without it, in which it fails the run again
-    limit: float | None = None  # an error larger than this is a new weakness
+    limit: NonNegativeFloat | None = None  # an error larger than this is a new weakness
     sometimes: bool = False  # it depends on the data, so its absence is no news
 
     @field_validator("since", "fixed")
@@ -75,7 +79,10 @@ def load_weaknesses(more: Iterable[Path] = ()) -> Sequence[Weakness]:
         except ValidationError as error:
             first = error.errors()[0]
             place = " ".join(str(p + 1 if isinstance(p, int) else p) for p in first["loc"])
-            raise StudyError(f"{path}: {place}: {first['msg']}.") from None
-        except ValueError as error:
+            reason = _ADVICE.get(first["type"], first["msg"].removeprefix("Value error, "))
+            if first["loc"] == ("weakness",):
+                reason = "Begin each with [[weakness]], in two pairs of brackets"
+            raise StudyError(f"{path}: {place}: {reason}.") from None
+        except (ValueError, RecursionError) as error:
             raise StudyError(f"{path} is not TOML in UTF-8: {error}.") from None
     return found

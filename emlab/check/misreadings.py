@@ -1,8 +1,9 @@
-"""The usual ways of getting covariates and lags wrong, each as the referee would then see it."""
+"""The usual misreadings of a chain, its covariates or its lags, as the referee would see them."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from emlab.check.case import Case
 from emlab.models import Model
 from emlab.referee.lattice import Lattice
 
+TRANSPOSED = (
+    "It is right for the transposed transitions. Here row i holds the moves out of state i."
+)
+EARLY_START = (
+    "It is right if the chain makes a move before the first row. "
+    "Here `start` is the distribution of the first row's state."
+)
+NO_START = "It is right if every state is equally likely at first: `start` is not being used."
 ROW_BEFORE = (
     "It is right if the row before governs each move, as in depmixS4. "
     "Here row t's covariates govern the move into row t."
@@ -29,6 +38,13 @@ LAGS_ACROSS = (
 def misreadings(case: Case, model: Model) -> dict[str, Callable[[], Lattice]]:
     """Those that a model of this shape allows, each under the hint that names it."""
     found: dict[str, Callable[[], Lattice]] = {}
+    if model.is_chain and not logits_of(model):
+        start, transition = (getattr(model, name) for name in ("start", "transition"))
+        found[TRANSPOSED] = partial(_with_chain, case, model, transition=transition.T)
+        found[EARLY_START] = partial(_with_chain, case, model, start=start @ transition)
+        found[NO_START] = partial(
+            _with_chain, case, model, start=np.full_like(start, 1 / len(start))
+        )
     if "transition" in logits_of(model):
         found[ROW_BEFORE] = partial(_shifted, case, model, 1)
         found[ROW_AFTER] = partial(_shifted, case, model, -1)
@@ -36,6 +52,12 @@ def misreadings(case: Case, model: Model) -> dict[str, Callable[[], Lattice]]:
     if model.emission.lags:
         found[LAGS_ACROSS] = partial(_lags_across, case, model)
     return found
+
+
+def _with_chain(case: Case, model: Model, **blocks: Any) -> Lattice:
+    """On the referee's own copy of the model, whose rows need not sum to 1."""
+    right = case.lattice(model)
+    return Lattice(replace(right.model, **blocks), right.data)
 
 
 def _shifted(case: Case, model: Model, rows: int) -> Lattice:

@@ -4,28 +4,24 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
+from emlab.arguments import did_you_mean
 from emlab.backends import Backend, backend_names
 from emlab.backends.programs.program import Program
 from emlab.backends.programs.watch import watched
+from emlab.backends.support import covers, family_of
 from emlab.check.case import Case, load_case, save_case
 from emlab.check.compare import compare
-from emlab.check.core import core_cases
-from emlab.check.covariates import covariate_cases
 from emlab.check.deviations import DEVIATIONS, Deviation
-from emlab.check.ends import ending_cases
-from emlab.check.hard import hard_cases
 from emlab.check.known import Weakness, load_weaknesses
 from emlab.check.result import Outcome, Result, Status
 from emlab.check.shrink import shrink
 from emlab.check.subjects import Subject, as_entry, is_plain
-from emlab.check.variational import variational_cases
+from emlab.check.suite import TIERS, Patterns, listed, matches, suite
 from emlab.study.errors import StudyError
 from emlab.study.variants import Variant
 
-TIERS = ("core", "hard", "defaults")
 TIMEOUT = 120.0  # seconds for each reply of a program
 
 Progress = Callable[[Result], None]
@@ -44,43 +40,27 @@ class _Job:
     whole_suite: bool = False
 
 
-def suite(seed: int = 0, tiers: Sequence[str] = TIERS, pattern: str = "*") -> list[Case]:
-    """The built-in cases of `tiers` whose names contain `pattern`, in which * is a wildcard."""
-    for tier in tiers:
-        if tier not in TIERS:
-            raise StudyError(f"There is no tier {tier!r}. Choose from {', '.join(TIERS)}.")
-    cases = (
-        [
-            *core_cases(seed),
-            *covariate_cases(seed, "core"),
-            *ending_cases(seed),
-            *variational_cases(seed),
-        ]
-        if "core" in tiers
-        else []
-    )
-    cases += [*hard_cases(seed), *covariate_cases(seed, "hard")] if "hard" in tiers else []
-    return [case for case in cases if fnmatchcase(case.name, f"*{pattern}*")]
-
-
 def run_check(
     names: Sequence[Subject] = (),
     seed: int = 0,
     tiers: Sequence[str] = TIERS,
-    pattern: str = "*",
+    pattern: Patterns = "*",
     known: Sequence[Path] = (),
     failures: Path | None = None,
     progress: Progress = lambda result: None,
     timeout: float = TIMEOUT,
 ) -> Outcome:
     """Check the named backends, or all that are installed. Failing inputs go to `failures`."""
-    probes = [d for d in DEVIATIONS if "defaults" in tiers and fnmatchcase(d.name, f"*{pattern}*")]
+    probes = [d for d in DEVIATIONS if "defaults" in tiers and matches(d.name, pattern)]
     cases = suite(seed, tiers, pattern)
-    if not cases and not probes:
-        raise StudyError(f"No case's name contains {pattern!r}, so nothing would be compared.")
-    whole_suite = pattern == "*" and "core" in tiers
+    for text in listed(pattern):
+        if not any(
+            matches(name, text) for name in [c.name for c in cases] + [d.name for d in probes]
+        ):
+            raise StudyError(f"No case's name contains {text!r}, so nothing would be compared.")
+    whole_suite = "*" in listed(pattern) and "core" in tiers
     job = _Job(cases, probes, load_weaknesses(known), timeout, failures, progress, whole_suite)
-    return Outcome(_check(names, job), seed)
+    return replace(_check(names, job), seed=seed)
 
 
 def replay(
@@ -99,13 +79,13 @@ def replay(
         )
     if not names and ":" in backend:
         raise StudyError(f"{path} was saved from {backend}. Add --backend {backend} to run that.")
-    return Outcome(_check(names or [backend], _Job([case], [], load_weaknesses(known), timeout)))
+    return _check(names or [backend], _Job([case], [], load_weaknesses(known), timeout))
 
 
-def _check(names: Sequence[Subject], job: _Job) -> list[Result]:
+def _check(names: Sequence[Subject], job: _Job) -> Outcome:
     variants = {repr(variant): variant for variant in map(as_entry, names or backend_names())}
     backends = [(variant, variant.backend()) for variant in variants.values()]
-    results = []
+    results, notes = [], []
     for variant, backend in backends:
         with watched(job.timeout):
             obstacle = _obstacle(variant, backend, asked=bool(names))
@@ -122,7 +102,18 @@ def _check(names: Sequence[Subject], job: _Job) -> list[Result]:
             label = _label(variant, backend)
             own.append(Result(label, backend.version(), "", "", "error", note=note))
         results += own
-    return results
+        if job.whole_suite:
+            notes += _idle_families(_label(variant, backend), backend, job.cases)
+    return Outcome(results, notes=notes)
+
+
+def _idle_families(label: str, backend: Backend, cases: Sequence[Case]) -> Iterator[str]:
+    """A misspelt family would otherwise go unchecked, among the many cases that are unsupported."""
+    met = sorted({family_of(case.model.emission) for case in cases})
+    for family in backend.families or ():
+        if not any(covers(family, other) for other in met):
+            hint = did_you_mean(family, met)
+            yield f"{label} lists the family {family!r}, which no case has. {hint}".strip()
 
 
 def _label(variant: Variant, backend: Backend) -> str:
@@ -208,7 +199,7 @@ def judge(
     if not found.compared:
         status, notes = "unsupported", [found.declined]
     elif new:
-        status, notes = "differs", [f"The case: {case.about}"] * (case.tier == "hard")
+        status, notes = "differs", [f"The case: {case.about}"] if case.tier == "hard" else []
     elif seen:
         status, notes = "known", [str(seen[0]), *gone]
     else:

@@ -1,11 +1,10 @@
 """How far an answer is from the referee's, and how far it may be."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from emlab.models import Model
+from emlab.backends.answers import WrongAnswer
 
 Blocks = dict[str, np.ndarray]  # parameters by name
 
@@ -33,18 +32,12 @@ def score_error(theirs: float, right: float, n_observations: int) -> float:
     return abs(theirs - right) / score_scale(right, n_observations)
 
 
-def blocks_of(model: Any) -> Blocks:
-    """The parameters of what a backend returned as a model."""
-    if not isinstance(model, Model):
-        raise TypeError(f"an update must return an emlab model, not {type(model).__name__}")
-    return model.parameters()
-
-
 def block_errors(given: Blocks, right: Blocks) -> dict[str, float]:
     """The largest error in each block of parameters, relative to the block's largest entry."""
     errors = {}
     for block, values in right.items():
-        if block not in given or np.shape(given[block]) != np.shape(values):
-            raise ValueError(f"the updated model should have {block} of shape {np.shape(values)}")
+        if given[block].shape != values.shape:  # such as covariances of another type
+            shapes = f"{given[block].shape}, and should have {values.shape}"
+            raise WrongAnswer(f"its model's {block} have the shape {shapes}")
         errors[block] = float(abs(given[block] - values).max() / (abs(values).max() or 1.0))
     return errors

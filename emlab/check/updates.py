@@ -1,7 +1,7 @@
 """A backend's EM updates beside the referee's, and what the audit makes of those that differ."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from emlab import referee
 from emlab.backends import Backend, Step
+from emlab.backends.answers import checked_model, checked_step
 from emlab.check import hints
 from emlab.check.case import Case
 from emlab.check.result import Difference, Verdict
@@ -17,12 +18,12 @@ from emlab.check.tolerance import (
     TOLERANCES,
     Blocks,
     block_errors,
-    blocks_of,
     score_error,
     score_scale,
 )
 from emlab.models import Model
-from emlab.referee.audit import audit
+from emlab.referee import audit
+from emlab.referee.lattice import Lattice
 
 _ROUNDING = 100  # in tolerances: how far single precision can take an update
 _SETTLED = 1e-10  # an update that moves no block by more has arrived
@@ -38,16 +39,15 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
         for step in itertools.islice(
             backend.steps(lent.model, lent.x, lent.lengths, **lent.keywords), case.n_steps
         ):
-            block_errors(blocks_of(step.model), case.model.parameters())  # checks the shapes
-            steps.append(step)
+            steps.append(checked_step(step, case.model))
     except Exception as error:  # an earlier wrong update is the better explanation
         failure = error
     models = [case.model, *(step.model for step in steps)]
+    lattices = [case.lattice(model) for model in models]
     wrong = None
     if exact := _exact_blocks(case):
-        updates = _referees_updates(case, models[: case.n_steps])
-        right = [{block: update[block] for block in exact} for update in updates]
-        wrong = _first_wrong_update(backend, case, models, right)
+        right = _referees_updates(lattices[: case.n_steps], exact)
+        wrong = _first_wrong_update(backend, case, models, lattices, right)
         if not wrong and len(right) < min(len(models), case.n_steps):
             # A state collapses there, so only the earlier updates can be judged.
             if right:
@@ -60,24 +60,26 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
     yield from _lost_zeros(models)
     if wrong:
         return
-    if not case.unique_update:
-        if falls := list(_falls(case, models)):
-            yield from falls
-        else:
-            yield from _wrong_limit(backend, case, lent)
-        if case.model.designs:
-            scores = [case.lattice(model).log_likelihood for model in models[:-1]]
-            yield from reported_scores(case, steps, scores)
-            yield from _whole_loop(backend, case, lent, models[-1])
+    scores = [lattice.log_likelihood for lattice in lattices]
+    if case.unique_update:
+        yield from reported_scores(case, steps, scores[:-1])
+        yield from _short_of_q(case, lattices)
+        yield from _whole_loop(backend, case, lent, models[-1])
         return
-    table = _audit(case, models)
-    yield from reported_scores(case, steps, table["log_likelihood"].tolist())
-    slack = _slack(case, table["log_likelihood"].iloc[0])
+    yield from list(_falls(case, scores)) or _wrong_limit(backend, case, lent)
+    if case.model.designs:
+        yield from reported_scores(case, steps, scores[:-1])
+        yield from _whole_loop(backend, case, lent, models[-1])
+
+
+def _short_of_q(case: Case, lattices: Sequence[Lattice]) -> Iterator[Difference]:
+    """Parameters that agree to their tolerance must also reach the maximum of Q."""
+    table = _audit(lattices)
+    slack = _slack(case, lattices[0].log_likelihood)
     if (worst := max(table["q_shortfall"].max(), -table["q_gain"].min())) > slack:
         k = int(table["q_shortfall"].argmax()) + 1
-        verdict, reading = _read_audit(case, models, k)
+        verdict, reading = _read_audit(case, lattices, k)
         yield Difference("update", verdict, f"Update {k}: {reading}", worst, slack, step=k)
-    yield from _whole_loop(backend, case, lent, models[-1])
 
 
 def _exact_blocks(case: Case) -> list[str]:
@@ -97,12 +99,13 @@ def _exact_blocks(case: Case) -> list[str]:
     return blocks
 
 
-def _audit(case: Case, models: Sequence[Model]) -> pd.DataFrame:
-    return audit(models, case.x, case.lengths, covariates=case.data.frame)
+def _audit(lattices: Sequence[Lattice]) -> pd.DataFrame:
+    return audit.table([audit.audit_step(*pair) for pair in itertools.pairwise(lattices)])
 
 
 def _updated(backend: Backend, lent: Case, model: Model, n_steps: int = 1) -> Model:
-    return backend.prepare("em", model, lent.x, lent.lengths, n_steps, **lent.keywords).answer()
+    call = backend.prepare("em", model, lent.x, lent.lengths, n_steps, **lent.keywords)
+    return checked_model(call.answer(), model)
 
 
 def _slack(case: Case, log_likelihood: float) -> float:
@@ -110,17 +113,24 @@ def _slack(case: Case, log_likelihood: float) -> float:
     return TOLERANCES[case.tier].score * score_scale(log_likelihood, len(case.x))
 
 
-def _referees_updates(case: Case, models: Sequence[Model]) -> list[Blocks]:
-    """The right update from each model, up to the first from which none exists."""
+def _referees_updates(lattices: Sequence[Lattice], blocks: Collection[str]) -> list[Blocks]:
+    """Those blocks of the right update from each model, up to the first from which none exists."""
     updates = []
     with suppress(referee.NoMaximum, referee.Impossible):
-        for model in models:
-            updates.append(case.lattice(model).updated().blocks())
+        for lattice in lattices:
+            # An emission's maximum can take a long search.
+            needs_emission = not lattice.model.emission.blocks().keys().isdisjoint(blocks)
+            updated = lattice.updated() if needs_emission else lattice.with_updated_chain()
+            updates.append({name: updated.blocks()[name] for name in blocks})
     return updates
 
 
 def _first_wrong_update(
-    backend: Backend, case: Case, models: list[Model], updates: list[Blocks]
+    backend: Backend,
+    case: Case,
+    models: list[Model],
+    lattices: list[Lattice],
+    updates: list[Blocks],
 ) -> Difference | None:
     """An update that is off by mere rounding, which may be on record, yields to a later fault."""
     tolerance, found = TOLERANCES[case.tier].parameter, None
@@ -128,7 +138,7 @@ def _first_wrong_update(
         before, theirs = models[k - 1], models[k].parameters()
         error = max(block_errors(theirs, right).values())
         if error > _ROUNDING * tolerance or (error > tolerance and not found):
-            verdict, reading = _read_audit(case, models, k)
+            verdict, reading = _read_audit(case, lattices, k)
             detail = f"After update {k}, {worst_entry(theirs, right, tolerance)} {reading}"
             hint = hints.for_update(backend, case, before, theirs, right)
             found = Difference("update", verdict, detail, error, tolerance, hint, k)
@@ -149,10 +159,10 @@ def worst_entry(theirs: Blocks, right: Blocks, tolerance: float) -> str:
     )
 
 
-def _read_audit(case: Case, models: Sequence[Model], k: int) -> tuple[Verdict, str]:
+def _read_audit(case: Case, lattices: Sequence[Lattice], k: int) -> tuple[Verdict, str]:
     """The audit's account of update k, and of the first from there on that lowers Q."""
     try:
-        table = _audit(case, models[k - 1 :])
+        table = _audit(lattices[k - 1 :])
     except referee.Impossible:
         return "lowers Q", "It arrives at a model under which the data are impossible."
     gains, shortfall = table["q_gain"].to_numpy(), table["q_shortfall"].iloc[0]
@@ -181,8 +191,7 @@ def _lost_zeros(models: Sequence[Model]) -> Iterator[Difference]:
             return
 
 
-def _falls(case: Case, models: Sequence[Model]) -> Iterator[Difference]:
-    scores = [case.lattice(model).log_likelihood for model in models]
+def _falls(case: Case, scores: Sequence[float]) -> Iterator[Difference]:
     tolerance = TOLERANCES[case.tier].score
     for k, (before, after) in enumerate(itertools.pairwise(scores), start=1):
         if not after >= before and (error := score_error(after, before, len(case.x))) > tolerance:
@@ -201,12 +210,12 @@ def _wrong_limit(backend: Backend, case: Case, lent: Case) -> Iterator[Differenc
     for n_steps in _SETTLING_STEPS:
         before = case.lattice(model).log_likelihood
         model, taken = _updated(backend, lent, model, n_steps), taken + n_steps
-        if not (updates := _referees_updates(case, [model])):
+        if not (updates := _referees_updates([case.lattice(model)], model.parameters())):
             return  # a state has collapsed, so there is no maximum to end at
-        theirs = blocks_of(_updated(backend, lent, model))
+        theirs = _updated(backend, lent, model).parameters()
         if (error := max(block_errors(theirs, updates[0]).values())) <= tolerance:
             return
-        if max(block_errors(theirs, blocks_of(model)).values()) < _SETTLED:
+        if max(block_errors(theirs, model.parameters()).values()) < _SETTLED:
             detail = f"Its updates settle where {worst_entry(theirs, updates[0], tolerance)}"
             hint = hints.for_limit(case, model)
             yield Difference("update", "short of Q's maximum", detail, error, tolerance, hint)
@@ -227,7 +236,7 @@ def _wrong_limit(backend: Backend, case: Case, lent: Case) -> Iterator[Differenc
 def reported_scores(case: Case, steps: Sequence[Step], scores: list[float]) -> Iterator[Difference]:
     tolerance = TOLERANCES[case.tier].score
     for k, (step, right) in enumerate(zip(steps, scores, strict=True), start=1):
-        theirs = right if step.reported is None else float(step.reported)
+        theirs = right if step.reported is None else step.reported
         if (error := score_error(theirs, right, len(case.x))) > tolerance:
             detail = f"Before update {k} it reports {theirs:.13g} for {right:.13g}."
             yield Difference("trace", "wrong score", detail, error, tolerance, step=k)
@@ -236,7 +245,8 @@ def reported_scores(case: Case, steps: Sequence[Step], scores: list[float]) -> I
 
 def _whole_loop(backend: Backend, case: Case, lent: Case, last: Model) -> Iterator[Difference]:
     """The call that a study times must end where the single updates, all verified, have ended."""
-    theirs, right = blocks_of(_updated(backend, lent, lent.model, case.n_steps)), last.parameters()
+    theirs = _updated(backend, lent, lent.model, case.n_steps).parameters()
+    right = last.parameters()
     tolerance = TOLERANCES[case.tier].parameter
     if (error := max(block_errors(theirs, right).values())) > tolerance:
         detail = (

@@ -1,15 +1,17 @@
 """The core cases of variational Bayes, and a backend's updates on them beside the referee's."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emlab.backends import Backend
-from emlab.check.case import Case
-from emlab.check.core import core_case, generator
+from emlab.backends.answers import checked_model, checked_step
+from emlab.check.case import Case, Planned
+from emlab.check.core import generator, plan_core_case
 from emlab.check.result import Difference, Verdict
 from emlab.check.tolerance import TOLERANCES, block_errors, score_scale
 from emlab.check.updates import reported_scores, worst_entry
@@ -21,16 +23,23 @@ _GAUSSIANS = [("gaussian", {"covariance_type": k}) for k in ("full", "diag", "sp
 _FAMILIES: list[tuple[str, dict[str, Any]]] = [*_GAUSSIANS, ("categorical", {}), ("poisson", {})]
 
 
-def variational_cases(seed: int) -> Iterator[Case]:
+def variational_cases(seed: int) -> Iterator[Planned]:
     for family, options in _FAMILIES:
         chain, mixture = (
-            replace(case, name=f"variational/{case.name}", n_steps=_STEPS, method="variational")
-            for case in (core_case(seed, family, options, kind) for kind in ("ragged", "rows"))
+            plan_core_case(seed, family, options, kind) for kind in ("ragged", "rows")
         )
-        yield from (chain, mixture)
-        name = chain.name.replace("ragged", "gaps")
-        x = np.where(generator(seed, name).random(chain.x.shape) < _MISSING, np.nan, chain.x)
-        yield replace(chain, name=name, about="Some values are missing.", x=x)
+        with_gaps = chain[0].replace("ragged", "gaps"), chain[1]
+        for plain_name, draw in (chain, mixture, with_gaps):
+            name = f"variational/{plain_name}"
+            yield name, partial(_case, seed, name, draw)
+
+
+def _case(seed: int, name: str, draw: Callable[[], Case]) -> Case:
+    case = replace(draw(), name=name, n_steps=_STEPS, method="variational")
+    if not name.endswith("gaps"):
+        return case
+    x = np.where(generator(seed, name).random(case.x.shape) < _MISSING, np.nan, case.x)
+    return replace(case, about="Some values are missing.", x=x)
 
 
 def compare_variational(backend: Backend, case: Case, lent: Case) -> Iterator[Difference]:
@@ -39,14 +48,13 @@ def compare_variational(backend: Backend, case: Case, lent: Case) -> Iterator[Di
     before, steps, bounds = case.start, [], []
     updates = itertools.islice(backend.steps(lent.start, lent.x, lent.lengths), case.n_steps)
     for k, step in enumerate(updates, start=1):
-        steps.append(step)
+        steps.append(checked_step(step, before))
         bounds.append(before.elbo(x, lengths))
         # It is read under the case's own prior, whichever the backend has returned.
         after = case.start.with_posterior(step.model.posterior)
         right = before.with_posterior(updated(before, x, lengths))
-        if (
-            error := max(block_errors(after.parameters(), right.parameters()).values())
-        ) > tolerance:
+        error = max(block_errors(after.parameters(), right.parameters()).values())
+        if error > tolerance:
             entry = worst_entry(after.parameters(), right.parameters(), tolerance)
             gain, possible = (each.elbo(x, lengths) - bounds[-1] for each in (after, right))
             slack = TOLERANCES[case.tier].score * score_scale(bounds[-1], len(x))
@@ -58,7 +66,7 @@ def compare_variational(backend: Backend, case: Case, lent: Case) -> Iterator[Di
         before = after
     yield from reported_scores(case, steps, bounds)
     call = backend.prepare("em", lent.start, lent.x, lent.lengths, case.n_steps)
-    theirs, stepped = call.answer().parameters(), before.parameters()
+    theirs, stepped = checked_model(call.answer(), before).parameters(), before.parameters()
     if (error := max(block_errors(theirs, stepped).values())) > tolerance:
         entry = worst_entry(theirs, stepped, tolerance)
         detail = f"After {case.n_steps} updates in one call, {entry}"

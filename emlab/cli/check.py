@@ -43,7 +43,12 @@ def check(
         list[str] | None,
         typer.Option(help="core, hard or defaults; may be repeated.", show_default="all"),
     ] = None,
-    case: Annotated[str, typer.Option(help="Only the cases whose names contain this.")] = "*",
+    case: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Only the cases whose names contain this; may be repeated.", show_default="all"
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Draws the cases.")] = 0,
     known: Annotated[
         list[Path] | None, typer.Option(help="A TOML file of more known weaknesses.")
@@ -61,12 +66,16 @@ def check(
     """Tell whether implementations are right. Exit 0: they agree; 1: not; 2: could not run."""
     from rich.console import Console
 
-    from emlab.check import formats, run, subjects
+    from emlab.check import formats, run, subjects, suite
 
     if baseline and replay:
         raise ValueError("--baseline and --replay are separate checks. Give one of them.")
-    if (baseline or replay) and (tier or case != "*" or seed):
+    if (baseline or replay) and (tier or case or seed):
         raise ValueError("--tier, --case and --seed choose from the built-in suite. Drop them.")
+    if baseline and known:
+        raise ValueError(
+            "--known is for the built-in suite. A baseline has its own stored results."
+        )
     if baseline and (python or command):
         raise ValueError("A baseline takes `python` and `command` from the study's --config.")
     names, errors = backend or [], Console(stderr=True, markup=False)
@@ -81,7 +90,12 @@ def check(
                 outcome = run.replay(replay, chosen, known or [], timeout)
             else:
                 outcome = run.run_check(
-                    *(chosen, seed, tier or run.TIERS, case, known or [], failures),
+                    chosen,
+                    seed,
+                    tier or suite.TIERS,
+                    case or "*",
+                    known or [],
+                    failures,
                     progress=lambda result: status.update(f"Checking {result.case}"),
                     timeout=timeout,
                 )
@@ -121,7 +135,7 @@ def _print(console: "Console", outcome: "Outcome", selection: list[str], verbose
             text = result.explanation() if verbose else result.note
             notes.setdefault((result.status, result.backend, text), []).append(result.case)
     for (status, name, text), cases in notes.items():
-        console.print(f"{status}  {name}  {', '.join(cases)}\n    {text}")
+        console.print(f"{status}  {name}  {', '.join(cases)}".rstrip() + f"\n    {text}")
     shown: Counter[str] = Counter()
     for result in (r for r in outcome.results if r.status == "differs"):
         shown[result.backend] += 1

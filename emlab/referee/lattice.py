@@ -172,6 +172,15 @@ class Lattice:
 
     def updated(self) -> Model:
         """The M-step: π ∝ Σ γ_1, a_ij ∝ Σ ξ, and the emission fitted with γ as weights."""
+        return self._updated
+
+    @cached_property
+    def _updated(self) -> Model:
+        emission = self.model.emission.maximize(self.data.x, self._weighted_gamma)
+        return replace(self.with_updated_chain(), emission=emission)
+
+    def with_updated_chain(self) -> Model:
+        """The M-step for all but the emission, whose term of Q is a separate one."""
         model, data = self.model, self.data
         start, transition, ends = model.start, model.transition, model.ends
         if isinstance(start, Logit):
@@ -187,8 +196,7 @@ class Lattice:
             transition, ends = rows[:, :-1], rows[:, -1]
         elif transition is not None:
             transition = proportions(self.expected_transitions, transition)
-        emission = model.emission.maximize(data.x, self._weighted_gamma)
-        return Model(start, transition, emission, ends)
+        return Model(start, transition, model.emission, ends)
 
 
 def _logs(block: np.ndarray | Logit, z: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from emlab.referee import recursions
+from emlab.referee.families.gaussian import fill_gaps
 from emlab.referee.variational import Hyperparameters, Terms, Variational
 
 
@@ -53,7 +54,7 @@ def _gaussian(q: Variational, prefix: str, x: np.ndarray, gamma: np.ndarray) -> 
     for k, group, posterior, prior in q.normal_wisharts(prefix):
         held = ~np.isnan(x[:, group]).all(axis=1)
         weights = gamma[held, k]
-        values, doubt = _filled(x[held][:, group], weights, posterior.mean, posterior.covariance)
+        values, doubt = fill_gaps(x[held][:, group], weights, posterior.mean, posterior.covariance)
         total = prior.beta + weights.sum()
         mean = (prior.beta * prior.mean + weights @ values) / total
         residuals, shift = values - mean, prior.mean - mean
@@ -71,18 +72,3 @@ def _gaussian(q: Variational, prefix: str, x: np.ndarray, gamma: np.ndarray) -> 
     prior_scatter, prior_dof = q.prior[prefix + "covariances"]
     prior_dof = np.reshape(prior_dof, np.shape(prior_dof) + (1,) * (dof.ndim - np.ndim(prior_dof)))
     return (means, beta), (prior_scatter + scatter, prior_dof + dof)
-
-
-def _filled(
-    x: np.ndarray, weights: np.ndarray, mean: np.ndarray, covariance: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """x with each gap at its expectation given the row, and the gaps' weighted sum of variances."""
-    filled, gaps, doubt = x.copy(), np.isnan(x), np.zeros(covariance.shape)
-    for lost in np.unique(gaps[gaps.any(axis=1)], axis=0):
-        rows, seen = (gaps == lost).all(axis=1), ~lost
-        across = covariance[np.ix_(seen, lost)]
-        slopes = np.linalg.solve(covariance[np.ix_(seen, seen)], across)
-        filled[np.ix_(rows, lost)] = mean[lost] + (x[np.ix_(rows, seen)] - mean[seen]) @ slopes
-        unexplained = covariance[np.ix_(lost, lost)] - across.T @ slopes
-        doubt[np.ix_(lost, lost)] += weights[rows].sum() * unexplained
-    return filled, doubt

@@ -26,10 +26,10 @@ def blamed_on(culprit: str) -> Iterator[None]:
     except (UserCodeError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
-        raise UserCodeError(f"{culprit} raised {_explained(error)}") from None
+        raise UserCodeError(f"{culprit} raised {explained(error)}") from None
 
 
-def _explained(error: BaseException) -> str:
+def explained(error: BaseException) -> str:
     """The error, and the last line of the user's own that it passed through."""
     text = f"{type(error).__name__}: {error}"[:500]
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
@@ -49,5 +49,5 @@ def failure(error: Exception) -> dict[str, Any]:
     exhausted = isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
     return {
         "status": "out_of_memory" if exhausted else "failed",
-        "message": _explained(error),
+        "message": explained(error),
     }

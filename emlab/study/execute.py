@@ -10,8 +10,8 @@ from typing import Any
 from numba.core import event
 
 from emlab.backends import Backend
-from emlab.backends.base import refusal
 from emlab.backends.extensions import EXTENSIONS
+from emlab.backends.support import refusal
 from emlab.compute import set_threads
 from emlab.importing import lasting_imports
 from emlab.study.code import LoadedFile, other_code_message, users_code, watch_imports

@@ -8,7 +8,7 @@ import pytest
 import emlab as em
 from emlab import referee
 from emlab.backends import backend_names, get_backend
-from emlab.check.run import suite
+from emlab.check.suite import suite
 from tests.examples import referee_step
 
 CASES = {case.name: case for case in suite(seed=1, tiers=["core"]) if case.method == "em"}

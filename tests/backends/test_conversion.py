@@ -4,7 +4,7 @@ from hmmlearn import hmm
 
 import emlab as em
 from emlab.backends import get_backend
-from emlab.check.run import suite
+from emlab.check.suite import suite
 
 CASES = [
     c

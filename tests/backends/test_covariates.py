@@ -11,12 +11,12 @@ import pytest
 import emlab as em
 from emlab import referee
 from emlab.backends import Backend, backend_names, get_backend
-from emlab.backends.base import refusal
 from emlab.backends.covariates import covariates_for
 from emlab.backends.extensions import extensions_of
 from emlab.backends.native import Native
 from emlab.backends.programs import messages
 from emlab.backends.programs.interpreter import OtherPython
+from emlab.backends.support import refusal
 from emlab.data.design import Design
 from emlab.emissions.regression import GaussianRegression
 

@@ -9,17 +9,13 @@ import pytest
 import emlab as em
 from emlab import referee
 from emlab.backends import get_backend
-from emlab.backends.base import refusal
 from emlab.backends.native import as_arguments
+from emlab.backends.support import refusal
 from emlab.check.case import Case
-from emlab.check.covariates import covariate_cases
+from emlab.check.suite import suite
 from tests.backends.test_adapters import assert_same, installed
 
-CASES = {
-    case.name.partition("covariates/")[2]: case
-    for tier in ("core", "hard")
-    for case in covariate_cases(1, tier)
-}
+CASES = {case.name.partition("covariates/")[2]: case for case in suite(1, pattern="covariates/")}
 LEVELS = em.Gaussian([0.0, 3.0, 7.0], [1.0, 2.0, 1.0], "diag")
 MOVES = [[0.5, 0.3, 0.2], [0.3, 0.4, 0.3], [0.2, 0.3, 0.5]]
 

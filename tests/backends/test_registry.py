@@ -62,6 +62,11 @@ def test_a_backend_declines_with_a_reason():
     assert "equal length" in get_backend("dynamax").declines("em", MODEL, X, np.array([1, 2]))
 
 
+def test_a_tuple_without_its_comma_is_refused():
+    with pytest.raises(ValueError, match=r"families must be a tuple: write \('poisson',\)"):
+        type("Mine", (Backend,), {"families": "poisson"})
+
+
 def test_a_missing_library_has_a_remedy():
     backend = Absent()
     assert (backend.installed(), backend.version()) == (False, None)

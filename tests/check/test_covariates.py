@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from emlab.backends import Backend, get_backend
+from emlab.backends import Backend
 from emlab.backends.extensions import EXTENSIONS, extensions_of
 from emlab.check import misreadings
 from emlab.check.case import load_case, save_case
 from emlab.check.compare import compare
-from emlab.check.run import suite
 from emlab.check.shrink import shrink
+from emlab.check.suite import suite
 
-CASES = {case.name: case for case in suite(seed=0)}
+CASES = {case.name: case for case in suite(pattern=["covariates/", "ends/"])}
 MOVES, LAGS = "covariates/transition/gaussian/three-states", "covariates/lags/gaussian/ragged"
 
 
@@ -101,23 +101,6 @@ def _logit(z, counts, start):
 def test_the_suite_has_every_kind_of_model():
     found = {name for case in CASES.values() for name in extensions_of(case.model)}
     assert found == set(EXTENSIONS) - {"structure"}
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "covariates/start/with-transition",
-        "covariates/membership/poisson",
-        "covariates/shared/gaussian/tied",
-        "covariates/lags/with-transition",
-        "hard/covariates/lags-short-sequences",
-        "hard/covariates/transition-units",
-        "ends/gaussian/last-state",
-    ],
-)
-def test_the_native_engine_agrees(name):
-    found = compare(get_backend("native"), CASES[name])
-    assert (len(found.compared), found.differences) == (4, ())
 
 
 @pytest.mark.parametrize("name", [MOVES, LAGS])

@@ -8,11 +8,12 @@ from hmmlearn import _hmmc, hmm
 
 import emlab as em
 from emlab.backends import Backend, Unsupported, get_backend
-from emlab.backends.base import family_of
+from emlab.backends.support import family_of
 from emlab.check.case import Case
 from emlab.check.compare import compare
 from emlab.check.known import load_weaknesses
-from emlab.check.run import judge, run_check, suite
+from emlab.check.run import judge, run_check
+from emlab.check.suite import suite
 from emlab.family import families
 from emlab.testing import backend_tests
 from tests.check.toy import Toy
@@ -23,7 +24,13 @@ SHORT = "short of Q's maximum"
 FAULTS = [
     ("xi off by one", "poisson/equal", "update", "lowers Q", "ξ"),
     ("transposed xi", "poisson/ragged", "update", None, "counts are transposed"),
-    ("transposed matrix", "categorical/equal", "log_likelihood", "wrong score", "relative error"),
+    ("transposed matrix", "categorical/equal", "log_likelihood", "wrong score", "transposed"),
+    ("early start", "poisson/equal", "log_likelihood", "wrong score", "before the first row"),
+    ("no start", "poisson/equal", "log_likelihood", "wrong score", "not being used"),
+    ("no constant", "poisson/equal", "log_likelihood", "wrong score", "log x!"),
+    ("no constant", "diag/equal", "log_likelihood", "wrong score", "log(2π)"),
+    ("loss", "diag/equal", "log_likelihood", "wrong score", "wrong sign"),
+    ("log posterior", "diag/equal", "posterior", "wrong posterior", "logarithms"),
     ("stale means", "diag/equal", "update", SHORT, "previous means"),
     ("joined sequences", "poisson/equal", "log_likelihood", "wrong score", "joined end to end"),
     ("equal lengths assumed", "poisson/ragged", "log_likelihood", "wrong score", "relative error"),
@@ -77,13 +84,19 @@ def test_the_native_engine_needs_no_allowance():
     assert {(r.case, r.status) for r in results if r.status != "agrees"} == set()
 
 
+@functools.cache
+def offered_by_hmmlearn():
+    declines = get_backend("hmmlearn").declines
+    return [
+        c.name for c in cases() if c.method == "em" and not declines("em", c.model, c.x, c.lengths)
+    ]
+
+
 @pytest.mark.parametrize("seed", range(1, 51))
 def test_no_false_alarm(seed):
     """Each seed takes its turn of the cases; `emlab check --seed` runs them all."""
-    backend = get_backend("hmmlearn")
-    cases = [c for c in suite(seed) if c.method == "em"]
-    offered = [c for c in cases if not backend.declines("em", c.model, c.x, c.lengths)]
-    case = offered[seed % len(offered)]
+    backend, offered = get_backend("hmmlearn"), offered_by_hmmlearn()
+    case = suite(seed, pattern=offered[seed % len(offered)])[0]
     result = judge("hmmlearn", backend.version(), backend, case, load_weaknesses())
     assert result.status in ("agrees", "known"), result.explanation()
 
@@ -136,16 +149,28 @@ def test_a_fault_in_pomegranates_own_loop_is_caught(monkeypatch):
     assert [difference.quantity for difference in result.differences] == ["loop"]
 
 
-@pytest.mark.parametrize("answer", [np.nan, None, "high", SystemExit(0)])
-def test_nonsense_is_a_difference(answer):
-    class Nonsense(Toy):
+@pytest.mark.parametrize(
+    ("error", "words"), [(SystemExit(0), "SystemExit"), (KeyError("k"), "(test_faults.py, line")]
+)
+def test_an_exception_is_a_difference_that_says_where_it_arose(error, words):
+    class Raising(Toy):
         def log_likelihood(self, model, x, lengths):
-            if isinstance(answer, BaseException):
-                raise answer
-            return answer
+            raise error
 
-    found = compare(Nonsense(), case_named("poisson/zeros"))
-    assert found.differences[0].quantity == "log_likelihood"
+    first = compare(Raising(), case_named("poisson/zeros")).differences[0]
+    assert (first.quantity, first.verdict) == ("log_likelihood", "no valid answer")
+    assert words in first.detail
+
+
+class Misspelt(Backend):
+    families = ("poison", "gaussian")
+
+
+def test_a_misspelt_family_is_pointed_out(monkeypatch):
+    monkeypatch.setattr("emlab.check.run.suite", lambda *choice: cases())
+    assert run_check([f"{__name__}:Misspelt"]).notes == [
+        "Misspelt lists the family 'poison', which no case has. Did you mean 'poisson'?"
+    ]
 
 
 class OneColumn(Toy):
@@ -180,12 +205,13 @@ class NoCore(Toy):
 
 
 def test_the_hard_tier_alone_is_a_pass_only_if_it_was_chosen():
-    outcome = run_check([f"{__name__}:NoCore"])
+    some = ["poisson/equal", "hard/zero-rate"]
+    outcome = run_check([f"{__name__}:NoCore"], pattern=some)
     assert outcome.exit_status == 2
     assert "no core case" in outcome.results[-1].note
-    assert run_check([f"{__name__}:NoCore"], tiers=["hard"]).exit_status == 0
+    assert run_check([f"{__name__}:NoCore"], tiers=["hard"], pattern=some[1]).exit_status == 0
     with pytest.raises(ValueError, match="no core case"):
-        backend_tests(NoCore)
+        backend_tests(NoCore, pattern=some)
 
 
 def test_a_student_t_that_never_fits_its_degrees_of_freedom_is_caught():

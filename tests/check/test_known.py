@@ -3,7 +3,8 @@ from hmmlearn import hmm
 
 from emlab.backends import Step
 from emlab.check.known import Weakness, load_weaknesses
-from emlab.check.run import judge, run_check, suite
+from emlab.check.run import judge, run_check
+from emlab.check.suite import suite
 from emlab.study.errors import StudyError
 from tests.check.toy import Toy
 
@@ -40,6 +41,9 @@ def test_a_weakness_excuses_only_what_it_describes(fault, version, entry, status
         ("[[weakness]]\nbackend = 'Toy'", "weakness 1 case: Field required"),
         ("[[weaknesses]]", "weaknesses: Extra inputs"),
         ("[[weakness", "not TOML"),
+        ("[weakness]", "two pairs of brackets"),
+        ("[[weakness]]\nbackend = 1.10", "backend: Write it in quotes"),
+        pytest.param("a = " + "[" * 5000, "not TOML", id="nested"),
     ],
 )
 def test_a_mistake_in_the_record_is_named(tmp_path, text, message):

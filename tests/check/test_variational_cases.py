@@ -9,9 +9,9 @@ from emlab.backends.variational.native import NativeVariational
 from emlab.check.case import load_case, save_case
 from emlab.check.compare import compare
 from emlab.check.run import run_check
-from emlab.check.variational import variational_cases
+from emlab.check.suite import suite
 
-CASE = next(case for case in variational_cases(0) if case.name.endswith("full/ragged"))
+(CASE,) = suite(pattern="variational/*full/ragged")
 
 
 def test_the_libraries_agree_but_for_scikit_learns_tied_covariance():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import emlab as em
 from emlab.backends import Backend
@@ -35,13 +35,22 @@ class Toy(Backend):
 
     def _chains(self, model, x, lengths):
         b = self._densities(model.emission, x)
+        if self.fault == "no constant":
+            is_poisson = model.emission.name == "poisson"
+            b += (special.gammaln(x + 1) if is_poisson else 0 * x + np.log(2 * np.pi) / 2).sum(1)[
+                :, None
+            ]
         if self.fault == "joined sequences":
             lengths = [len(x)]
         if self.fault == "equal lengths assumed":
             lengths = [len(part) for part in np.array_split(x, len(lengths))]
         a = log(model.transition.T if self.fault == "transposed matrix" else model.transition)
         parts = [part for part in np.split(b, np.cumsum(lengths)[:-1]) if len(part)]
-        return log(model.start), a, parts
+        starts = {
+            "early start": model.start @ model.transition,
+            "no start": np.ones(len(a)) / len(a),
+        }
+        return log(starts.get(self.fault, model.start)), a, parts
 
     def _smooth(self, model, x, lengths):
         pi, a, parts = self._chains(model, x, lengths)
@@ -62,12 +71,16 @@ class Toy(Backend):
 
     def log_likelihood(self, model, x, lengths):
         scores = [score for score, _, _ in self._smooth(model, x, lengths)]
+        if self.fault == "loss":
+            return -sum(scores)
         if self.fault == "mean likelihood":
             return sum(scores) / len(x)
         return scores[-1] if self.fault == "last score only" else sum(scores)
 
     def posterior(self, model, x, lengths):
         gamma = np.concatenate([gamma for _, gamma, _ in self._smooth(model, x, lengths)])
+        if self.fault == "log posterior":
+            return log(gamma)
         return gamma.astype(np.float32) if self.fault == "float32 posterior" else gamma
 
     def viterbi(self, model, x, lengths):

@@ -58,6 +58,13 @@ def test_agreement_exits_0_and_writes_each_format():
     assert not Path("check-failures").exists()
 
 
+def test_each_repeated_case_runs_and_no_row_of_the_table_is_empty():
+    cases = "--case poisson/zeros --case zero-rate --case mixture/gamma"
+    result = emlab(f"check --backend {Toy.__module__}:Toy {cases} --markdown c.md")
+    assert "No difference in 2 cases." in result.output
+    assert "gamma" not in Path("c.md").read_text()
+
+
 def test_a_difference_exits_1_and_saves_a_small_input_that_replays():
     result = emlab("check --backend HERE:Joined --case hmm/poisson/equal --junit c.xml")
     assert result.exit_code == 1
@@ -79,6 +86,8 @@ def test_a_difference_exits_1_and_saves_a_small_input_that_replays():
         ("--backend scikit-learn --tier hard", "Nothing was compared"),
         ("--backend hmlearn", "Did you mean 'hmmlearn'"),
         ("--case nothing-like-this", "nothing would be compared"),
+        ("--case zero-rate --case zero-rat3", "contains 'zero-rat3'"),
+        ("--baseline old --known mine.toml", "--known is for the built-in suite"),
         ("--tier easy", "There is no tier 'easy'"),
         ("--replay absent.json", "absent.json"),
         ("--baseline absent", "has no results.sqlite"),

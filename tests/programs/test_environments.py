@@ -12,7 +12,7 @@ import emlab as em
 from emlab.backends import get_backend
 from emlab.backends.programs.guest import stand_ins
 from emlab.backends.programs.interpreter import OtherPython, _signatures
-from emlab.check.run import suite
+from emlab.check.suite import suite
 from emlab.cli import app
 from emlab.study.provenance import fingerprint
 from emlab.study.results import load_info

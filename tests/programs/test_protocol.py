@@ -99,7 +99,7 @@ def test_a_fault_is_a_result_and_the_next_trial_runs(project, monkeypatch):
         "hang": ("timeout", "Stopped after 4 s.* last words$"),
         "chatter": ("failed", "not a JSON object.*'iteration 1'.* last words$"),
         "twice": ("failed", "more than one line.* last words$"),
-        "wide": ("failed", r"'rates': \(2, 2\).*but it got.*'rates': \(2, 1\)"),
+        "wide": ("failed", r"rates of shape \(2, 2\), where \(2, 1\) was to be fitted"),
         "flood": ("failed", "bytes long.* last words$"),
         "untimed": ("failed", "seconds: Field required.* last words$"),
         "milliseconds": ("failed", "seconds is 5000, but it came after"),

@@ -47,6 +47,15 @@ def test_one_state_keeps_its_axes(package):
         assert fitted.emission.covariances.item() == pytest.approx(X.var())
 
 
+def test_a_spherical_gaussian_of_one_column_is_a_diagonal_one(package):
+    model = em.Mixture([0.5, 0.5], em.Gaussian([1.0, 7.0], [1.0, 2.0], "spherical"))
+    assert package.declines("em", model, X, LENGTHS) is None
+    theirs = package.prepare("em", model, X, LENGTHS).answer().emission
+    assert theirs.covariance_type == "spherical"
+    right = referee_step(model, X, LENGTHS).emission
+    np.testing.assert_allclose(theirs.covariances, right.covariances, rtol=1e-10)
+
+
 def test_a_failure_in_r_leaves_it_in_service(package):
     model = em.Mixture([0.5, 0.5], LEVELS)
     with pytest.raises(ValueError):

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode, Step
+from emlab.backends.base import Backend, Mode
 from emlab.backends.conversion import check_arguments, listed
 from emlab.backends.cores import allow_cores, confined
 from emlab.backends.deeptime.objects import build, read, trajectories
+from emlab.backends.plain import METHODS
+from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.models import Model
 
 _quiet = partial(warnings.catch_warnings, action="ignore")

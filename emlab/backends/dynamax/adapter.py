@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import Ge
 
-from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode, Step, family_of
+from emlab.backends.base import Backend, Mode
 from emlab.backends.cores import allow_cores, confined
 from emlab.backends.dynamax.objects import (
     CLASSES,
@@ -25,6 +25,9 @@ from emlab.backends.dynamax.objects import (
     sizes_of,
 )
 from emlab.backends.lags import for_every_row
+from emlab.backends.plain import METHODS
+from emlab.backends.support import family_of
+from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.models import Model
 
 _BY_GRADIENT = ("gamma", "gaussian/spherical", "bernoulli_regression", "categorical_regression")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from emlab.backends.base import family_of
 from emlab.backends.conversion import covariances, emission_named, probabilities
 from emlab.backends.extensions import plain_name
 from emlab.backends.lags import explained_rows
+from emlab.backends.support import family_of
 from emlab.backends.values import Covariates
 from emlab.models import HMM, Model
 

@@ -2,14 +2,13 @@
 
 import functools
 import inspect
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode, Step, family_of
+from emlab.backends.base import Backend, Mode
 from emlab.backends.conversion import check_arguments, listed
 from emlab.backends.hmmlearn.objects import (
     CLASSES,
@@ -17,10 +16,14 @@ from emlab.backends.hmmlearn.objects import (
     class_for,
     construct,
     from_hmmlearn,
+    has_converged,
     load_parameters,
     quiet,
 )
 from emlab.backends.hmmlearn.options import Options
+from emlab.backends.plain import METHODS
+from emlab.backends.support import family_of
+from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.models import Model
 
 # Constructor arguments that belong to the scenario or the adapter, not to a config's `arguments`.
@@ -189,8 +192,6 @@ class Hmmlearn(Options, Backend):
                 models = [from_hmmlearn(replay)]
                 replay.set_params(n_iter=1, init_params="")
                 models += [from_hmmlearn(replay.fit(data, lengths)) for _ in history[1:]]
-            # Its own flag is also true when the cap is reached.
-            converged = any(b - a < fitted.tol for a, b in itertools.pairwise(history[-2:]))
-            return Fitted(final, len(history), converged, [*models, final], history)
+            return Fitted(final, len(history), has_converged(fitted), [*models, final], history)
 
         return Call(best, traced, scope=quiet)

@@ -109,3 +109,9 @@ def quiet() -> Iterator[None]:
     finally:
         for logger, was in zip(loggers, disabled, strict=True):
             logger.disabled = was
+
+
+def has_converged(fitted: Any) -> bool:
+    """Whether its last gain was below `tol`. Its own flag is also true when the cap is reached."""
+    scores = list(fitted.monitor_.history)
+    return len(scores) > 1 and bool(scores[-1] - scores[-2] < fitted.tol)

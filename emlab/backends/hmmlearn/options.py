@@ -21,7 +21,9 @@ class Options:
         """The adjustments that its EM and its variational Bayes share."""
         chosen = [f'implementation="{self.implementation}".'] if self.implementation else []
         if mode == "default":
-            return chosen + [f"The best of {self.restarts} fits is kept."] * (self.restarts > 1)
+            if self.restarts > 1:
+                chosen.append(f"The best of {self.restarts} fits is kept.")
+            return chosen
         return chosen or ['implementation="scaling", its faster one, or "log" if that underflows.']
 
     def with_fallback(self, target: Any, reload: Callable[[], Any], work: Callable[[], Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from emlab.backends.base import Backend, Call, Covariates, Fitted, Mode, Step, family_of
+from emlab.backends.base import Backend, Mode
 from emlab.backends.conversion import (
     check_arguments,
     in_original_order,
@@ -23,6 +23,8 @@ from emlab.backends.pomegranate.objects import (
     read_like,
     tensor,
 )
+from emlab.backends.support import family_of
+from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.models import Model
 
 _SIMPLE: tuple[str, ...] = ("categorical", "bernoulli", "poisson", "exponential", "gamma")

@@ -104,7 +104,7 @@ class Connection:
             code = self._process.returncode
             cause = "it closed its standard output" if code is None else cause_of_death(code)
             raise self.fault("crashed", f"The program ended during {about}: {cause}.")
-        with suppress(ValueError, RecursionError):
+        with suppress(ValueError, RecursionError, MemoryError):
             if isinstance(reply := json.loads(line), dict):
                 self._has_replied = True
                 return reply

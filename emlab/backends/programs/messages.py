@@ -5,11 +5,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from emlab.backends.base import METHODS, Fitted, Mode
-from emlab.backends.values import Covariates
+from emlab.backends.answers import WrongAnswer, as_floats, checked, checked_model
+from emlab.backends.base import Mode
+from emlab.backends.plain import METHODS
+from emlab.backends.values import Covariates, Fitted
 from emlab.models import Model, model_from_dict
 
 PROTOCOL = 1
+_QUOTED = 300  # characters of a message that may repeat what a program wrote
 
 Precision = Literal["float64", "float32"]
 
@@ -53,7 +56,7 @@ class Posterior(Timed):
 
 
 class Path(Timed):
-    path: list[int]
+    path: list[Any]
 
 
 class Sample(Timed):
@@ -69,7 +72,7 @@ class Update(Timed):
 
 class Fit(Timed):
     model: dict[str, Any]
-    n_iter: Annotated[int, Field(ge=0)] | None = None
+    n_iter: Annotated[int, Field(ge=0, le=2**53)] | None = None
     converged: bool | None = None
     models: list[dict[str, Any]] = []
     reported: list[float] = []
@@ -95,7 +98,8 @@ def parse(request: str, reply: dict[str, Any]) -> Any:
         return REPLIES[request].model_validate(reply) if request in REPLIES else None
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        raise ValueError(f"{'.'.join(map(str, error['loc']))}: {error['msg']}") from None
+        key = ".".join(map(str, error["loc"]))[:_QUOTED]
+        raise ValueError(f"{key}: {error['msg']}") from None
 
 
 def data_request(
@@ -127,28 +131,26 @@ def read_answer(reply: Any, given: Model, x: np.ndarray) -> Any:
         case Score():
             return reply.log_likelihood
         case Posterior():
-            return np.array(reply.posterior, dtype=np.float64)
+            return checked("posterior", reply.posterior, given, x)
         case Path():
-            return np.array(reply.path, dtype=np.int64)
+            return checked("viterbi", reply.path, given, x)
         case Sample():
-            return np.array(reply.columns, dtype=np.float64).T.reshape(-1, *x.shape[1:])
+            columns = as_floats(reply.columns, "columns should be lists of equally many numbers")
+            return columns.T.ravel() if x.ndim == 1 and columns.shape[:1] == (1,) else columns.T
         case Update():
-            updated = _read_model(reply.model, given)
-            if (found := _shapes(updated)) != (wanted := _shapes(given)):
-                raise ValueError(f"the reply's model has the shapes {found}, but it got {wanted}")
-            return updated
+            return _read_model(reply.model, given)
     final, *models = (_read_model(entries, given) for entries in [reply.model, *reply.models])
     return Fitted(final, reply.n_iter, reply.converged, models, reply.reported, reply.extras)
-
-
-def _shapes(model: Model) -> dict[str, tuple[int, ...]]:
-    return {name: block.shape for name, block in model.parameters().items()}
 
 
 def _read_model(entries: dict[str, Any], given: Model) -> Model:
     """A program may leave out what no fit changes, such as the family's name."""
     blocks = {*given.parameters(), "ends"}  # The ends are part of the block `transition`.
-    return model_from_dict(_completed(entries, given.to_dict(), blocks, ""))
+    try:
+        found = model_from_dict(_completed(entries, given.to_dict(), blocks, ""))
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise WrongAnswer(f"the reply's model is not valid: {str(error)[:_QUOTED]}") from None
+    return checked_model(found, given)
 
 
 def _completed(entries: Any, given: Any, blocks: set[str], prefix: str) -> Any:

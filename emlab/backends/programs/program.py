@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emlab.backends.base import Backend, Call, Mode, Step, Unsupported
+from emlab.backends.base import Backend, Mode, Unsupported
 from emlab.backends.programs import messages
 from emlab.backends.programs.connection import Connection
 from emlab.backends.programs.messages import Description
 from emlab.backends.programs.watch import ProgramFault, current_watch
-from emlab.backends.values import Covariates
+from emlab.backends.values import Call, Covariates, Step
 from emlab.models import Model
 
 # A reply may have this many bytes, and more for each number in a posterior or a sample.
@@ -307,7 +307,8 @@ def _ask(connection: Connection, request: dict[str, Any], seconds: float, number
     refusals = {"unavailable": Unavailable, "unsupported": Unsupported, "error": ProgramError}
     for key, exception in refusals.items():
         if reply.get(key) is not None:
-            raise exception(str(reply[key])[:1000])
+            # JSON can spell half of a character, which no file could then hold.
+            raise exception(str(reply[key])[:1000].encode(errors="replace").decode())
     try:
         parsed = messages.parse(request["request"], reply)
         if isinstance(parsed, messages.Timed) and parsed.seconds > elapsed + _CLOCK_SLACK:

@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from emlab.backends.base import Mode, family_of
+from emlab.backends.base import Mode
 from emlab.backends.conversion import check_arguments, listed
 from emlab.backends.extensions import logits_of, rules_out_moves
 from emlab.backends.programs.messages import Description
 from emlab.backends.programs.program import Program
+from emlab.backends.support import family_of
 from emlab.models import Model
 
 
@@ -39,7 +40,7 @@ class DepmixS4(_RPackage):
     operations = ("log_likelihood", "posterior", "viterbi", "em", "fit")
     families = (
         *("categorical", "multinomial", "bernoulli", "poisson"),
-        *("gaussian/full", "gaussian/diag", "independent"),
+        *("gaussian/full", "gaussian/diag", "gaussian/spherical", "independent"),
     )
     missing_values = True
     extensions = ("transition", "start", "membership", "regression", "lags")
@@ -89,6 +90,8 @@ class DepmixS4(_RPackage):
             first = columns.stop
             if family not in self.families[:-1]:
                 return f"depmixS4 has no {family} emission"
+            if family == "gaussian/spherical" and part.n_features > 1:  # With one, it is diagonal.
+                return "depmixS4's columns cannot share a variance, as a spherical Gaussian's do"
             if x is not None and family in ("gaussian/full", "multinomial"):
                 missing = np.isnan(x.reshape(len(x), -1)[:, columns])
                 if family == "multinomial" and missing.any():

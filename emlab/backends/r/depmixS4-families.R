@@ -36,7 +36,8 @@ deviations <- function(emission, k, x) sqrt(matrix(emission$covariances, ncol = 
 
 read_variances <- function(states, like) {
   variances <- by_state(states, function(r) r@parameters$sd^2)
-  list(covariances = array(variances, dim(like$covariances)))
+  # A spherical Gaussian's are a plain vector, which has no `dim`.
+  list(covariances = array(variances, dim(as.array(like$covariances))))
 }
 
 read_matrices <- function(states, like) {

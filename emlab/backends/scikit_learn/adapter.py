@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from emlab.backends.base import METHODS, Backend, Call, Covariates, Fitted, Mode
+from emlab.backends.base import Backend, Mode
 from emlab.backends.conversion import check_arguments, emission_named, listed
+from emlab.backends.plain import METHODS
 from emlab.backends.scikit_learn.objects import precision_factors, quiet, replayed
+from emlab.backends.values import Call, Covariates, Fitted
 from emlab.models import Mixture, Model
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from emlab.backends.base import Backend, Call, Covariates, Fitted, Mode, Step
+from emlab.backends.base import Backend, Mode
 from emlab.backends.conversion import check_arguments, listed
 from emlab.backends.extensions import extensions_of, rules_out_moves
 from emlab.backends.lags import for_every_row
 from emlab.backends.statsmodels.objects import build, own_start, read_model, to_vector
+from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.models import Model
 
 _ARGUMENTS = ("method", "maxiter", "em_iter", "search_reps", "search_iter", "search_scale")

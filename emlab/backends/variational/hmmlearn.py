@@ -1,7 +1,6 @@
 """hmmlearn's VariationalGaussianHMM and VariationalCategoricalHMM."""
 
 import functools
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import numpy as np
 
 from emlab.backends.base import Mode
 from emlab.backends.conversion import listed
-from emlab.backends.hmmlearn.objects import as_columns, construct, quiet
+from emlab.backends.hmmlearn.objects import as_columns, construct, has_converged, quiet
 from emlab.backends.hmmlearn.options import Options
 from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.backends.variational.belief import Belief, VariationalBackend, by_state
@@ -156,9 +155,10 @@ class HmmlearnVariational(VariationalBackend):
             with quiet():
                 path = fit(its_seed, []).path
             bounds = _whole_bounds(fitted, data)
-            converged = any(b - a < fitted.tol for a, b in itertools.pairwise(bounds[-2:]))
             beliefs = [belief.with_posterior(posterior) for posterior in path]
-            return Fitted(_read(belief, fitted), len(bounds), converged, beliefs, bounds[1:])
+            return Fitted(
+                _read(belief, fitted), len(bounds), has_converged(fitted), beliefs, bounds[1:]
+            )
 
         def best() -> Any:
             return self.options.best_of(seed, fit, lambda fitted: fitted.monitor_.history[-1])

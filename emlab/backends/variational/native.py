@@ -32,8 +32,9 @@ class NativeVariational(VariationalBackend):
     missing_values = True
 
     def adjustments(self, mode: Mode = "matched") -> list[str]:
-        own = [_SEARCH] if mode == "default" else [_ACCELERATED] * self.accelerate
-        return super().adjustments(mode) + own
+        if mode == "default":
+            return [*super().adjustments(mode), _SEARCH]
+        return super().adjustments(mode) + ([_ACCELERATED] if self.accelerate else [])
 
     def prepare(
         self,
@@ -48,13 +49,13 @@ class NativeVariational(VariationalBackend):
         if operation == "em":
             return Call(
                 lambda: self._run(model, x, lengths).advance(n_iter, None),
-                lambda run: model.with_posterior(run.point.model.hyperparameters()),
+                lambda run: _reached(model, run),
             )
 
         def traced(run: Run) -> Fitted:
             again = searched(model, x, lengths, seed, keep_models=True)
             path = [model.with_posterior(each.hyperparameters()) for each in again.models]
-            final = model.with_posterior(run.point.model.hyperparameters())
+            final = _reached(model, run)
             converged = run.stop_reason == "converged"
             return Fitted(final, len(run.objective) - 1, converged, path, again.objective)
 
@@ -68,14 +69,16 @@ class NativeVariational(VariationalBackend):
             bound = run.point.objective
             if run.stop_reason == "not_finite":
                 raise ValueError("the bound is not finite")
-            yield Step(
-                model.with_posterior(run.advance(1, None).point.model.hyperparameters()), bound
-            )
+            yield Step(_reached(model, run.advance(1, None)), bound)
 
     def _run(self, start: Belief, x: np.ndarray, lengths: np.ndarray) -> Run:
         data = start.shape.prepare(x, lengths, keep=True)
         prior = start.with_posterior(start.prior).for_engine
         return Run(VariationalProblem.of(data, prior), start.for_engine, self.accelerate)
+
+
+def _reached(belief: Belief, run: Run) -> Belief:
+    return belief.with_posterior(run.point.model.hyperparameters())
 
 
 def searched(

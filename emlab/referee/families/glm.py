@@ -7,9 +7,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import optimize, special, stats
 
+from emlab.referee.families.base import observed
 from emlab.referee.families.counts import negative_binomial, poisson
 from emlab.referee.families.durations import gamma_density
 from emlab.referee.families.regression import Regression
+
+_NUDGE = 1e-5  # Near the cube root of rounding error, where a central difference is at its best.
 
 
 class Numerical(Regression):
@@ -20,12 +23,46 @@ class Numerical(Regression):
         """The log-density (n,) of column d's values in state k, given its predictors (n, D)."""
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        values, out = self._split(x)[0], np.zeros((len(x), len(self.coefficients)))
-        for k, predictors in enumerate(self._predictors(x)):
-            for d, column in enumerate(values.T):
-                seen = ~np.isnan(column)
-                out[seen, k] += self.log_b(column[seen], predictors[seen], k, d)
+        return self._log_density_at(x, self._predictors(x))
+
+    def _log_density_at(self, x: np.ndarray, predictors: np.ndarray) -> np.ndarray:
+        """(N, K), given the linear predictors (K, N, D)."""
+        values, out = self._split(x)[0], np.zeros((len(x), len(predictors)))
+        for d, column in enumerate(values.T):
+            seen = observed(column)
+            for k, own in enumerate(predictors):
+                out[seen, k] += self.log_b(column[seen], own[seen], k, d)
         return out
+
+    def _slopes(self, x: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+        """The slopes of Σ shares × log b: in the coefficients, then in each other block's logs.
+
+        They are central differences, so that no family's derivative is written down. A term of the
+        sum has one row's predictors and one state's parameters, so one nudge serves them all.
+        """
+        predictors, nudges = self._predictors(x), _NUDGE * self._units()
+
+        def rise(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+            return np.where(shares > 0, shares * (above - below) / 2, 0.0)
+
+        by_coefficient = np.zeros(self.coefficients.shape)
+        for d, is_nudged in enumerate(np.eye(predictors.shape[2])):
+            nudge = (nudges * is_nudged)[:, None]
+            sides = (self._log_density_at(x, predictors + sign * nudge) for sign in (1, -1))
+            by_coefficient[:, d] = (rise(*sides) / nudges[:, d]).T @ self._split(x)[1]
+        slopes = [by_coefficient]
+        for name, block in self._other_blocks().items():
+            by_log = []
+            for is_nudged in np.eye(block[0].size):
+                factor = np.exp(_NUDGE * is_nudged).reshape(block[0].shape)
+                forms = (replace(self, **{name: block * factor**sign}) for sign in (1, -1))
+                sides = (form._log_density_at(x, predictors) for form in forms)
+                by_log.append(rise(*sides).sum(axis=0) / _NUDGE)
+            slopes.append(np.transpose(by_log))
+        return slopes
+
+    def _other_blocks(self) -> dict[str, Any]:
+        return {name: block for name, block in self.blocks().items() if name != "coefficients"}
 
     def _bounds(self, name: str) -> tuple[float, float]:
         """The range of one of the other blocks."""
@@ -39,7 +76,7 @@ class Numerical(Regression):
         directions = directions @ np.linalg.pinv(
             np.linalg.qr(effects.reshape(-1, effects.shape[3]), mode="r")
         )
-        others = {name: block for name, block in self.blocks().items() if name != "coefficients"}
+        others = self._other_blocks()
         counted, shares = gamma > 0, gamma / gamma.sum()
         start, bounds = np.zeros(directions.shape[3]), [(-50.0, 50.0)] * directions.shape[3]
         for name, block in others.items():
@@ -54,14 +91,21 @@ class Numerical(Regression):
             blocks = {name: np.exp(own).reshape(block.shape) for (name, block), own in both}
             return replace(self, coefficients=self.coefficients + directions @ steps, **blocks)
 
-        def loss(point: np.ndarray) -> float:
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            """−Q and its gradient."""
             with np.errstate(all="ignore"):
-                value = -shares[counted] @ moved(point).log_density(x)[counted]
-            return float(value) if np.isfinite(value) else 1e100
+                form = moved(point)
+                q = shares[counted] @ form.log_density(x)[counted]
+                by_coefficient, *by_logs = form._slopes(x, shares)
+                by_step = np.tensordot(by_coefficient, directions, axes=3)
+            gradient = np.concatenate([by_step, *map(np.ravel, by_logs)])
+            if not np.isfinite([q, *gradient]).all():
+                return 1e100, np.zeros(len(point))
+            return -float(q), -gradient
 
         options = {"ftol": 1e-15, "gtol": 1e-9}
         found = optimize.minimize(
-            loss, start, method="L-BFGS-B", jac="3-point", bounds=bounds, options=options
+            loss, start, method="L-BFGS-B", jac=True, bounds=bounds, options=options
         )
         return moved(found.x)
 
