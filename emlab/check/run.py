@@ -85,7 +85,8 @@ def replay(
 def _check(names: Sequence[Subject], job: _Job) -> Outcome:
     variants = {repr(variant): variant for variant in map(as_entry, names or backend_names())}
     backends = [(variant, variant.backend()) for variant in variants.values()]
-    results, notes = [], []
+    results: list[Result] = []
+    notes: list[str] = []
     for variant, backend in backends:
         with watched(job.timeout):
             obstacle = _obstacle(variant, backend, asked=bool(names))
