@@ -27,7 +27,6 @@ from emlab.family import (
 from emlab.family.floors import floor_covariances, floor_variances, floored_columns, regular
 
 COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
-_FAR = 1e4  # Variances. A squared move of a mean by more costs the scatter digits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,10 +145,13 @@ class Gaussian(NormalDistribution):
         stack[low] = floor_covariances(stack[low], previous.reshape(stack.shape)[low], context)
         return new.evolve(covariances=stack.reshape(previous.shape))
 
+    def _is_plain(self, context: Context) -> bool:
+        """Whether the M-step is the textbook's, unless it meets a floor."""
+        return type(self) is Gaussian and not (context.frozen or context.prior)
+
     def _in_one_kernel(self, statistics: Moments, context: Context) -> Self | None:
         """The M-step where nothing intervenes, which saves many small NumPy calls; else None."""
-        is_plain = type(self) is Gaussian and not (context.frozen or context.prior)
-        if not is_plain or statistics.centre is not self.means:
+        if not self._is_plain(context) or statistics.centre is not self.means:
             return None
         if self._diagonal and self.covariances.size == self.means.size:
             return self._with_own_variances(statistics, context)
@@ -169,7 +171,7 @@ class Gaussian(NormalDistribution):
         return new
 
     def _with_own_matrices(self, sums: Moments, context: Context) -> Self | None:
-        centre = self._full_terms.means
+        centre = sums.centre.copy()  # A block is read-only, which would take another compilation.
         means, matrices = np.empty(centre.shape), np.empty(self.covariances.shape)
         if not updates.full_update(centre, sums.weight, sums.first, sums.scatter, means, matrices):
             return None
@@ -188,6 +190,9 @@ class Gaussian(NormalDistribution):
         if self._diagonal:
             return (self._variances <= 1.001 * self._floor(context)).any(axis=1)
         # A matrix that is held off collinearity looks like any other. Its next update does not.
+        is_quick = self.covariance_type == "full" and self._is_plain(context)
+        if is_quick and self._with_own_matrices(statistics, context) is not None:
+            return np.zeros(self.n_states, bool)
         low = self._unconstrained(statistics, context)._irregular(context)
         return low.repeat(self.n_states) if self.shared() else low
 
@@ -232,7 +237,7 @@ class Gaussian(NormalDistribution):
         return {"means": low, "covariances": forms[COVARIANCE_TYPES.index(self.covariance_type)]}
 
     def moved_far(self, previous: Self) -> bool:
-        return bool(largest(np.square(self.means - previous.means) / self._variances) > _FAR)
+        return updates.moved_far(self.means, previous.means, self._variances)
 
     def log_prior(self, context: Context) -> float:
         _, whiteners, constants = self._full_terms

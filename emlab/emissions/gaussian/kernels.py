@@ -31,13 +31,6 @@ class Full(NamedTuple):
     peaks: Floats  # (K,)
 
 
-class Completed(NamedTuple):
-    """A segment with its gaps filled in for one state."""
-
-    x: Floats  # (D, n): each missing coordinate is its mean given the others
-    correction: Floats  # (n,): the marginal log-density, less that of the filled point
-
-
 @brief_kernel
 def diagonal_terms(variances: Floats, curvatures: Floats, peaks: Floats) -> None:
     """Fill in those fields of `Diagonal`."""
@@ -115,7 +108,7 @@ def diagonal_moments(x: Floats, missing: bool, means: Floats, gamma: Floats, out
 
 
 @inline
-def _whiten(matrix: Floats, size: int, out: Floats) -> float:
+def whiten(matrix: Floats, size: int, out: Floats) -> float:
     """Set out to L⁻¹, where L Lᵀ is the leading size × size of matrix, and return log det L⁻¹."""
     log_determinant = 0.0
     for i in range(size):
@@ -145,7 +138,7 @@ def factorise(covariances: Floats, whiteners: Floats, constants: Floats) -> None
     """For each Σ = L Lᵀ, L⁻¹ and the log-density at the mean; NaN unless Σ is positive definite."""
     size = covariances.shape[1]
     for k in range(len(covariances)):
-        constants[k] = _whiten(covariances[k], size, whiteners[k]) - 0.5 * size * LOG_2PI
+        constants[k] = whiten(covariances[k], size, whiteners[k]) - 0.5 * size * LOG_2PI
 
 
 @specialised
@@ -211,49 +204,6 @@ def full_moments(
         for i in range(size):
             for j in range(i):
                 scatter[k, j, i] = scatter[k, i, j]
-
-
-@kernel
-def complete(
-    x: Floats,
-    mean: Floats,
-    precision: Floats,
-    gamma: Floats,
-    holes: Ints,
-    work: Floats,
-    out: Completed,
-    scatter: Floats,
-) -> None:
-    """For one state, replace each missing coordinate of x by its conditional mean.
-
-    Given the rest, the missing coordinates m have covariance (P_mm)⁻¹, for the precision P. These
-    covariances, weighted by gamma (n,) unless that is empty, are added to `scatter`.
-    `holes` (D,) and `work` (3, D, D) are scratch.
-    """
-    size, (filled, correction) = len(x), out
-    block, whitener, pull = work[0], work[1], work[2, 0]
-    for c in range(x.shape[1]):
-        count = 0
-        for d in range(size):
-            absent = x[d, c] != x[d, c]
-            filled[d, c] = mean[d] if absent else x[d, c]
-            holes[count] = d
-            count += absent
-        for i in range(count):
-            pull[i] = 0.0
-            for d in range(size):
-                pull[i] += precision[holes[i], d] * (filled[d, c] - mean[d])
-            for j in range(i + 1):
-                block[i, j] = precision[holes[i], holes[j]]
-        correction[c] = _whiten(block, count, whitener) + 0.5 * count * LOG_2PI
-        for i in range(count):
-            for j in range(count):
-                covariance = 0.0
-                for m in range(max(i, j), count):
-                    covariance += whitener[m, i] * whitener[m, j]
-                filled[holes[i], c] -= covariance * pull[j]
-                if len(gamma):
-                    scatter[holes[i], holes[j]] += gamma[c] * covariance
 
 
 @kernel

@@ -11,6 +11,7 @@ from emlab.compute.jit import ANY_SIZE, kernel_size
 from emlab.compute.lanes import LANES
 from emlab.compute.products import lower_bands
 from emlab.emissions.gaussian import kernels
+from emlab.emissions.gaussian.gaps import Gaps, complete, conditional_memory, find_gaps
 from emlab.family import Array, Floats, Moments
 
 
@@ -20,45 +21,44 @@ class Columns(NamedTuple):
     x: Floats  # (D, n)
     missing: bool  # Whether x may hold NaN.
     blank: Array | None = None  # (n,): observations that are missing whole, and zero in x.
+    gaps: Gaps | None = None  # For a full covariance, if x may hold NaN.
 
 
 def by_columns(x: Floats) -> Columns:
     """For a full covariance and data with gaps. Those that are whole rows are far cheaper."""
     absent = x != x
     if (absent != absent[0]).any():
-        return Columns(x, True)
+        return Columns(x, True, gaps=find_gaps(x))
     return Columns(np.where(absent, 0.0, x), False, absent[0])
 
 
 def _completed(
-    x: Floats, terms: kernels.Full, gamma: Floats, scatter: Floats
-) -> Iterator[tuple[slice, kernels.Completed]]:
-    """Each state, as a slice of the states, and x with its gaps filled for that state."""
-    holes, work = np.empty(len(x) + 1, np.int64), np.empty((3, len(x), len(x)))
-    out = kernels.Completed(scratch("filled", *x.shape), np.empty(x.shape[1]))
+    columns: Columns, terms: kernels.Full, gamma: Floats, scatter: Floats
+) -> Iterator[tuple[slice, Floats, Floats]]:
+    """Each state, as a slice of the states, with the x and the correction that `complete` gives."""
+    x, correction = scratch("filled", *columns.x.shape), np.zeros(columns.x.shape[1])
+    x[:] = columns.x
+    work = conditional_memory(len(x))
     for k, precision in enumerate(terms.whiteners.mT @ terms.whiteners):
-        kernels.complete(x, terms.means[k], precision, gamma[k], holes, work, out, scatter[k])
-        yield slice(k, k + 1), out
+        complete(columns.gaps, terms.means[k], precision, gamma[k], work, x, correction, scatter[k])
+        yield slice(k, k + 1), x, correction
 
 
 def full_log_density(columns: Columns, terms: kernels.Full, out: Floats) -> None:
     """Fill out (K, n) with the log-density of what was observed."""
     x = columns.x
-    fixed = kernel_size(*x.shape)
-    kernel, spare = (
-        partial(kernels.full_log_density, (x.flags.num, out.flags.num), fixed),
-        scratch("residual", len(x), LANES),
-    )
+    kernel = partial(kernels.full_log_density, (x.flags.num, out.flags.num), kernel_size(*x.shape))
+    spare = scratch("residual", len(x), LANES)
     if not columns.missing:
         kernel(x, terms, spare, out)
         if columns.blank is not None:
             np.copyto(out, 0.0, where=columns.blank)
         return
     no_weights, no_scatter = np.empty((len(out), 0)), np.empty((len(out), 0, 0))
-    for state, completed in _completed(x, terms, no_weights, no_scatter):
+    for state, filled, correction in _completed(columns, terms, no_weights, no_scatter):
         own = kernels.Full(*(term[state] for term in terms))
-        kernel(completed.x, own, spare, out[state])
-        out[state] += completed.correction
+        kernel(filled, own, spare, out[state])
+        out[state] += correction
 
 
 def bound_full_density(x: Floats, terms: kernels.Full, out: Floats) -> Callable[[], object]:
@@ -92,9 +92,9 @@ def full_moments(
         scatter += firsts[:, -1:, None] * matrices()
         gamma = gamma * ~columns.blank
     if columns.missing:
-        for k, completed in _completed(x, terms, gamma, scatter):
+        for k, filled, _ in _completed(columns, terms, gamma, scatter):
             own = terms.means[k], gamma[k], bands, work, firsts[k], scatter[k]
-            kernels.full_moments(completed.x, *own)
+            kernels.full_moments(filled, *own)
     else:
         kernels.full_moments(x, terms.means, gamma, bands, work, firsts, scatter)
     return Moments(means, firsts[:, -1:], firsts[:, :-1], scatter)

@@ -10,6 +10,7 @@ from emlab.family import Floats
 from emlab.parameters.statistics import NO_WEIGHT, mean_of, moved_scatter
 
 _COARSE = 1e-20  # Variances. A mean's squared rounding error above this may lower the likelihood.
+_FAR = 1e4  # Variances. A squared move of a mean by more costs the scatter digits.
 
 
 @brief_kernel
@@ -62,3 +63,13 @@ def full_update(
             if (shift - first[k, i] / total) ** 2 > _COARSE * covariances[k, i, i]:
                 return False
     return True
+
+
+@brief_kernel
+def moved_far(means: Floats, previous: Floats, variances: Floats) -> bool:
+    """`Emission.moved_far`, for arrays (K, D)."""
+    for k in range(len(means)):
+        for d in range(means.shape[1]):
+            if (means[k, d] - previous[k, d]) ** 2 > _FAR * variances[k, d]:
+                return True
+    return False

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from emlab.compute.arrays import Numbers, aligned, scratch
+from emlab.compute.arrays import Numbers, scratch
 from emlab.compute.cached import cached
 from emlab.compute.products import lower_bands
 from emlab.data.design import Design
 from emlab.emissions.gaussian import Gaussian
 from emlab.emissions.gaussian import kernels as normal
+from emlab.emissions.gaussian.gaps import complete, conditional_memory, find_gaps
 from emlab.emissions.regression import kernels, least_squares, unrolled
 from emlab.emissions.regression.base import unchecked
 from emlab.emissions.regression.fitted import Columns
@@ -178,13 +179,9 @@ class GaussianRegression(Location):
             np.copyto(residuals, 0.0, where=gaps)
             return
         size, width = gaps.shape
-        spare = np.empty(size + 1, np.int64), np.empty((3, size, size))
-        out = normal.Completed(aligned(size, width), np.empty(width))
-        for k, precision in enumerate(self._precisions):
-            normal.complete(
-                residuals[k], np.zeros(size), precision, gamma[k], *spare, out, scatter[k]
-            )
-            residuals[k] = out.x
+        mean, work, correction = np.zeros(size), conditional_memory(size), np.empty(width)
+        for k, (own, precision) in enumerate(zip(residuals, self._precisions, strict=True)):
+            complete(find_gaps(own), mean, precision, gamma[k], work, own, correction, scatter[k])
 
     def _noise_statistics(self, statistics: Squares) -> Moments:
         return statistics.about(self._by_group).moments(self.noise.means)
