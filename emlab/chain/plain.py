@@ -88,7 +88,7 @@ class FixedChain(Chain):
         return len(self.matrix)
 
     def start(self, rows: Ints) -> Floats:
-        return at_each(rows, self.probabilities)
+        return self.probabilities[None].repeat(len(rows), axis=0)
 
     def transition(self, rows: Ints) -> Floats:
         return at_each(rows, self.matrix)
@@ -120,12 +120,12 @@ def at_each(rows: Ints, block: Floats) -> Floats:
 
 def first_rows(offsets: Ints) -> Ints:
     """The rows that begin a sequence."""
-    return offsets[:-1][np.diff(offsets) > 0]
+    return offsets[:-1][offsets[1:] > offsets[:-1]]
 
 
 def last_rows(offsets: Ints) -> Ints:
     """The rows that end a sequence."""
-    return offsets[1:][np.diff(offsets) > 0] - 1
+    return offsets[1:][offsets[1:] > offsets[:-1]] - 1
 
 
 def first_marks(offsets: Ints) -> np.ndarray:

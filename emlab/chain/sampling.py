@@ -117,11 +117,8 @@ def sample_starts(chain: Chain, rows: Ints, uniform: Floats) -> Ints:
 
 def sample_chain(chain: Chain, offsets: Ints, rng: np.random.Generator) -> Ints:
     """Paths of the Markov chain, end to end, (N,)."""
-    path, firsts, is_first = (
-        np.empty(offsets[-1], np.int64),
-        first_rows(offsets),
-        first_marks(offsets),
-    )
+    path = np.empty(offsets[-1], np.int64)
+    firsts, is_first = first_rows(offsets), first_marks(offsets)
     uniform = rng.random(len(path))
     path[firsts] = sample_starts(chain, firsts, uniform[firsts])
     for begin, end, matrices in chain.stretches(len(path)):

@@ -25,8 +25,11 @@ FIRST, LAST = 0, 1
 
 UNWEIGHTED = np.empty(0)  # In place of the sequences' weights.
 
-CACHED_NUMBERS = 2**19  # About how many a segment's tables hold,
-MIN_ROWS = 8192  # unless that leaves room for fewer rows than this.
+CACHED_NUMBERS = 2**19  # A segment has as many rows as give its tables about so many numbers.
+MIN_ROWS = 8192  # But it has at least these, since each segment costs some time by itself.
+# Rows can be so wide, as with a transition matrix each, that those would take too much memory. They
+# are then cut down to hold so many numbers, though never to fewer than so many rows.
+_MAX_NUMBERS, _MIN_WIDE_ROWS = 2**23, 1024
 MIN_HALO, MAX_HALO = 192, 1024  # In rows.
 _SPARED = 32  # About the steps that a lane goes through again, to forget its guess.
 WORTH_A_THREAD = 250_000  # Nanoseconds of work, roughly, that repay waking one.
@@ -107,7 +110,8 @@ def cut(offsets: Ints, n_states: int, n_features: int, n_sums: int, halos: bool)
     n_rows = offsets.item(-1)
     if 0 < n_rows < 4 * MIN_HALO:
         return [Segment.of(0, 0, n_rows, n_rows)]
-    rows = max(CACHED_NUMBERS // (3 * n_states + n_features), MIN_ROWS, n_sums // n_states)
+    least = min(max(_MAX_NUMBERS // max(n_features, 1), _MIN_WIDE_ROWS), MIN_ROWS)
+    rows = max(CACHED_NUMBERS // (3 * n_states + n_features), least, n_sums // n_states)
     nanoseconds = n_rows * (4 + n_states * (2.5 + 0.15 * n_states + 0.4 * n_features))
     if n_rows <= rows and nanoseconds < WORTH_A_THREAD:
         return [Segment.of(0, 0, n_rows, n_rows)] if n_rows else []

@@ -22,7 +22,7 @@ import numpy as np
 from emlab.chain.segments import Segment
 from emlab.compute.arrays import Floats, free_large_scratch, reused, scratch
 from emlab.compute.jit import brief_kernel, inline
-from emlab.compute.lanes import LANES, Mask, Vector, load, maximum, splat, store, where
+from emlab.compute.lanes import LANES, Mask, Vector, anywhere, load, maximum, splat, store, where
 from emlab.compute.threads import each, in_runs, sums_of_runs
 
 SETTLED = 1e-12  # Relative difference, in every entry, at which two vectors are the same.
@@ -191,7 +191,7 @@ def same_probabilities(a: Floats, b: Floats) -> bool:
     """Whether two messages of the scaled recursions agree."""
     same = True
     for k in range(len(a)):
-        same &= abs(a[k] - b[k]) <= SETTLED * a[k]
+        same &= not anywhere(differ(splat(a[k]), splat(b[k])))
     return same
 
 

@@ -157,6 +157,11 @@ class Dynamics(Factor, ABC):
         """
         return self
 
+    def spread_start(self, counts: Counts, context: Context, initial: Self | None) -> Floats:
+        """The start that `for_new_data` gives the plain chain that is like this one."""
+        began = None if initial is None else initial.relaxed()
+        return self.relaxed().for_new_data(counts, context, began).as_markov()[0]
+
     @abstractmethod
     def permute(self, order: Ints) -> Self:
         """The same chain with new numbers for the states: state i was order[i]."""
@@ -181,10 +186,8 @@ class Dynamics(Factor, ABC):
 
     def _with_own_zeros(self, relaxed: "Dynamics") -> dict[str, Floats]:
         """Those of its blocks in which this chain rules something out, with that ruled out."""
-        own, theirs = (
-            {name: getattr(self, name) for name in self.own_spaces()},
-            relaxed.parameters(),
-        )
+        own = {name: getattr(self, name) for name in self.own_spaces()}
+        theirs = relaxed.parameters()
         return {n: normalised(theirs[n] * (b > 0), b) for n, b in own.items() if not b.all()}
 
     @abstractmethod

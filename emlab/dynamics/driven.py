@@ -52,10 +52,8 @@ class Driven(WithCovariates):
         return stationary_distribution(self.fixed_transition())
 
     def chain(self, inputs: Inputs) -> LogitChain:
-        starts, moves = (
-            (self.start, inputs.get("start")),
-            (self.transition, inputs.get("transition")),
-        )
+        starts = self.start, inputs.get("start")
+        moves = self.transition, inputs.get("transition")
         return LogitChain(self.n_states, starts, moves)
 
     @property
@@ -83,9 +81,7 @@ class Driven(WithCovariates):
         """A start that has no covariates is spread as a plain chain's is."""
         if isinstance(self.start, Logit):
             return self
-        began = None if initial is None else initial.relaxed()
-        plain = self.relaxed().for_new_data(counts, context, began)
-        return self.evolve(start=plain.start)
+        return self.evolve(start=self.spread_start(counts, context, initial))
 
 
 def governed_rows(name: str, data: Data) -> Array:

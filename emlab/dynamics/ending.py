@@ -112,8 +112,7 @@ class Ending(Dynamics):
 
         Otherwise a new sequence could end only where one that was seen did.
         """
-        began = None if initial is None else initial.relaxed()
-        start = self.relaxed().for_new_data(counts, context, began).start
+        start = self.spread_start(counts, context, initial)
         if "transition" in context.frozen or "transition" in context.prior:
             return self.evolve(start=start)
         may_end = np.ones(len(start), bool) if initial is None else initial.ends > 0

@@ -52,6 +52,15 @@ def stationary_distribution(transition: Floats) -> Floats:
     return Equilibrium.of(transition, _reached_by_all(transition)).distribution
 
 
+def stationary_distributions(matrices: Floats) -> Floats:
+    """`stationary_distribution` of each of the matrices (n, K, K), as (n, K)."""
+    factors, found = matrices.copy(), np.empty(matrices.shape[:2])
+    _eliminate_each(factors, found)
+    for row in np.flatnonzero(~factors.diagonal(0, 1, 2)[:, 1:].all(axis=1)):
+        found[row] = stationary_distribution(matrices[row])  # State 0 will not do as the root.
+    return found
+
+
 def _reached_by_all(transition: Floats) -> int:
     from scipy.sparse.csgraph import connected_components
 
@@ -97,6 +106,12 @@ def _eliminate(chain: Floats, root: int, distribution: Floats) -> None:
         for i in range(k + 1):
             distribution[i] /= 1.0 + entering
     _swap_root(distribution, root)
+
+
+@kernel
+def _eliminate_each(chains: Floats, distributions: Floats) -> None:
+    for row in range(len(chains)):
+        _eliminate(chains[row], np.int64(0), distributions[row])
 
 
 @kernel

@@ -84,10 +84,10 @@ class Markov(Dynamics):
             return self
         # A state that is never entered again can only be seen as a start, so it likely is one.
         entries = counts.transitions.sum(axis=0) - counts.transitions.diagonal()
-        doubt = np.clip(self.start @ entries, _LEAST_DOUBT, 1.0)
+        doubt = min(max(self.start @ entries, _LEAST_DOUBT), 1.0)
         # A prior on the start has spread it already, in the way that its user wants.
-        pseudocounts = np.sum(context.prior.get("start", 0.0))
-        spread = np.clip((doubt - pseudocounts) / max(counts.starts.sum(), 1.0), 0.0, 1.0)
+        pseudocounts = np.sum(context.prior["start"]) if "start" in context.prior else 0.0
+        spread = min(max(doubt - pseudocounts, 0.0) / max(counts.starts.sum(), 1.0), 1.0)
         visits = counts.visits if initial is None else counts.visits * (initial.start > 0)
         return self.evolve(start=(1 - spread) * self.start + spread * visits / visits.sum())
 

@@ -122,9 +122,8 @@ class Categorical(Emission):
         column = pd.DataFrame(raw).iloc[:, 0]
         found, distinct = pd.factorize(column)
         index = {label: code for code, label in enumerate(self.labels)}
-        codes = np.array([index.get(_label(value), -1) for value in distinct] + [np.nan])[
-            found, None
-        ]
+        known = [index.get(_label(value), -1) for value in distinct]
+        codes = np.array([*known, np.nan])[found, None]  # pandas numbers a missing value −1.
         if (unknown := codes < 0).any():
             shown = ", ".join(map(repr, self.labels[:12])) + ", ..." * (self.n_symbols > 12)
             refuse(column.to_numpy(object)[:, None], unknown, f"the model's symbols are {shown}")

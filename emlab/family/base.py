@@ -8,16 +8,13 @@ import numpy as np
 
 from emlab.compute.arrays import Array, Floats, Ints
 from emlab.compute.densities import exponentiate
-from emlab.data.dataset import Data
 from emlab.data.design import Design
 from emlab.data.scale import Scale
 from emlab.data.values import Encoded, Raw, encode_numbers
 from emlab.display import Described, Description, counted
-from emlab.family.distribution import Distribution
-from emlab.family.inputs import is_missing
+from emlab.family.conditional import Conditional
 from emlab.family.naming import emission_names
 from emlab.family.spacing import spaced_points
-from emlab.glm import Regressors
 from emlab.parameters.context import Context
 from emlab.parameters.factor import Factor
 
@@ -26,7 +23,7 @@ FAMILIES: dict[str, type["Emission"]] = {}  # Defining a family enters it here, 
 _RETRIES = 2
 
 
-class Emission(Factor, Distribution, Described):
+class Emission(Factor, Conditional, Described):
     """The factor Σ log b(o_t): the distribution of an observation in each of K states.
 
     A family is a frozen dataclass with a `name`. It must write `own_spaces`, `log_density`,
@@ -69,21 +66,6 @@ class Emission(Factor, Distribution, Described):
         """What `template` and `draw` need to make another of this shape."""
         return {}
 
-    @property
-    def lags(self) -> int:
-        """How many earlier rows a density reads. Each sequence's first so many are only inputs."""
-        return 0
-
-    @property
-    def designs(self) -> tuple[Design, ...]:
-        """The `Design` of each formula whose covariates a density reads."""
-        return ()
-
-    @property
-    def n_inputs(self) -> int:
-        """P, the numbers that a density reads in each row beside the observations."""
-        return 0
-
     def shared(self) -> tuple[str, ...]:
         """The blocks that have no axis of states."""
         return ()
@@ -124,10 +106,6 @@ class Emission(Factor, Distribution, Described):
         discrete = hasattr(marginal, "pmf")
         rule = f"{self.name} values must be {'whole ' * discrete}numbers from {low:g} to {high:g}"
         return encode_numbers(raw, rule, lambda value: (value >= low) & (value <= high), discrete)
-
-    def with_inputs(self, data: Data, encoded: Encoded) -> Encoded:
-        """All the encoded rows, with any `inputs` that the density reads beside them."""
-        return encoded
 
     def features(self, columns: Floats, data: Encoded) -> Any:
         """What is worth computing from (D, n) once, whatever the parameters' values.
@@ -264,35 +242,6 @@ class Emission(Factor, Distribution, Described):
     def separated(self, statistics: Any, context: Context) -> dict[str, Array]:
         """Which entries of a block have their optimum at infinity, by perfect separation."""
         return {}
-
-    # The distribution in each row, given its inputs.
-
-    def sample_given(self, states: Ints, rng: np.random.Generator, data: Data) -> Array:
-        """`sample`, for rows that have the sequences and the covariates of `data`.
-
-        If `data` has observations, the draw imitates them: a row that is missing there needs no
-        covariates, and one that serves only as a lag is kept.
-        """
-        if not self.n_inputs:
-            return self.sample(states, rng)
-        values = np.zeros((len(states), self.n_features))
-        if not (missing := is_missing(data.values)).all():
-            values[missing] = np.nan
-        inputs = self.with_inputs(data, Encoded(values, True, 0.0)).inputs
-        return self.at(states, inputs).sample(np.arange(len(states)), rng)
-
-    def at(self, states: Ints, inputs: Regressors | None) -> "Emission":
-        """The emission with no inputs whose state i is this one's states[i] at row i of these."""
-        return self.take(states)
-
-    def at_each(self, inputs: Regressors) -> "Emission":
-        """`at` for every state at every row: its state t K + k is state k at row t."""
-        rows, states = np.divmod(np.arange(len(inputs.rows) * self.n_states), self.n_states)
-        return self.at(states, inputs.take(rows))
-
-    def inputs_of(self, column: int, inputs: Regressors | None) -> Regressors | None:
-        """Of this emission's inputs, those of the innermost one that describes the column."""
-        return inputs
 
     # As text.
 

@@ -13,13 +13,12 @@ from emlab.data.arrays import Wanted, offsets_of
 from emlab.data.dataset import MAX_STATES
 from emlab.display import Described, Description
 from emlab.dynamics import Dynamics
-from emlab.dynamics.equilibrium import stationary_distribution
 from emlab.family import Emission
 from emlab.family.naming import dynamics_names, emission_names
 from emlab.models.chunked.prepared import PreparedChunks, needs_memory
 from emlab.models.covariates import (
     as_rows,
-    each_transition,
+    long_runs,
     probabilities_at,
     rows_to_come,
     with_covariates_apart,
@@ -102,9 +101,7 @@ class Model(Factor, Inference, Described):
     def long_run_at(self, covariates: Any) -> Floats:
         """Each state's long-run share if the covariates stayed as in each row, (rows, K)."""
         data = as_rows(covariates)
-        matrices = each_transition(self.dynamics, data, self.n_states)
-        shares = [stationary_distribution(matrix.copy()) for matrix in matrices]
-        return data.in_given_order(np.reshape(shares, (-1, self.n_states)))
+        return data.in_given_order(long_runs(self.dynamics, data, self.n_states))
 
     @property
     def stationary_distribution(self) -> Floats:
@@ -148,6 +145,20 @@ class Model(Factor, Inference, Described):
         """The log-density of the context's priors, up to a constant."""
         return self.dynamics.log_prior(context) + self.emission.log_prior(context)
 
+    def read(
+        self,
+        x: Any,
+        lengths: Any = None,
+        weights: Any = None,
+        states: Any = None,
+        in_chunks: bool = False,
+    ) -> Data:
+        """x as a `Data` with this model's columns. A frame's other columns are its covariates."""
+        if self.columns and hasattr(x, "iat") and self.designs:
+            x, lengths = with_covariates_apart(x, lengths, self.columns)
+        wanted = Wanted(self.emission.n_features, self.dynamics.has_memory, self.columns)
+        return as_data(x, lengths, weights, states, wanted, in_chunks)
+
     def prepare(
         self,
         x: Any,
@@ -163,14 +174,11 @@ class Model(Factor, Inference, Described):
         a time grid. With `in_chunks`, data that are not in memory may stay where they are.
         """
         has_memory = self.dynamics.has_memory
-        wanted = Wanted(self.emission.n_features, has_memory, self.columns)
-        if self.columns and hasattr(x, "iat") and self.designs:
-            x, lengths = with_covariates_apart(x, lengths, self.columns)
-        data = as_data(x, lengths, weights, states, wanted, in_chunks)
+        data = self.read(x, lengths, weights, states, in_chunks)
         if data.store is not None:
             if (reason := needs_memory(data, self)) is None:
                 return PreparedChunks(data, self)
-            data = as_data(data.in_memory(reason), wanted=wanted)
+            data = self.read(data.in_memory(reason))
         prepared = Prepared.of(data, self.emission, has_memory, keep)
         is_timed = data.index is not None or data.times is not None or data.step
         if is_timed and (has_memory or self.emission.lags):
@@ -238,26 +246,6 @@ class Model(Factor, Inference, Described):
         future = rows_to_come(np.array([0, whole("steps", steps, 1, 10**7)]), covariates)
         return forecast(self, self.prepare(x, lengths), future)
 
-    def states_to_come(self, prepared: Prepared, future: Data) -> Floats:
-        """The states' probabilities (steps, K) in rows that follow the last sequence."""
-        if not self.is_chain:
-            return probabilities_at(self.dynamics, "start", future)
-        states = np.empty((len(future), self.n_states))
-        moves = each_transition(self.dynamics, future, self.n_states)
-        may_end = self.chain(prepared).ends is not None
-        latest = self.filtered(prepared)[-1] if prepared.data.lengths[-1:].any() else None
-        for step, matrix in enumerate(moves):
-            if latest is None:
-                latest = probabilities_at(self.dynamics, "start", future.take([0]))[0]
-            else:
-                latest = latest @ matrix
-            if may_end:  # A forecast is of the steps that there will be.
-                if not latest.any():
-                    raise ValueError(f"the sequence must end before step {step + 1} ahead")
-                latest = latest / latest.sum()
-            states[step] = latest
-        return states
-
     def stream(self, lag: int = 0) -> "Stream":
         """A filter for rows as they arrive, which can also smooth the last `lag` steps."""
         from emlab.models.stream import Stream
@@ -275,6 +263,9 @@ class Model(Factor, Inference, Described):
             raise ValueError(
                 f"n asks for {offsets[-1]:,} rows; the limit is {MAX_SAMPLE:,} numbers"
             )
+        if covariates is None and self.bare_shape:  # To build a `Data` would outlast a short draw.
+            states = self.dynamics.sample(offsets, rng := generator(seed))
+            return self.emission.sample(states, rng), states
         return self.sample_like(rows_to_come(offsets, covariates), generator(seed))
 
     def sample_like(self, data: Data, rng: np.random.Generator) -> tuple[Array, Ints]:

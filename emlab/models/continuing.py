@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from emlab.compute.arrays import Floats
-from emlab.data import Data, as_data
-from emlab.data.arrays import Wanted, offsets_of
+from emlab.data import Data
+from emlab.data.arrays import offsets_of
 from emlab.data.clock import runs_backwards
 from emlab.dynamics import Markov
 from emlab.dynamics.ending import Ending
-from emlab.models.covariates import with_covariates_apart
 from emlab.models.prepared import Prepared
 from emlab.models.rows import single_row
 
@@ -27,10 +26,7 @@ def read_batch(model: AnyModel, x: Any, lengths: Any = None) -> Data:
         x = np.array([row], object)
     elif (record := _as_record(model, x)) is not None:
         x = _row_of(record, model.columns)
-    if model.columns and model.designs and hasattr(x, "loc"):
-        x, lengths = with_covariates_apart(x, lengths, model.columns)
-    wanted = Wanted(model.emission.n_features, model.is_chain, model.columns)
-    return as_data(x, lengths, wanted=wanted)
+    return model.read(x, lengths)
 
 
 def _as_record(model: AnyModel, x: Any) -> dict[Any, Any] | None:

@@ -11,6 +11,7 @@ from emlab.data import Data
 from emlab.data.arrays import Observed
 from emlab.data.frames import read_covariates
 from emlab.dynamics import Dynamics, Ending, Logit
+from emlab.dynamics.equilibrium import stationary_distributions
 
 
 def rows_to_come(offsets: Ints, covariates: Any) -> Data:
@@ -52,6 +53,14 @@ def each_transition(dynamics: Dynamics, data: Data, n_states: int) -> Iterator[F
     at = _by_rows(dynamics, "transition", data)
     for rows in row_stretches(len(data), n_states):
         yield from at(rows)
+
+
+def long_runs(dynamics: Dynamics, data: Data, n_states: int) -> Floats:
+    """The stationary distribution of each row's matrix, (N, K)."""
+    at, shares = _by_rows(dynamics, "transition", data), np.empty((len(data), n_states))
+    for rows in row_stretches(len(data), n_states):
+        shares[rows] = stationary_distributions(at(rows))
+    return shares
 
 
 def _by_rows(dynamics: Dynamics, name: str, data: Data) -> Callable[[Ints], Floats]:

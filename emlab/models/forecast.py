@@ -16,7 +16,7 @@ from emlab.family.blend import mixed_moments
 from emlab.family.quantiles import blended_quantile
 from emlab.glm import Regressors
 from emlab.models.autoregression import Autoregressive
-from emlab.models.covariates import each_transition
+from emlab.models.covariates import each_transition, probabilities_at
 from emlab.models.prepared import Prepared
 
 
@@ -115,7 +115,7 @@ class Forecast:
 
 def forecast(model: Any, prepared: Prepared, future: Data) -> Forecast:
     """The forecast of the rows of `future`, which has their covariates, after the last sequence."""
-    states, emission = model.states_to_come(prepared, future), model.emission
+    states, emission = _states_to_come(model, prepared, future), model.emission
     if not emission.n_inputs:
         return Forecast(states, emission)
     spans = [(emission, slice(None))]
@@ -131,6 +131,27 @@ def forecast(model: Any, prepared: Prepared, future: Data) -> Forecast:
             nothing = Encoded(np.zeros((len(future), part.n_features)), False, 0.0)
             parts.append(Blended(states, part, part.with_inputs(future, nothing).inputs))
     return Forecast(states, emission, tuple(parts))
+
+
+def _states_to_come(model: Any, prepared: Prepared, future: Data) -> Floats:
+    """The states' probabilities (steps, K) in rows that follow the last sequence."""
+    if not model.is_chain:
+        return probabilities_at(model.dynamics, "start", future)
+    states = np.empty((len(future), model.n_states))
+    moves = each_transition(model.dynamics, future, model.n_states)
+    may_end = model.chain(prepared).ends is not None
+    latest = model.filtered(prepared)[-1] if prepared.data.lengths[-1:].any() else None
+    for step, matrix in enumerate(moves):
+        if latest is None:
+            latest = probabilities_at(model.dynamics, "start", future.take([0]))[0]
+        else:
+            latest = latest @ matrix
+        if may_end:  # A forecast is of the steps that there will be.
+            if not latest.any():
+                raise ValueError(f"the sequence must end before step {step + 1} ahead")
+            latest = latest / latest.sum()
+        states[step] = latest
+    return states
 
 
 def _last_rows(prepared: Prepared, part: Location, span: slice) -> Floats:

@@ -15,7 +15,10 @@ from emlab.models.base import MAX_SAMPLE, Model
 from emlab.models.covariates import rows_to_come
 from emlab.models.forward_backward import ForwardBackward
 
-ENDS_WITH_COVARIATES = "emlab has no chain with both ends and covariates; leave one out"
+ENDS_WITH_COVARIATES = (
+    "ends cannot go with a formula for the start or the transitions, whose logits have no outcome "
+    "for ending; leave one out"
+)
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -24,7 +24,8 @@ from emlab.compute.cached import cached
 from emlab.dynamics import Counts, Dynamics
 from emlab.family import Emission
 from emlab.models.bare import BareDensities, bare_densities
-from emlab.models.prepared import Densities, Prepared
+from emlab.models.densities import Densities
+from emlab.models.prepared import Prepared
 from emlab.parameters.statistics import Bundle
 
 
@@ -141,7 +142,9 @@ class Inference:
     def _expect_small(self, data: Prepared, passes: Passes) -> Expectations | None:
         """`expect` with no threads or cuts, whose handling would outlast the arithmetic.
 
-        None unless the passes are a plain chain's, and scaled probabilities hold the data.
+        It repeats a few lines of `ChainPasses.smooth`, because even a call to that part of it adds
+        a fifth to the time on 300 rows. None unless the passes are a plain chain's, and scaled
+        probabilities hold the data.
         """
         if type(passes) is not ChainPasses:
             return None
@@ -185,11 +188,8 @@ class Inference:
     def fast_filter(self, data: Prepared) -> tuple[Floats, Floats] | None:
         """`filtered` of unweighted data, and a chain's normalisers; None if they need log space."""
         out = np.empty((len(data), self.emission.n_states)), np.empty((len(data), 1))
-        return (
-            out
-            if self.dynamics.passes(data.inputs).filter(Densities(data, self.emission), *out)
-            else None
-        )
+        passes = self.dynamics.passes(data.inputs)
+        return out if passes.filter(Densities(data, self.emission), *out) else None
 
     def filtered(self, data: Prepared) -> Floats:
         """P(state | the observations up to it), (N, K). Weights play no part."""
@@ -228,7 +228,7 @@ class Inference:
     # A short way for bare arrays. Each gives None where `x` has to be prepared after all.
 
     @cached
-    def _bare_shape(self) -> tuple[int, int] | None:
+    def bare_shape(self) -> tuple[int, int] | None:
         """(K, D), unless the model reads anything beside the observations."""
         emission = self.emission
         if self.dynamics.designs or emission.designs or emission.n_inputs or emission.lags:
@@ -236,7 +236,7 @@ class Inference:
         return emission.n_states, emission.n_features
 
     def _bare(self, x: Any, lengths: Any) -> BareDensities | None:
-        shape = self._bare_shape
+        shape = self.bare_shape
         return shape and bare_densities(x, lengths, self.emission, shape, self.dynamics.has_memory)
 
     def bare_score(self, x: Any, lengths: Any) -> float | None:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations  # Or inner functions would evaluate theirs on every call.
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from emlab.chain.segments import MIN_ROWS, UNWEIGHTED, Loaded, Segment, cut, restrict, scratch_for
+from emlab.chain.segments import MIN_ROWS, UNWEIGHTED, Segment, cut, scratch_for
 from emlab.compute.arrays import Array, Floats, Ints, aligned, scratch
 from emlab.compute.cached import cached
-from emlab.compute.densities import exponentiate
 from emlab.compute.lanes import LANES
 from emlab.compute.threads import each, sums_of_runs
 from emlab.data import Data
@@ -21,6 +19,7 @@ from emlab.data.values import Encoded
 from emlab.dynamics import Dynamics
 from emlab.dynamics.inputs import Inputs
 from emlab.family import Emission
+from emlab.models.densities import Densities
 from emlab.parameters.statistics import add_up
 
 _WAITING_NUMBERS = 2**22
@@ -275,35 +274,3 @@ class Prepared:
             )
         error.row = self.data.among_given(row)
         return error
-
-
-class Densities:
-    """Prepared data under one emission, as the `Source` of a pass.
-
-    Beside each segment come its features, before and after the emission has evaluated them.
-    """
-
-    __slots__ = ("data", "emission", "max_results", "n_rows", "segments")
-
-    def __init__(self, data: Prepared, emission: Emission) -> None:
-        self.data, self.emission = data, emission
-        self.segments: Sequence[Segment] = data.segments
-        self.n_rows, self.max_results = len(data.encoded.values), data.max_results
-
-    def logs(self, index: int) -> tuple[Loaded, Any]:
-        marks, weight, features, states = self.data.laid_out(index)
-        b = scratch("density", self.emission.n_states, weight.size)
-        evaluated = self.emission.evaluate(features, b)
-        if states is not None:
-            restrict(b, states)
-        return Loaded(b, marks, weight), (features, evaluated)
-
-    def scaled(self, index: int, floor: float, shift: Floats) -> tuple[Loaded, Any]:
-        if self.data.data.states is not None:
-            loaded, extra = self.logs(index)
-            exponentiate(loaded.b, floor, shift)
-            return loaded, extra
-        marks, weight, features, _ = self.data.laid_out(index)
-        b = scratch("density", self.emission.n_states, weight.size)
-        evaluated = self.emission.evaluate_scaled(features, floor, b, shift)
-        return Loaded(b, marks, weight), (features, evaluated)

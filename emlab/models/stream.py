@@ -27,8 +27,9 @@ from emlab.models.continuing import (
     starting_from,
     with_any_start,
 )
+from emlab.models.densities import Densities
 from emlab.models.forecast import Forecast
-from emlab.models.prepared import Densities, ImpossibleDataError, Prepared
+from emlab.models.prepared import ImpossibleDataError, Prepared
 from emlab.models.rows import RowDensity, single_row
 from emlab.models.steps import Steps, filter_steps
 
@@ -234,20 +235,15 @@ class Stream:
         n_rows, n_last = len(prepared), self._lag + 2
         if n_rows < _FAST_ROWS + n_last:
             return None
-        filtered, densities = (
-            np.empty((n_rows, model.n_states)),
-            Densities(prepared, model.emission),
-        )
+        filtered = np.empty((n_rows, model.n_states))
         if model.is_chain:
             if self.n_steps:
                 first_move = model.chain(prepared).transition(np.array([0]))[0]
-                model = starting_from(
-                    model, np.exp(self._remembered(1).log_filtered[0]) @ first_move
-                )
-            passes, out = (
-                model.dynamics.passes(prepared.inputs),
-                Filtered(filtered, np.empty((n_rows, 1))),
-            )
+                latest = np.exp(self._remembered(1).log_filtered[0])
+                model = starting_from(model, latest @ first_move)
+            passes = model.dynamics.passes(prepared.inputs)
+            out = Filtered(filtered, np.empty((n_rows, 1)))
+            densities = Densities(prepared, model.emission)
             log_likelihood, is_exact = passes.forward(densities, FLOOR, out)
             if not is_exact:
                 return None

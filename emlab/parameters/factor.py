@@ -83,8 +83,10 @@ class Factor:
             raise ValueError(f"{min(unknown)} is not one of the blocks {', '.join(self.spaces())}")
         factors = []
         for prefix, factor in self.factors():
-            names = [name for name in factor.spaces() if prefix + name in blocks]
-            factors.append(factor.with_parameters({n: blocks[prefix + n] for n in names}, check))
+            inner = blocks  # Unchecked, a factor passes over the names that are not its own.
+            if prefix or check:
+                inner = {n: blocks[prefix + n] for n in factor.spaces() if prefix + n in blocks}
+            factors.append(factor.with_parameters(inner, check))
         own = {name: blocks[name] for name in self.own_spaces() if name in blocks}
         if not check:
             return self.evolve(**own, **self.factor_fields(factors))

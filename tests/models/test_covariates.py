@@ -209,6 +209,14 @@ def test_forecasts_and_long_run_shares_follow_the_covariates():
         _ = model.mean_dwell_times
 
 
+def test_long_run_shares_leave_out_a_first_state_that_is_left_for_good():
+    allowed = [[1, 1, 1], [0, 1, 1], [0, 1, 1]]
+    moves = em.Logit("~ a", np.random.default_rng(0).normal(size=(3, 3, 2)), allowed)
+    model, rows = em.HMM([1, 0, 0], moves, em.Poisson([1.0, 2.0, 3.0])), {"a": [-1.0, 0.0, 0.5]}
+    far = np.linalg.matrix_power(model.transition_at(rows), 4096)
+    assert_allclose(model.long_run_at(rows), far[:, 0], atol=1e-10)
+
+
 def test_memory_never_holds_a_matrix_for_every_row():
     n, k = 300_000, 10
     rng = np.random.default_rng(0)

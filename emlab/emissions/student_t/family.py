@@ -124,11 +124,8 @@ class StudentT(Emission):
 
     def gradient(self, statistics: Bundle, context: Context) -> dict[str, Floats]:
         moments, weights, gaps = statistics
-        moments, dof, inverse = (
-            moments.about(self.means),
-            self.dof[:, None],
-            self._terms.inverse_units,
-        )
+        moments = moments.about(self.means)
+        dof, inverse = self.dof[:, None], self._terms.inverse_units
         second = moments.scatter * inverse * inverse
         slopes = np.array([[kernels.peak_slope(nu)] for nu in self.dof])
         return {

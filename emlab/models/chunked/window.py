@@ -20,7 +20,8 @@ from emlab.data import Data
 from emlab.data.arrays import Observed
 from emlab.data.values import BadValueError, Encoded, Raw
 from emlab.family import Emission
-from emlab.models.prepared import Densities, Prepared
+from emlab.models.densities import Densities
+from emlab.models.prepared import Prepared
 from emlab.parameters.statistics import Bundle
 
 AnyModel = Any  # A `Model`. That class leads here, so it cannot be named.
