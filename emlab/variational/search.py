@@ -25,11 +25,13 @@ from emlab.variational.posterior import Posterior
 from emlab.variational.problem import VariationalProblem
 
 _EMPTY = 0.5  # A state with fewer expected observations is empty, unless that is 1% of them all.
-_FEW_STARTS = 6  # For a number of states that is not the leader's.
-# Fewer do where the leader is split and shaken afterwards, which finds what they miss: for the
-# first fit, which only has to show about how many states are needed, and for the others.
-_FEWER_STARTS = 2, 3
+_FIRST_STARTS = 2  # For the first fit, which only has to show about how many states are needed.
+_FEW_STARTS = 3  # For a number of states that is near the leader's.
+_MOST_STARTS = 6  # For either, if the caller has fixed the number of starts.
 _ROUGH = 1e-2  # The tolerance while runs are compared, unless the caller's is looser.
+# On long data, spare states creep on by less than this for each row, for hundreds of updates. That
+# cannot pay for a state, which costs half the logarithm of the rows for each of its parameters.
+_ROUGH_A_ROW, _ROUGHEST = 1e-5, 1.0
 _ROUND = 6  # Updates between looks at whether a run can still win.
 _HORIZON = 10  # A run is dropped if this many rounds at its present pace would not catch up.
 _MAX_UPDATES = 120
@@ -83,7 +85,9 @@ class Search:
         self.states = np.arange(blank.n_states)
         known = problem.data.counted().states
         self.is_known = np.isin(self.states, [] if known is None else known)
-        self.tol = max(_ROUGH, settings.tol or 0.0)
+        self.is_long = len(problem.data) >= _LONG
+        rough = min(_ROUGH_A_ROW * len(problem.data), _ROUGHEST) if self.is_long else _ROUGH
+        self.tol = max(rough, settings.tol or 0.0)
         self.results: list[tuple[Run, Found]] = []  # Each with the ordinary fit that it began at.
         self.dead_ends: list[float] = []  # The bounds of the runs that could not be improved.
 
@@ -91,10 +95,9 @@ class Search:
         """The run with the highest bound, taken to its end."""
         most = self.blank.n_states
         fewest = int(self.states[self.is_known].max(initial=0)) + 1
-        will_shake = len(self.problem.data) < _LONG and self.settings.n_starts is None
-        first = few = min(self.settings.n_starts or _FEW_STARTS, _FEW_STARTS)
-        if will_shake:
-            first, few = _FEWER_STARTS
+        first, few = _FIRST_STARTS, _FEW_STARTS
+        if self.settings.n_starts is not None:
+            first = few = min(self.settings.n_starts, _MOST_STARTS)
         wanted: list[tuple[int, int | None]] = [(most, first)]
         tried = set()
         while wanted:
@@ -104,7 +107,7 @@ class Search:
             near = [(k, few) for k in (count - 1, count + 1, count + 2) if fewest <= k <= most]
             wanted = [job for job in [*near, (count, self.settings.n_starts)] if job not in tried]
         leader = self._leader()
-        if will_shake:
+        if self.settings.n_starts is None and not self.is_long:
             leader = self._shaken(leader)
         lead = leader.point.objective
         n_best = sum(f.n_best for run, f in self.results if run.point.objective > lead - SAME)

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import emlab as em
+from emlab import referee
 
 CHAIN = np.full(3, 1 / 3), 0.85 * np.eye(3) + 0.05
 TRUTH = em.HMM(*CHAIN, em.Gaussian([0.0, 5.0, 10.0], [1.0, 1.0, 1.0]))
@@ -45,6 +46,16 @@ def test_rounded_data_with_gaps_gain_no_states_and_units_change_nothing(seed):
     assert second.elbo == pytest.approx(first.elbo - (x == x).sum() * np.log(1e-6), abs=1e-4)
     rescaled = first.model.emission.covariances * 1e-12
     np.testing.assert_allclose(second.model.emission.covariances, rescaled, 1e-4)
+
+
+def test_long_data_keep_a_rare_state_and_lose_the_spare_ones():
+    moves = [[0.949, 0.05, 0.001], [0.05, 0.949, 0.001], [0.1, 0.1, 0.8]]
+    truth = em.HMM([0.5, 0.5, 0.0], moves, em.Poisson([2.0, 7.0, 16.0]))
+    x = truth.sample(20_000, 0)[0]
+    fit = fit_hmm(x, 5, "poisson", n_starts=None)
+    assert fit.converged
+    assert fit.empty_states == (3, 4)
+    assert referee.log_likelihood(fit.pruned, x) > referee.log_likelihood(truth, x)
 
 
 def test_the_prior_does_not_widen_states_that_lie_far_apart():
