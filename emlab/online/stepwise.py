@@ -37,7 +37,7 @@ _STEPS_A_WINDOW = 2
 _BURN_IN_ROWS, _BURN_IN_WINDOWS = 4500, 4
 _ANCHOR = 0.15  # The overall sum's weight beside the recent one. It holds states that are away.
 _ERAS, _ERA_GROWTH = 8, 1.4  # An era ends when the rows seen have grown by this factor.
-_REVIEW_GROWTH = 1.1  # Likewise, for choosing the eras that count.
+_REVIEW_GROWTH = 1.2  # Likewise, for choosing the eras that count.
 _OPEN_ROWS = 1000  # Beyond so many rows, the estimate keeps ever less room for the unseen.
 
 
@@ -129,7 +129,7 @@ class Stepwise:
             bound = int(offsets[offsets.searchsorted(end)])
             if bound <= end + state.step_rows or has_ends(self.initial):
                 end = bound
-            state, begin = state._after_piece(data, begin, end)._tidied(), end
+            state, begin = state._after_piece(data, begin, end)._reviewed_if_due(), end
         return state
 
     def inheriting(self, expected: Expectations) -> Self:
@@ -146,8 +146,8 @@ class Stepwise:
             context = replace(context, scale=witnesses.scale)
         return replace(self, witnesses=witnesses, context=context)
 
-    def _tidied(self) -> Self:
-        """Reviewed, if that is due."""
+    def _reviewed_if_due(self) -> Self:
+        """With the eras that count chosen anew, and perhaps a new era or a better optimum."""
         if not self.is_reviewed or self.n_rows < max(self._burn_in, _REVIEW_GROWTH * self.reviewed):
             return self
         jury, sums = Jury(self.witnesses, self.working, self.context), list(accumulate(self.eras))

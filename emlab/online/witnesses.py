@@ -12,8 +12,8 @@ import numpy as np
 from emlab.compute.arrays import Array, Floats
 from emlab.data import Data
 from emlab.data.scale import Scale
-from emlab.driver.problem import ModelProblem
-from emlab.driver.run import Point, Run
+from emlab.driver.problem import ModelProblem, Point
+from emlab.driver.run import Run
 from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.models.continuing import stacked, starting_from, with_any_start
@@ -77,16 +77,25 @@ class Jury:
         frozen = context.frozen | {"start"}
         self.problem = ModelProblem(self.data, replace(context, frozen=frozen))
 
-    def _started(self, model: Model) -> Model:
-        """Stretches begin anywhere in a sequence, so the model gets a start that suits them."""
-        if not model.is_chain:
-            return model
+    def _start_for(self, model: Model) -> Floats:
+        """Stretches begin anywhere in a sequence, so a chain needs a start (K,) that suits them."""
         starts = with_any_start(model).expect(self.data).dynamics.starts
-        return starting_from(model, starts / starts.sum())
+        return starts / starts.sum()
+
+    def _started(self, model: Model) -> Model:
+        return starting_from(model, self._start_for(model)) if model.is_chain else model
 
     def best_of(self, models: list[Model]) -> int:
-        """The number of the model that is clearly better than the first; else 0."""
-        return int(np.argmax(self._sure_gains([self._started(model) for model in models])))
+        """The number of the model that is clearly better than the first; else 0.
+
+        They go from one extreme to the other, so a start between those two's suits them all.
+        """
+        if len(models) == 1:
+            return 0
+        if models[0].is_chain:
+            start = (self._start_for(models[0]) + self._start_for(models[-1])) / 2
+            models = [starting_from(model, start) for model in models]
+        return int(np.argmax(self._sure_gains(models)))
 
     def _sure_gains(self, models: list[Model]) -> Floats:
         """How far each model's log-likelihood surely exceeds the first's."""

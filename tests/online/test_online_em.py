@@ -145,7 +145,7 @@ def test_a_bad_batch_changes_nothing(bad, message):
 
 def test_it_pickles_and_does_not_grow():
     truth = sticky(em.NegativeBinomial([[20.0], [200.0]], [[0.2], [0.2]]))
-    x = truth.sample(100_000, 0)[0]
+    x = truth.sample(60_000, 0)[0]
     learner = learnt(truth, x[:20_000], 1000)
     stored = pickle.dumps(learner)
     assert pickle.loads(stored).update(x).model == learner.update(x).model
