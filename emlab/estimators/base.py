@@ -40,9 +40,8 @@ class BaseHMM(UsableHMM):
     """A subclass names its family and its letters, and translates its priors."""
 
     _family: ClassVar[str]
-    _dirichlet: ClassVar[
-        dict[str, str]
-    ] = {}  # The emission's blocks, with their priors' arguments.
+    # The emission's blocks that have Dirichlet priors, with the names of those arguments.
+    _dirichlet: ClassVar[dict[str, str]] = {}
 
     startprob_prior: Any
     transmat_prior: Any
@@ -96,15 +95,11 @@ class BaseHMM(UsableHMM):
         rows = self._sequences(X, y if lengths is None else lengths)
         shape, given = self._given(*rows)
         x, lengths = self._steps(X, rows, shape)
-        if (
-            not given
-            and set(self._letters) <= set(self.params)
-            and self._constrained(shape) is shape
-        ):
+        is_all_free = set(self._letters) <= set(self.params) and self._constrained(shape) is shape
+        if is_all_free and not given:
             fit = self._search(x, lengths, shape)
-            for log_likelihood in fit.history[
-                len(fit.history) - min(self.n_iter, fit.n_iter + 1) :
-            ]:
+            first_reported = max(len(fit.history) - self.n_iter, 0)
+            for log_likelihood in fit.history[first_reported:]:
                 self.monitor_.report(float(log_likelihood))
             model, self.maximum_ = fit.model, fit.maximum
             statistics = fit.solution.expect(fit.data)
@@ -237,7 +232,8 @@ class BaseHMM(UsableHMM):
                 draft._write(shape)
                 draft.__dict__.update({name: vars(self)[name] for name in kept.values()})
                 shape = draft._check()
-        if x.size < (free := sum(self._free(shape).values())):
+        n_entries = sum(block.size for block in shape.parameters().values())  # Quicker to count.
+        if x.size < n_entries and x.size < (free := sum(self._free(shape).values())):
             message = "%d values cannot determine %d parameters; expect a degenerate solution"
             _log.warning(message, x.size, free)
         return shape, self._blocks(kept)

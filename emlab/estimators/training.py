@@ -45,6 +45,8 @@ def pseudocounts(
     """
     blocks, priors = shape.parameters(), {}
     for block, (argument, value) in concentrations.items():
+        if type(value) is float and value == 1.0:  # The default, which is flat.
+            continue
         counts = np.maximum(hyperparameter(argument, value, blocks[block].shape) - 1, least)
         if counts.any():
             priors[block] = counts

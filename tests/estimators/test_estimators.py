@@ -143,11 +143,22 @@ def test_a_poisson_prior_counts_as_extra_observations():
     assert model.lambdas_[0, 0] == pytest.approx((6 + 10) / (3 + 2))
 
 
+def with_clear_states(model):
+    """A search among states that overlap would take far longer."""
+    model.transmat_ = 0.85 * np.eye(K) + 0.05
+    if hasattr(model, "means_"):
+        model.means_ *= 10
+    if hasattr(model, "emissionprob_"):
+        model.emissionprob_ = 0.92 * np.eye(K, 4) + 0.02
+    return model
+
+
 @pytest.mark.parametrize(
     "case", ["categorical", "multinomial", "poisson", "gaussian-diag", "gmm-tied"]
 )
 def test_clone_pickle_and_a_fit_from_nothing(case):
-    truth, x = build(estimators, case), data(case)
+    truth = with_clear_states(build(estimators, case))
+    x = truth.sample(250, random_state=1)[0]
     model = clone(truth).set_params(random_state=0)
     with pytest.raises(NotFittedError):
         model.score(x)
