@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from emlab.compute.arrays import Array, Floats
+from emlab.diagnostics.layout import Layout
 from emlab.driver.problem import ModelProblem
 from emlab.models import Model
 from emlab.models.inference import Expectations
@@ -37,11 +38,7 @@ class Entries:
 
     def names(self) -> list[str]:
         """Such as 'transition[0,1]'."""
-        return [
-            f"{name}[{','.join(map(str, index))}]"
-            for name, block in self.blocks.items()
-            for index in np.ndindex(block.shape)
-        ]
+        return self._layout.names()
 
     def place(self, entry: int) -> tuple[str, tuple[int, ...]]:
         """An entry's block, and its index there."""
@@ -51,20 +48,15 @@ class Entries:
 
     def join(self, blocks: Mapping[str, Array | bool]) -> Array:
         """One vector from blocks, each broadcast to its shape. An absent one is False, or zero."""
-        out = np.zeros(
-            sum(b.size for b in self.blocks.values()), np.result_type(bool, *blocks.values())
-        )
-        for name, view in self.split(out).items():
-            view[...] = blocks.get(name, False)
-        return out
+        return self._layout.join(blocks)
 
     def split(self, vector: Array) -> dict[str, Array]:
         """Views of a vector (E,), shaped like the blocks."""
-        views, begin = {}, 0
-        for name, block in self.blocks.items():
-            views[name] = vector[begin : begin + block.size].reshape(block.shape)
-            begin += block.size
-        return views
+        return self._layout.split(vector)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.blocks)
 
     def by_space(self, of: Callable[[Space, Floats], Any]) -> Array:
         """One vector from of(space, block) for each block."""

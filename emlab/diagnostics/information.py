@@ -49,12 +49,17 @@ def _notes(entries: Entries, flags: Array, n_flat: int, shortfall: float) -> lis
             "so the entries flagged 'unidentified' have no interval; try fewer states, "
             "or continue the fit in case it stopped on a plateau."
         )
-    if shortfall > _SHORT:
-        notes.append(
-            f"The model is about {shortfall:.2g} nats short of a maximum, "
-            "so the intervals are off centre; continue the fit."
-        )
-    return notes
+    return notes + shortfall_notes(shortfall, "about")
+
+
+def shortfall_notes(shortfall: float, qualifier: str) -> list[str]:
+    """The sentence for a model that is so many nats below the maximum, if that matters."""
+    if not shortfall > _SHORT:
+        return []
+    return [
+        f"The model is {qualifier} {shortfall:.2g} nats short of a maximum, "
+        "so the intervals are off centre; continue the fit."
+    ]
 
 
 def separation_note(model: Model, names: Sequence[str]) -> str:

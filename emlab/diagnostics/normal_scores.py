@@ -29,19 +29,20 @@ _LOG_PEAK = -0.5 * math.log(2 * math.pi)
 
 def normal_cdf(z: Floats) -> Floats:
     """P(Z ≤ z), to about thirteen digits even where it is tiny. z may not be NaN."""
-    return _applied(_cdf, z)
+    return _applied(_cdf, z, _polynomials()[0])
 
 
 def upper_score(tails: Floats) -> Floats:
     """The z ≥ 0 for which P(Z > z) is each of these probabilities, which are at most a half."""
-    return _applied(_inverse, tails)
+    return _applied(_inverse, tails, *_polynomials())
 
 
-def _applied(function: Callable[..., None], values: Floats) -> Floats:
+def _applied(function: Callable[..., None], values: Floats, *polynomials: Any) -> Floats:
+    """A kernel's results. It works in place, on a whole number of vectors."""
     padded = np.empty((1, values.size + -values.size % LANES))
     out = padded[0, : values.size].reshape(values.shape)
     out[...], padded[0, values.size :] = values, 0.0
-    function(*_polynomials(), padded)
+    function(*polynomials, padded)
     return out
 
 
@@ -77,7 +78,7 @@ def _mills(ratio: tuple[float, ...], z: Vector) -> Vector:
 
 
 @kernel
-def _cdf(ratio: tuple[float, ...], guess: tuple[float, ...], values: Floats) -> None:
+def _cdf(ratio: tuple[float, ...], values: Floats) -> None:
     for c in range(0, values.shape[1], LANES):
         z = load(values, 0, c)
         size = minimum(maximum(z, 0.0 - z), _FARTHEST)

@@ -9,13 +9,18 @@ import numpy as np
 from emlab.compute.arrays import Floats
 from emlab.driver.problem import Point, Problem
 
-_GROWTH = 4.0
+_GROWTH = 4.0  # The cap on the step length rises by this if it held back a good leap, else falls.
 # Objectives within this share of each other are level. Near an optimum the order in which sums
 # were added would otherwise choose the step and the stop, and so the parameters' eighth digit.
 _LEVEL = 1e-13
 
 # For each block: its value two updates ago, and its first and second differences since.
 Curve = dict[str, tuple[Any, Any, Any]]
+
+
+def can_accelerate(model: Any) -> bool:
+    """Whether the model's parameters can be read and set."""
+    return hasattr(model, "parameters") and hasattr(model, "with_parameters")
 
 
 class Accelerator:
@@ -27,7 +32,7 @@ class Accelerator:
     """
 
     def __init__(self, problem: Problem, model: Any) -> None:
-        if not (hasattr(model, "parameters") and hasattr(model, "with_parameters")):
+        if not can_accelerate(model):
             raise ValueError(
                 "accelerate needs a model with parameters(), which gives a dict of numbers or "
                 "arrays, and with_parameters(dict), which raises ValueError outside their space"
@@ -47,8 +52,7 @@ class Accelerator:
             return after, (after.objective - point.objective - rounding) * 1e3
         self.origin = None
         curve = _curve(origin.model, point.model, plain)
-        scales = problem.magnitudes(plain)
-        wanted = _step_length(curve, scales)
+        wanted = _step_length(curve, problem.magnitudes(plain))
         length = min(wanted, self.longest)
         if length > 1.01:
             with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
@@ -56,25 +60,31 @@ class Accelerator:
                 if math.isfinite(leap.objective):
                     after = problem.e_step(problem.m_step(leap))
                     if after.objective >= point.objective - rounding:
-                        self.longest *= _GROWTH if wanted >= self.longest else 1.0
+                        if wanted >= self.longest:
+                            self.longest *= _GROWTH
                         return after, after.objective - origin.objective
             self.longest = max(length / _GROWTH, 2.0)
         after = problem.e_step(plain)
         return after, after.objective - origin.objective
 
 
-def _curve(*models: Any) -> Curve:
-    start, middle, end = (model.parameters() for model in models)
-    moves = {name: middle[name] - start[name] for name in start}
-    return {name: (start[name], r, end[name] - middle[name] - r) for name, r in moves.items()}
+def _curve(first: Any, second: Any, third: Any) -> Curve:
+    """Through three models, of which each is the update of the one before."""
+    middle, end, curve = second.parameters(), third.parameters(), {}
+    for name, start in first.parameters().items():
+        r = middle[name] - start
+        curve[name] = start, r, end[name] - middle[name] - r
+    return curve
 
 
 def _step_length(curve: Curve, scales: dict[str, Floats]) -> float:
+    """|r| / |v|, with each block in its own units."""
     first = second = 0.0
     for name, (_, r, v) in curve.items():
         if name in scales:
             r, v = r / scales[name], v / scales[name]
-        first, second = first + np.vdot(r, r), second + np.vdot(v, v)
+        first += np.vdot(r, r)
+        second += np.vdot(v, v)
     return math.sqrt(first / second) if second > 0 else 1.0
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from emlab.compute.arrays import Array, Floats
+from emlab.compute.arrays import Array, Floats, largest
 from emlab.dynamics import Counts, Dynamics
 from emlab.family import Emission, Nested
 from emlab.family.naming import has_terms
@@ -40,9 +40,13 @@ def held_emission(before: Emission, updated: Any, statistics: Any, context: Cont
         for name in spaces:
             if name not in context.frozen:
                 emission = _block_maximised(emission, name, statistics, context)
-        if all(np.allclose(b, start[n], _SETTLED, 0) for n, b in emission.parameters().items()):
+        if all(_is_settled(block, start[name]) for name, block in emission.parameters().items()):
             break
     return emission
+
+
+def _is_settled(block: Floats, before: Floats) -> bool:
+    return not largest(abs(block - before) > _SETTLED * abs(before))
 
 
 def _where_unconstrained(before: Emission, updated: Emission, context: Context) -> Emission:
@@ -60,7 +64,8 @@ def _where_unconstrained(before: Emission, updated: Emission, context: Context) 
 def _block_maximised(emission: Any, name: str, statistics: Any, context: Context) -> Emission:
     """The emission with one block at its best, given the others and its own frozen entries."""
     alone = replace(context, frozen=frozenset(emission.spaces().keys() - {name}))
-    block, best = (e.parameters()[name] for e in (emission, emission.maximize(statistics, alone)))
+    block = emission.parameters()[name]
+    best = emission.maximize(statistics, alone).parameters()[name]
     if (held := context.held.get(name)) is not None:
         if emission.spaces()[name] is COVARIANCE:
             best = best.copy()
@@ -74,7 +79,9 @@ def _block_maximised(emission: Any, name: str, statistics: Any, context: Context
 
 def _mean_given(mean: Floats, average: Floats, held: Array, covariance: Floats) -> Floats:
     """The free columns move from their average as a regression on the held ones says."""
-    offsets = np.linalg.solve(covariance[np.ix_(held, held)], (mean - average)[held])
+    if not held.any():
+        return average
+    offsets = np.linalg.solve(covariance[held][:, held], (mean - average)[held])
     return average + covariance[:, held] @ offsets
 
 

@@ -13,6 +13,7 @@ from emlab.driver.problem import ModelProblem
 from emlab.driver.run import MAX_ITER, TOL, Callback, check_stopping
 from emlab.fitting.fit import Fit
 from emlab.fitting.from_start import reporting, warn_of_separation
+from emlab.fitting.ordering import by_ascending_mean
 from emlab.models import HMM, Mixture, Model
 from emlab.models.building import blank_model, data_for, with_formulas
 from emlab.models.structure import with_structure
@@ -170,8 +171,7 @@ def _numbered(fit: Fit[Any], problem: ModelProblem) -> Fit[Any]:
     if problem.data.states is not None:
         return fit
     context = problem.context
-    means = np.round((fit.model.emission.mean() - context.scale.centre) / context.scale.spread, 6)
-    order = np.lexsort(means.T[::-1])
+    order = by_ascending_mean(fit.model, context.scale)
     masks = zip(_allowed(fit.blank), _allowed(fit.blank.permute(order)), strict=True)
     if not all(np.array_equal(*pair) for pair in masks):
         return fit

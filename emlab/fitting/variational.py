@@ -13,6 +13,7 @@ from emlab.diagnostics.entries import Entries
 from emlab.display import Description, counted
 from emlab.driver.problem import ModelProblem
 from emlab.fitting.fit import Fit
+from emlab.fitting.ordering import by_ascending_mean
 from emlab.models import Model
 from emlab.search.settings import Settings
 from emlab.variational.posterior import Posterior
@@ -80,9 +81,8 @@ def numbering(problem: VariationalProblem, model: Model, is_used: Array) -> Ints
     """The used states by ascending mean, and then the empty ones; unless they have numbers."""
     if problem.data.states is not None or not is_exchangeable(problem.prior):
         return np.arange(model.n_states)
-    scale = problem.context.scale
-    means = np.round((model.emission.mean() - scale.centre) / scale.spread, 6)
-    return np.lexsort([*means.T[::-1], ~is_used])
+    order = by_ascending_mean(model, problem.context.scale)
+    return np.append(order[is_used[order]], order[~is_used[order]])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

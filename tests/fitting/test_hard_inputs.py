@@ -1,6 +1,7 @@
 """The files in tests/hard_inputs, as they are and varied."""
 
 import json
+from itertools import cycle, product, repeat
 from pathlib import Path
 
 import numpy as np
@@ -78,14 +79,17 @@ def test_the_default_fit(name, seed):
     assert_fits(load("fits", name), seed=seed)
 
 
-AWKWARD = ["constant_column", "more_states_than_values", "outlier_1e4_sigma", "stuck_sensor"]
+AWKWARD = ["constant_column", "outlier_1e4_sigma", "stuck_sensor"]
+UNITS = [(1e-9, 0), (-1e7, 3e7), (0.1, 1e6)]
+# This file has one column, where the types of covariance differ little. Each gets one of the units.
+FEW_VALUES = zip(repeat("more_states_than_values"), cycle(UNITS), COVARIANCE_TYPES, strict=False)
 
 
-@pytest.mark.parametrize("covariance_type", COVARIANCE_TYPES)
-@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (-1e7, 3e7), (0.1, 1e6)])
-@pytest.mark.parametrize("name", AWKWARD)
-def test_the_default_fit_in_other_units(name, scale, shift, covariance_type):
-    case = load("fits", name)
+@pytest.mark.parametrize(
+    ("name", "units", "covariance_type"), [*product(AWKWARD, UNITS, COVARIANCE_TYPES), *FEW_VALUES]
+)
+def test_the_default_fit_in_other_units(name, units, covariance_type):
+    case, (scale, shift) = load("fits", name), units
     case["sequences"] = [np.array(x) * scale + shift for x in case["sequences"]]
     assert_fits(case, covariance_type=covariance_type)
 

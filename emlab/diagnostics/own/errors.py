@@ -10,11 +10,12 @@ import pandas as pd
 
 from emlab.arguments import Seed
 from emlab.compute.arrays import Array, Floats
-from emlab.diagnostics.information import Precision
+from emlab.diagnostics.information import Precision, shortfall_notes
 from emlab.diagnostics.normal import INVOLVED, Normal
 from emlab.diagnostics.own.vector import BEND, Vector, calibrated, free_directions
 from emlab.diagnostics.quantity import Quantity
 from emlab.diagnostics.uncertainty import UNFINISHED, Uncertainty
+from emlab.driver.acceleration import can_accelerate
 from emlab.driver.problem import Problem
 from emlab.driver.run import MAX_ITER, TOL, Run
 
@@ -22,7 +23,6 @@ from emlab.driver.run import MAX_ITER, TOL, Run
 _STEEP = 0.05  # A slope that EM leaves above this has something other than the data against it.
 _FLAT = 1e-6  # A curvature below this is rounding.
 _NUDGE = 1e-3  # The share of itself by which an entry is moved off a boundary.
-_SHORT = 0.1  # Nats. A model further below the maximum is reported.
 
 
 def errors_at(model: Any, x: Any, fitted: bool = True) -> Precision:
@@ -103,19 +103,14 @@ class OwnUncertainty(Uncertainty):
     @cached_property
     def found(self) -> Precision:
         # Only at the maximum itself can a ridge be told from a direction that is merely vague.
-        accelerate = hasattr(self.model, "parameters") and hasattr(self.model, "with_parameters")
-        run = Run(Problem(self.x), self.model, accelerate).advance(MAX_ITER, 1e-13)
+        run = Run(Problem(self.x), self.model, can_accelerate(self.model)).advance(MAX_ITER, 1e-13)
         if run.stop_reason in ("decreased", "not_finite"):
             raise ValueError(
                 f"further EM steps end with {run.stop_reason!r}, so e_step or m_step is at fault; "
                 "em.audit shows which"
             )
         found = errors_at(run.point.model, self.x)
-        if (shortfall := run.history[-1] - run.history[0]) > _SHORT:
-            found.notes.append(
-                f"The model is at least {shortfall:.2g} nats short of a maximum, "
-                "so the intervals are off centre; continue the fit."
-            )
+        found.notes.extend(shortfall_notes(run.history[-1] - run.history[0], "at least"))
         return found
 
     def names(self) -> list[str]:

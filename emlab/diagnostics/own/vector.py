@@ -9,6 +9,7 @@ import numpy as np
 
 from emlab.arguments import as_numbers
 from emlab.compute.arrays import Floats
+from emlab.diagnostics.layout import Layout
 
 MAX_PARAMETERS = 500
 BEND = 4e-4  # Nats. A step that bends the log-likelihood by this is 0.02 of a standard error.
@@ -60,25 +61,18 @@ class Vector:
 
     def __init__(self, model: Any) -> None:
         self.model, self.blocks = model, parameters_of(model)
-        self.values = np.concatenate([block.ravel() for block in self.blocks.values()])
+        self._layout = Layout(self.blocks)
+        self.values = self._layout.join(self.blocks)
         if not hasattr(model, "with_parameters") and self.blocks.keys() - _arguments(model).keys():
             raise _no_parameters(model)
 
     def names(self) -> list[str]:
         """Such as 'rate' and 'loadings[0,1]'."""
-        return [
-            f"{name}[{','.join(map(str, index))}]" if index else name
-            for name, block in self.blocks.items()
-            for index in np.ndindex(block.shape)
-        ]
+        return self._layout.names()
 
     def split(self, values: Any) -> dict[str, Any]:
         """A vector (E,) as blocks, of which one without axes is a plain number."""
-        blocks, start = {}, 0
-        for name, block in self.blocks.items():
-            blocks[name] = values[start : start + block.size].reshape(block.shape)[()]
-            start += block.size
-        return blocks
+        return {name: block[()] for name, block in self._layout.split(values).items()}
 
     def moved(self, change: Floats) -> Any:
         """The model with `change` (E,) added to its entries."""
