@@ -5,6 +5,7 @@ from typing import Any
 
 from emlab.arguments import check_arguments, whole
 from emlab.data.dataset import Data
+from emlab.data.sheet import shortened
 from emlab.data.values import Raw
 from emlab.family.base import FAMILIES, Emission
 from emlab.family.inputs import Unlearnt
@@ -24,7 +25,7 @@ def family(name: Any) -> type[Emission]:
     """The family, or the regression, of that name."""
     choices = families()
     if not isinstance(name, str) or name not in FAMILIES:
-        given = "missing" if name is None else repr(name)
+        given = "missing" if name is None else shortened(repr(name))
         raise ValueError(f"emission is {given}; choose one of {', '.join(choices)}")
     return FAMILIES[name]
 

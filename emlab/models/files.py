@@ -10,6 +10,7 @@ from emlab.files import write_atomically
 FORMAT = "emlab-model"
 VERSION = 1
 MAX_BYTES = 2**30
+_REMEDY = "give a file that emlab fit or a model's save wrote"
 
 
 def write_model_file(
@@ -28,13 +29,15 @@ def read_model_file(file: Path) -> dict[str, Any]:
     try:
         document = json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{file} is not JSON ({error}); give a file that save wrote") from None
+        raise ValueError(f"{file} is not JSON ({error}); {_REMEDY}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ValueError(f"{file} is not an emlab model; give a file that save wrote")
+        raise ValueError(f"{file} is not an emlab model; {_REMEDY}")
     if (version := document.get("version")) != VERSION:
         newer = isinstance(version, int) and version > VERSION
         raise ValueError(
             f"{file} has format version {version!r} and this emlab reads version {VERSION}; "
-            + ("upgrade emlab" if newer else "give a file that save wrote")
+            + ("upgrade emlab" if newer else _REMEDY)
         )
+    if not isinstance(document.get("model"), dict):
+        raise ValueError(f"{file} has no table of entries under 'model'; {_REMEDY}")
     return document

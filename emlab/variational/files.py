@@ -24,10 +24,15 @@ def load_posterior(path: str | PathLike[str]) -> Posterior:
             weights = {}
             for name, block in factor.parameters().items():
                 own = weights[name] = as_numbers(prefix + name, saved.get(prefix + name, np.nan))
-                fits = own.ndim == block.ndim and np.isfinite(own).all()
-                if not (fits and (np.broadcast_to(own, block.shape) > 0).all()):
+                if not (_spreads_over(own, block) and (np.isfinite(own) & (own > 0)).all()):
                     raise ValueError(f"{prefix}{name} needs weights above zero, in its own shape")
             parts.append(CONJUGATES[type(factor)](factor, weights))
     except ValueError as error:
         raise ValueError(f"{path} holds no valid posterior: {error}") from None
     return Posterior(model, tuple(parts))
+
+
+def _spreads_over(weights: np.ndarray, block: np.ndarray) -> bool:
+    """Whether each axis has the block's length, or one weight for all of it."""
+    sizes = zip(weights.shape, block.shape, strict=False)
+    return weights.ndim == block.ndim and all(own in (1, size) for own, size in sizes)

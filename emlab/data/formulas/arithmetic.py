@@ -1,5 +1,6 @@
 """The value of an expression in each row, with formulaic's scalings, polynomials and splines."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -144,12 +145,12 @@ def width_of(call: Call, learned: Learned) -> int:
     """How many columns a call makes. What it learned may come from a file, so that is checked."""
     state = learned[call.text]
     longest = 2 * (MAX_DF + MAX_DEGREE)
-    if all(np.size(value) <= longest for value in state.values()):
-        arrays = _with_arrays(state)
-        with np.errstate(all="ignore"):
+    with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+        if all(np.size(value) <= longest for value in state.values()):
+            arrays = _with_arrays(state)
             trial = _formulaic(call, np.array([state.get("lower_bound", 0.0)], float), arrays)
-        if arrays.keys() == state.keys():  # Or it had to learn something anew.
-            return int(trial.size)
+            if arrays.keys() == state.keys():  # Or it had to learn something anew.
+                return int(trial.size)
     raise LookupError(call.text)
 
 

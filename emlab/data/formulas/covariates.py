@@ -99,9 +99,10 @@ class Covariates:
 
     def _absent(self, name: str) -> str:
         if folded(name) in map(folded, self.data.columns or ()):
+            how = ", as in em.Data(frame, columns=[...])" if self.data.origin is None else ""
             return (
                 f"the formula reads {name!r}, which is an observed column here; say which columns "
-                "are observed, as in em.Data(frame, columns=[...]), and the others are covariates"
+                f"are observed{how}, and the others are covariates"
             )
         if not (known := covariate_names(self.data)):
             if not self.data.values.shape[1]:  # The observations are still to be drawn or forecast.
