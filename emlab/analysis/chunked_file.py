@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emlab.analysis.decoding import impossible
 from emlab.analysis.source import Source
 from emlab.compute.arrays import Ints
 from emlab.data import Data, cells, formats
@@ -47,27 +48,21 @@ class Stream:
             yield
         except BadValueError as error:
             raise ValueError(
-                f"{self._place(error.row)}: {error.value!r} in column "
+                f"{self.source.path}, line {self._line(error.row)}: {error.value!r} in column "
                 f"{self.source.columns[error.column]!r} does not suit this emission: {error.rule}"
             ) from None
         except ImpossibleDataError as error:
-            raise ValueError(
-                f"{self._place(error.row)}: the model gives this row probability zero, after the "
-                "rows before it; correct the row, or fit a model to data that include such rows"
-            ) from None
+            place = f"line {self._line(error.row)} of {self.source.path}"
+            raise impossible(place, bool(self.source.known)) from None
 
-    def _place(self, row: int) -> str:
-        return f"{self.source.path}, line {self.table.lines(np.array([row]))[0]}"
+    def _line(self, row: int) -> int:
+        return int(self.table.lines(np.array([row]))[0])
 
 
 def may_be_streamed(path: Path, on_cluster: bool) -> bool:
-    if on_cluster and not _is_parquet(path):
+    if on_cluster and not opening.is_parquet(path):
         raise ValueError(f"--scheduler needs a Parquet file or folder, which {path} is not")
-    return _is_parquet(path) or formats.is_long_text(path)
-
-
-def _is_parquet(path: Path) -> bool:
-    return path.is_dir() or (path.is_file() and path.suffix.lower() in opening.PARQUET)
+    return opening.is_parquet(path) or formats.is_long_text(path)
 
 
 def open_stream(
@@ -78,7 +73,7 @@ def open_stream(
 
     path = source.path
     unable = {"--time": source.time, "--step": source.step not in (None, "row"), **unable}
-    if not _is_parquet(path):
+    if not opening.is_parquet(path):
         _refuse(source, unable)
         return _of_text(source, symbols)
     must_stream = on_cluster or path.is_dir() or path.stat().st_size > formats.MAX_BYTES

@@ -1,5 +1,7 @@
 """The states of a file's rows under a model, whether newly fitted or saved."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +41,12 @@ class Decoding:
     selection: "Selection | None" = None  # if several numbers of states were tried
     criterion: str = "bic"
 
+    @property
+    def has_order(self) -> bool:
+        """Whether the rows' order means anything. That of a plain mixture's may be any sorting."""
+        model = self.named.model
+        return bool(model.is_chain or model.emission.lags or self.source.time)
+
     @cached_property
     def mean_chain(self) -> Model:
         """The model; or if its transitions vary, a plain one with their mean from each state."""
@@ -56,21 +64,32 @@ class Decoding:
         return model.relaxed().with_parameters({"transition": means})
 
 
+@contextmanager
+def naming_lines(table: DataFile, has_known_states: bool) -> Iterator[None]:
+    """Within this, the error about a row that no path can explain says where that is."""
+    try:
+        yield
+    except ImpossibleDataError as error:
+        raise impossible(table.place(error.row), has_known_states) from None
+
+
+def impossible(place: str, has_known_states: bool) -> ValueError:
+    """The error about a row of a file that no path of states can explain."""
+    return ValueError(
+        f"the model gives probability zero to {place}, after the rows before it; correct the row"
+        + (" or the known states" if has_known_states else "")
+        + ", or fit a model that allows such rows and moves"
+    )
+
+
 def decode(
     source: Source, table: DataFile, named: NamedModel, known: np.ndarray | None
 ) -> Decoding:
     model = named.model
     data = table.data(states=known, step=source.step).evolve(positions=None)
     prepared = model.prepare(data)
-    try:
+    with naming_lines(table, known is not None):
         log_likelihood, probabilities = model.scored_posterior(prepared)
-    except ImpossibleDataError as error:
-        raise table.error(
-            error.row,
-            0,
-            "is in a row that the model gives probability zero, after the rows before it; "
-            "correct the row, or fit a model to data that include such rows",
-        ) from None
     path = prepared.data.in_given_order(model.scored_path(prepared)[1])
     probabilities = prepared.data.in_given_order(probabilities)
     return Decoding(
@@ -79,10 +98,15 @@ def decode(
 
 
 def saved_model_for(path: Path, source: Source, stationary: bool) -> tuple[NamedModel, Source]:
-    """The model in a file, and the source with the columns that it reads, in its order."""
+    """The model in a file, and the source with the columns that it reads, in its order.
+
+    Without columns, those that the model was fitted to are read.
+    """
     named = load_named(path)
-    if stationary and isinstance(model := named.model, HMM):
-        named = replace(named, model=made_stationary(model).relaxed())
+    if stationary:
+        if not isinstance(named.model, HMM):
+            raise ValueError(f"--stationary applies to a chain; {path} holds a mixture")
+        named = replace(named, model=made_stationary(named.model).relaxed())
     source = replace(source, columns=source.columns or named.columns)
     if len(source.columns) != (needed := named.model.emission.n_features):
         raise ValueError(
@@ -94,9 +118,9 @@ def saved_model_for(path: Path, source: Source, stationary: bool) -> tuple[Named
     return named, source
 
 
-def apply_model(path: Path, source: Source, stationary: bool = False) -> Decoding:
-    """Decode a file with a saved model. Without columns, those that it was fitted to are read."""
-    named, source = saved_model_for(path, source, stationary)
+def apply_model(named: NamedModel, source: Source) -> Decoding:
+    """Decode a file with a saved model. Both are as `saved_model_for` gives them."""
+    source = source.as_fitted(named.reading)
     table = source.read([alphabet or False for alphabet in alphabets(named.model.emission)])
     if np.isnan(table.x).all():
         raise ValueError(f"{source.path}: column {table.names[0]!r} has no values")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from emlab.analysis.decoding import Decoding, decode
+from emlab.analysis.decoding import Decoding, decode, naming_lines
 from emlab.analysis.forking import SMALL, each_forked
 from emlab.analysis.saved import NamedModel
 from emlab.analysis.source import Source
@@ -23,6 +23,7 @@ from emlab.fitting.fit import Fit
 from emlab.fitting.selection import Selection, select_states
 
 MAX_STATES = 100
+FOLDS = 5
 HELD_OUT_ROWS = 20_000  # Above this, held-out likelihood is computed only if it is the criterion.
 
 
@@ -70,8 +71,10 @@ def fit_file(
         source, request, table.lengths, *source.known_states(table)
     )
     data = table.data(states=known, step=source.step)
-    fit, selection = search_request(source, request, data, counts, meanwhile)
-    named = NamedModel(fit.model.evolve(columns=tuple(table.names)), state_names(labels, fit))
+    with naming_lines(table, known is not None):
+        fit, selection = search_request(source, request, data, counts, meanwhile)
+    model = fit.model.evolve(columns=tuple(table.names))
+    named = NamedModel(model, state_names(labels, fit), source.reading)
     decoding = decode(source, table, named, known)
     return replace(decoding, fit=fit, selection=selection, criterion=request.criterion)
 
@@ -125,7 +128,10 @@ def _search(
         search = fit_hmm if request.model == "hmm" else fit_mixture
         return search(data, counts[0], emission, **options), None
     is_held = data.store is None
-    folds = 5 if is_held and (request.criterion == "held_out" or len(data) <= HELD_OUT_ROWS) else 0
+    is_asked = request.criterion == "held_out"
+    if is_asked and len(data) < FOLDS:
+        raise ValueError(f"--criterion held_out needs at least {FOLDS} rows; choose another")
+    folds = FOLDS if is_held and (is_asked or FOLDS <= len(data) <= HELD_OUT_ROWS) else 0
     if is_held and len(data) <= SMALL:
         options = options | {"map_jobs": partial(each_forked, meanwhile=meanwhile)}
     selection = select_states(data, counts, emission, model=request.model, folds=folds, **options)

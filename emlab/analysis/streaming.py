@@ -4,14 +4,12 @@ The file is read in chunks for the fit, and once more beside the states as they 
 """
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from emlab.analysis.chunked_file import Stream, may_be_streamed, open_stream
-from emlab.analysis.decoding import saved_model_for
 from emlab.analysis.fitting import (
     Request,
     family_by_column,
@@ -67,15 +65,17 @@ def fit_stream(source: Source, request: Request, on_cluster: bool) -> StreamedDe
     data = as_data(stream.data, states=known, in_chunks=True)
     with stream.naming_lines():
         fit, selection = search_request(source, request, data, counts)
-    decoding = _decode(stream, data, NamedModel(fit.model, state_names(labels, fit)))
+    named = NamedModel(fit.model, state_names(labels, fit), source.reading)
+    decoding = _decode(stream, data, named)
     return replace(decoding, fit=fit, selection=selection, criterion=request.criterion)
 
 
-def apply_to_stream(path: Path, source: Source, stationary: bool) -> StreamedDecoding | None:
+def apply_to_stream(named: NamedModel, source: Source) -> StreamedDecoding | None:
     """None if the file is one to read whole."""
     if not may_be_streamed(source.path, False):
         return None
-    named, source = saved_model_for(path, source, stationary)
+    # Rows in chunks have no times.
+    source = source.as_fitted({k: v for k, v in named.reading.items() if k != "time"})
     model = named.model
     symbols: list[Symbols] = [alphabet or False for alphabet in alphabets(model.emission)]
     unable = {"a model with covariates or lags": model.designs or model.emission.n_inputs}

@@ -9,6 +9,7 @@ from emlab.cli import data_options as shared
 from emlab.importing import lasting_imports
 
 
+@shared.in_own_words
 def apply(
     model: shared.SavedModel,
     data: shared.DataPath,
@@ -37,7 +38,7 @@ def apply(
 ) -> None:
     """Decode a file with a saved model. Writes states.csv and report.html."""
     with lasting_imports():
-        from emlab.analysis.decoding import apply_model
+        from emlab.analysis.decoding import apply_model, saved_model_for
         from emlab.analysis.folder import check_destination
         from emlab.analysis.saved import model_file
         from emlab.analysis.source import Source
@@ -47,5 +48,5 @@ def apply(
     source = Source(data, shared.names(columns), sequence, time, known_states, style, step)
     model, out = model_file(model), out or Path("results", f"{data.stem}-applied")
     check_destination(out, ("states.csv", "report.html"), [data, model])
-    streamed = apply_to_stream(model, source, stationary)
-    shared.finish(streamed or apply_model(model, source, stationary), out)
+    named, source = saved_model_for(model, source, stationary)
+    shared.finish(apply_to_stream(named, source) or apply_model(named, source), out)

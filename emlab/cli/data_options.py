@@ -1,6 +1,8 @@
 """The options that `fit` and `apply` share, and how both end."""
 
+import functools
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -62,6 +64,20 @@ Header = Annotated[
 Worksheet = Annotated[str | None, option("NAME", "Which of a workbook's sheets.", _FILE)]
 
 
+def in_own_words(command: Callable[..., None]) -> Callable[..., None]:
+    """Make the engine's messages name this command's options, rather than Python's keywords."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        with lasting_imports():
+            from emlab.data.spelling import in_command
+
+        with in_command(options):
+            command(**options)
+
+    return run
+
+
 def names(values: list[str] | None) -> tuple[str, ...]:
     """Those of a repeated option, or of one with commas. Quotation marks protect a comma."""
     import csv
@@ -97,7 +113,7 @@ def style(
 def import_report() -> None:
     """Load what `finish` will need, which takes as long as a small search."""
     with lasting_imports():
-        for module in "emlab.report.fit.build", "matplotlib.backends.backend_svg", "scipy.optimize":
+        for module in "emlab.report.fit.build", "matplotlib.backends.backend_svg":
             importlib.import_module(module)
 
 

@@ -16,6 +16,7 @@ def _covariates(metavar: str, text: str, *flags: str) -> Any:
     return shared.option(metavar, text, "Covariates, by formulas such as '~ depth + site'", *flags)
 
 
+@shared.in_own_words
 def fit(
     data: shared.DataPath,
     columns: Annotated[

@@ -12,6 +12,7 @@ from emlab.cli import data_options as shared
 _LENGTH = 1000
 
 
+@shared.in_own_words
 def simulate(
     model: shared.SavedModel,
     length: Annotated[

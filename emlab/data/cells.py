@@ -57,8 +57,10 @@ def numbers(sheet: Sheet, column: int, peers: Sequence[int] = ()) -> np.ndarray:
 
 def number_cells(sheet: Sheet, column: int) -> list[str]:
     """The cells without padding, and empty where they stand for a missing number."""
-    words = _missing(sheet) | {"none"}
-    return ["" if cell.lower() in words else cell for cell in sheet.stripped(column)]
+    cells, words = sheet.stripped(column), (_missing(sheet) | {"none"}) - {""}
+    if words.isdisjoint(map(str.lower, cells)):  # Several times faster than the loop.
+        return cells
+    return ["" if cell.lower() in words else cell for cell in cells]
 
 
 def read_numbers(sheet: Sheet, column: int, cells: list[str], peers: Sequence[int]) -> np.ndarray:
@@ -83,14 +85,19 @@ def _without_sign(sheet: Sheet, column: int, cells: list[str]) -> list[str]:
     filled = [row for row, cell in enumerate(cells) if cell]
     for row in filled:
         if not is_number(bare[row]) or re.search(rf"\d\s*(?:{_SIGN.pattern})\s*\d", cells[row]):
-            raise sheet.error(row, column, _not_a_number(sheet))
+            raise sheet.error(row, column, _not_a_number(sheet, cells))
         if _SIGN.findall(cells[row]) != _SIGN.findall(cells[filled[0]]):
             first = sheet.cite(filled[0], column)
             raise sheet.error(row, column, f"is not in the unit of {first}; write them alike")
     return bare
 
 
-def _not_a_number(sheet: Sheet) -> str:
+def _not_a_number(sheet: Sheet, cells: list[str]) -> str:
+    if not any(map(is_amount, cells)):
+        return (
+            "is not a number, nor is any cell in this column; choose another column, or a model "
+            "in which this one is categorical"
+        )
     return (
         "is not a number; correct it, leave it empty if it is missing (or name it with "
         f"{sheet.style.option('missing')}), or delete the row if it is not data"
@@ -100,12 +107,16 @@ def _not_a_number(sheet: Sheet) -> str:
 def _parse(sheet: Sheet, column: int, cells: list[str], characters: str, mark: str) -> np.ndarray:
     # Among these characters, `float` accepts just what the pattern does, and is much faster.
     if set(characters) <= set(f"0123456789eE+-{mark}"):
+        is_plain = mark == "." and all(cells)
+        written = cells if is_plain else [cell.replace(",", ".") or "nan" for cell in cells]
         with contextlib.suppress(ValueError):
-            return np.array([float(cell.replace(",", ".") or "nan") for cell in cells])
+            return np.fromiter(map(float, written), float, len(cells))
     for row, cell in enumerate(cells):
         if cell and not _NUMBER[mark].fullmatch(cell):
             problem = f"is not a number with {mark!r} as the decimal mark; write all numbers alike"
-            raise sheet.error(row, column, problem if is_number(cell) else _not_a_number(sheet))
+            raise sheet.error(
+                row, column, problem if is_number(cell) else _not_a_number(sheet, cells)
+            )
     plain = "\n".join(cells).translate(str.maketrans(f"{mark}−", ".-", _OTHER[mark] + _SPACES))
     return np.array([float(cell or "nan") for cell in plain.split("\n")])
 
@@ -177,15 +188,14 @@ def labels(
     column: int,
     alphabet: Sequence[Any] | None = None,
     gaps: bool = True,
-    remedy: str | None = None,
+    remedy: str = "",
 ) -> tuple[np.ndarray, tuple[Any, ...]]:
     """Each row's index among the labels, -1 if it is missing; and the labels.
 
     Without an `alphabet` they are sorted, and are integers if all are. Without `gaps`, NA is a
     label like any other and only an empty cell is missing. `remedy` ends the message about labels
-    that are nearly the same; by default it offers to list the symbols.
+    that are nearly the same.
     """
-    remedy = sheet.style.list_symbols if remedy is None else remedy
     codes, written = pd.factorize(sheet.cells[:, column])
     texts = [_label(cell) for cell in written]
     words = _missing(sheet) if gaps else {""}
@@ -220,8 +230,9 @@ def places_among(alphabet: Sequence[Any], written: Iterable[str]) -> np.ndarray:
 
 def symbols(sheet: Sheet, column: int) -> tuple[np.ndarray, tuple[Any, ...]]:
     """`labels` for symbols that are not listed: no measurements, stray text, reads or units."""
-    codes, found = labels(sheet, column)
-    filled, remedy = codes >= 0, sheet.style.list_symbols
+    remedy = sheet.style.list_symbols
+    codes, found = labels(sheet, column, remedy=remedy)
+    filled = codes >= 0
     if found and isinstance(found[0], str):
         numeric = np.array(list(map(is_number, found)))[codes] & filled
         whole = np.array([bool(re.fullmatch(r"-?\d+", label)) for label in found])[codes]

@@ -128,7 +128,7 @@ class Data(GivenRows):
     @property
     def lengths(self) -> Ints:
         """The number of rows in each sequence."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def later_rows(self) -> Ints:
@@ -164,7 +164,8 @@ class Data(GivenRows):
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(self):
             raise ValueError(f"rows must be row numbers from 0 to {len(self) - 1:,}")
         sequences = self.offsets.searchsorted(rows, "right") - 1
-        begins = (np.diff(rows, prepend=-2) != 1) | (np.diff(sequences, prepend=-1) != 0)
+        begins = np.ones(len(rows), bool)
+        begins[1:] = (rows[1:] != rows[:-1] + 1) | (sequences[1:] != sequences[:-1])
         firsts = np.flatnonzero(begins)
         taken = self._rows(rows)
         if self.weights is not None and len(self.weights) == self.n_sequences:

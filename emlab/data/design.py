@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from sys import float_info
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from emlab.data.formulas.factors import (
 )
 from emlab.data.formulas.grammar import Column
 from emlab.data.formulas.terms import Formula, Product, full_rank_products, read_formula
-from emlab.data.sheet import folded
+from emlab.data.sheet import folded, shortened
 
 
 @dataclass(frozen=True)
@@ -119,15 +120,17 @@ class Design:
         try:
             formula, variables = entries["formula"], tuple(entries["variables"])
             learned = json.dumps(entries["learned"], sort_keys=True)
-            terms, sizes = tuple(entries["terms"]), tuple(map(float, entries["sizes"]))
+            terms, sizes = tuple(entries["terms"]), tuple(entries["sizes"])
             columns = _columns_of(formula, variables, learned)
         except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
             raise ValueError(damaged.format(f"{error!r} in reading them")) from None
         if (terms, variables) != (columns.names, columns.variables):
-            raise ValueError(damaged.format(f"{formula!r} has the terms {list(columns.names)}"))
-        if len(sizes) != len(terms) or not all(0 < size < math.inf for size in sizes):
+            found = shortened(", ".join(columns.names))
+            raise ValueError(damaged.format(f"{shortened(formula)!r} has the terms {found}"))
+        are_sizes = (isinstance(size, int | float) and 0 < size <= float_info.max for size in sizes)
+        if len(sizes) != len(terms) or not all(are_sizes):
             raise ValueError(damaged.format("each term needs a positive size"))
-        return cls(formula, variables, terms, learned, sizes)
+        return cls(formula, variables, terms, learned, tuple(map(float, sizes)))
 
 
 class _Columns:
@@ -219,9 +222,8 @@ def _check_left_side(formula: str, parsed: Formula, data: Data) -> None:
     else:
         suits = set(map(folded, parsed.left)) == set(map(folded, data.columns))
     if parsed.left and not suits:
-        observed = list(data.columns) if data.columns else "those of x"
+        observed = ", ".join(data.columns) if data.columns else "those of x"
         raise ValueError(
             f"{formula!r} has {' + '.join(parsed.left)} on its left, but the observed columns are "
-            f"{observed}; choose them with em.Data(frame, columns={list(parsed.left)}), or write "
-            f"{parsed.text!r}"
+            f"{observed}; make the two agree, or write {parsed.text!r}"
         )

@@ -62,4 +62,4 @@ class FileCovariates:
 
     def check_spelling(self, name: str) -> None:
         """Refuse two categories that differ only in letter case or spacing."""
-        cells.labels(self.sheet, self.sheet.position(name), remedy="")
+        cells.labels(self.sheet, self.sheet.position(name))

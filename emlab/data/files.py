@@ -114,6 +114,10 @@ class DataFile:
         """The error that names the line and the column of an entry of `x`."""
         return self.sheet.error(self.rows[row], self.columns[column], problem)
 
+    def place(self, row: int) -> str:
+        """Where a row of `x` is in the file."""
+        return f"line {self.sheet.lines[self.rows[row]]} of {self.sheet.path}"
+
 
 def read_data(
     path: str | PathLike[str],

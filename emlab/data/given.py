@@ -23,6 +23,9 @@ class Origin(Protocol):
     def error(self, row: int, column: int, problem: str) -> ValueError:
         """The error that names the cell of this observation. `problem` continues the sentence."""
 
+    def place(self, row: int) -> str:
+        """The line of this row of observations, in words."""
+
 
 class _FromStore:
     """`values` for data that have none of their own, because they are read in chunks."""
@@ -103,11 +106,13 @@ class GivenRows:
         return pd.DataFrame(result, index, copy=False).rename_axis(columns=name)
 
     def place(self, row: int) -> str:
-        """A row of `values` in words, such as 'step 2 of sequence 1 (row 7)'."""
+        """A row of `values` in words, such as 'step 2 of sequence 1 (row 7)', or its line."""
         if self.whole is not None:
             return self.whole.place(int(self.kept[row]))
         if self.absent is not None:
             return self.without_absent().place(self.among_given(row))
+        if self.origin is not None:
+            return self.origin.place(row)
         label = ""
         if self.index is not None:
             label = f", {self.index.name or 'index'} {self.index[row : row + 1].tolist()[0]!r}"

@@ -22,8 +22,8 @@ def order_by_name(given: Sequence[Any], wanted: Sequence[str]) -> list[int] | No
         respelt = _plain(name) in known and _plain(name) != known[place]
         if respelt or (name in wanted and name != wanted[place]):
             raise ValueError(
-                f"x has columns {given} but the model has {list(wanted)}, so {name!r} is in "
-                "another place and the rest do not all match; give the columns the model's names"
+                f"the data have columns {given} but the model has {list(wanted)}, so {name!r} is "
+                "in another place and the rest do not all match; give the columns the model's names"
             )
     return None
 

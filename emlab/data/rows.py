@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emlab.data.formats import read_pages, stream_lines
+from emlab.data.formats import is_text, read_pages, stream_lines
 from emlab.data.header import HEADER_LINES, Header, find_header
 from emlab.data.sheet import Sheet, Style, TableError, folded, shortened
 
@@ -46,6 +46,16 @@ def read_sheet(
     notes = [f"The data are those of the worksheet {found.page!r}."] if len(pages) > 1 else []
     notes += _title_notes(every, found, style)
     return _sheet(path, style, found, rows, observed, numeric, notes)
+
+
+def read_header(path: Path, names: Sequence[str], style: Style) -> tuple[str, ...]:
+    """The names of all the columns of the table that has these. Its rows go unchecked."""
+    style = _with_separator(style)
+    if path.is_file() and is_text(path):  # It may be of any size.
+        pages = {"": list(itertools.islice(stream_lines(path, style), 2 * HEADER_LINES))}
+    else:
+        pages, style = read_pages(path, style)
+    return find_header(path, pages, names, style).names
 
 
 def read_sheets(

@@ -7,6 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from emlab.data.spelling import GivenIn, spelt
+
 
 class TableError(ValueError):
     """A data file that cannot be read safely, with the place, the cause and the remedy."""
@@ -21,7 +23,7 @@ class Style:
     decimal: str | None = None
     missing: tuple[str, ...] = ()  # more ways to write a missing value
     blank_rows: Literal["skip", "missing"] | None = None
-    given_in: Literal["command", "config", "python"] = "python"
+    given_in: GivenIn = "python"
     header: bool | None = None
     worksheet: str | None = None
 
@@ -31,17 +33,7 @@ class Style:
 
     def option(self, name: str, value: str | bool | None = None) -> str:
         """An option of reading, perhaps with a value, as this user would write it."""
-        if isinstance(value, bool):
-            return {
-                "command": f"--{name}" if value else f"--no-{name}",
-                "config": f"data.{name} = {str(value).lower()}",
-                "python": f"{name}={value}",
-            }[self.given_in]
-        if self.given_in == "command":
-            return f"--{name.replace('_', '-')} {value or ''}".strip()
-        if self.given_in == "config":
-            return f'data.{name} = "{value}"' if value else f"data.{name}"
-        return f'{name}="{value}"' if value else f"{name}="
+        return spelt(name, value, self.given_in)
 
     @property
     def list_symbols(self) -> str:

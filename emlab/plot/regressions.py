@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from emlab.compute.arrays import Array, Floats
-from emlab.family import Emission, Nested
+from emlab.family import Emission
+from emlab.family.layers import layers_of
 from emlab.family.naming import emission_names
 from emlab.fitting.fit import Fit
 from emlab.glm import Regressors
@@ -72,21 +73,12 @@ def regression_curves(
     return canvas.label(ax, sweep.covariate, name)
 
 
-def _layers(emission: Emission, column: int) -> list[tuple[Any, int]]:
-    """The emissions that describe a column, from the outermost in, each with its place for it."""
-    layers = [(emission, column)]
-    if isinstance(emission, Nested):
-        inner, span = next(pair for pair in emission.spans() if column < pair[1].stop)
-        layers += _layers(inner, column - span.start)
-    return layers
-
-
 def _describing(emission: Emission, column: int) -> tuple[Any, int]:
-    return _layers(emission, column)[-1]
+    return layers_of(emission, column)[-1]
 
 
 def _has_mass(emission: Emission, column: int) -> bool:
-    return any(layer.name == "inflated" for layer, _ in _layers(emission, column))
+    return any(layer.name == "inflated" for layer, _ in layers_of(emission, column))
 
 
 def _other_inputs(

@@ -24,7 +24,7 @@ def test_fit_gives_the_librarys_model_and_every_row_in_the_files_order(emlab):
     shuffled = FRAME.assign(note="007").iloc[np.arange(240).reshape(2, 120).T.ravel()]
     text = shuffled.to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
     Path("data.csv").write_bytes(("\ufeffMarch\r\n\r\n" + text.replace("rate", " Rate")).encode())
-    output = emlab("fit data.csv --columns rate --states 1-3 --sequence who --out out")
+    output = emlab("fit data.csv --columns rate --states 1-3 --starts 3 --sequence who --out out")
     assert "BIC chooses 2 states" in output
 
     model, x = em.load_model("out/model.json"), FRAME[["rate"]].to_numpy()
@@ -49,7 +49,10 @@ def test_text_stays_text_and_named_states_survive_the_round_trip(emlab):
     frame = pd.DataFrame({name: np.where(X[:, 0] > 0, "@hi", 'a,"b"'), "state": names[STATES]})
     frame.loc[frame.index % 3 > 0, "state"] = None
     frame.assign(n=-1.5, note="-2+3").to_csv("<i>.csv", index=False)
-    emlab(f"fit '<i>.csv' --columns '{name}' --emission categorical --known-states state --out o")
+    emlab(
+        f"fit '<i>.csv' --columns '{name}' --emission categorical --known-states state --out o",
+        draws=True,
+    )
 
     rows = pd.read_csv("o/states.csv")
     assert set(rows[name]) == {"'@hi", 'a,"b"'}
@@ -77,7 +80,9 @@ def test_simulated_data_are_the_models_own_and_can_be_decoded(emlab):
     )
     assert "--columns" in emlab("apply model.json drawn.csv", 2)
 
-    output = emlab("apply model.json drawn.csv --columns x --sequence sequence --time step")
+    output = emlab(
+        "apply model.json drawn.csv --columns x --sequence sequence --time step", draws=True
+    )
     assert f"{-referee.log_likelihood(TRUTH, X, [120, 120]):,.2f}" in output
     assert "no clear misfit" in output
     decoded = pd.read_csv("results/drawn-applied/states.csv").decoded_state
@@ -88,7 +93,7 @@ def test_a_model_that_does_not_fit_is_reported(emlab):
     TRUTH.with_parameters({"start": [1, 0]}).save("model.json")
     pd.DataFrame({"x": np.linspace(0, 9, 200)}).to_csv("trend.csv", index=False)
     output = " ".join(emlab("apply model.json trend.csv --columns x").split())
-    for words in ("misses some dependence", "more extreme values"):
+    for words in ("misses some dependence", "more extreme values", "distribution of x"):
         assert words in output
 
 
@@ -170,12 +175,14 @@ def test_rows_absent_from_the_time_grid_are_missing_steps(emlab):
     frame = FRAME.assign(when=pd.date_range("2024-03-04", periods=240, freq="5min"))
     frame[kept].to_csv("data.csv", index=False)
     marked = frame[["rate"]].where(pd.Series(kept), axis=0).to_numpy()
-    emlab("fit data.csv --columns rate --states 2 --time when --out out")
+    emlab("fit data.csv --columns rate --states 2 --starts 2 --time when --out out")
     assert "taken as missing: 60." in Path("out/report.html").read_text(encoding="utf-8")
-    emlab("apply out data.csv --time when --step row --out rows")
+    emlab("apply out data.csv --step row --out rows")
+    assert "as in the fit, with --time when." in emlab("apply out data.csv --out again")
     model = em.load_model("out/model.json")
     for out, gamma in (
         ("out", referee.posterior(model, marked, [240])[kept]),
+        ("again", referee.posterior(model, marked, [240])[kept]),
         ("rows", referee.posterior(model, marked[kept], [180])),
     ):
         np.testing.assert_allclose(pd.read_csv(f"{out}/states.csv").iloc[:, -2:], gamma, atol=1e-8)

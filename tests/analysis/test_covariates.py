@@ -45,16 +45,19 @@ def words(output):
 def test_fit_and_apply_agree_with_python(emlab, options, arguments):
     exported = FRAME.rename(columns={"temp": "Temp"}).assign(note=["?", "1.234"] * 200)
     exported.to_csv("data.csv", sep=";", decimal=",", index=False)
-    output = emlab(f"fit data.csv --columns y --sequence who --states 2 {options} --out fit")
+    output = emlab(
+        f"fit data.csv --columns y --sequence who --states 2 {options} --starts 2 --out fit",
+        draws=True,
+    )
     search = em.fit_mixture if "membership" in arguments else em.fit_hmm
-    fit = search(em.Data(FRAME, columns="y", sequence="who"), 2, **arguments)
+    fit = search(em.Data(FRAME, columns="y", sequence="who"), 2, n_starts=2, **arguments)
     assert f"{fit.log_likelihood:,.2f}".replace("-", "−") in output
     assert "Intercept" in output
     page = Path("fit/report.html").read_text("utf-8")
     assert "against temp" in page
 
     tracks(1, 60).query("abs(temp) < 2").to_csv("new.csv", index=False)
-    emlab("apply fit new.csv --sequence who --out new")
+    emlab("apply fit new.csv --out new")
     emlab("apply fit fit/states.csv --sequence who --out again")
     for folder, frame in ("fit", FRAME), ("again", FRAME), ("new", pd.read_csv("new.csv")):
         data, rows = (
@@ -67,7 +70,9 @@ def test_fit_and_apply_agree_with_python(emlab, options, arguments):
 
 def test_the_table_names_each_coefficient_and_the_mean_stay_follows_the_rows(emlab):
     FRAME.to_csv("data.csv", index=False)
-    output = words(emlab("fit data.csv --sequence who --states 2 --transition 'temp + site - who'"))
+    output = words(
+        emlab("fit data.csv --sequence who --states 2 --starts 1 --transition 'temp + site - who'")
+    )
     assert "Observed: y." in output
     model = em.load_model("results/data/model.json")
     assert f"0 to 1 temp {model.transition.coefficients[0, 1, 1]:.2f} " in output
@@ -82,7 +87,8 @@ def test_the_table_names_each_coefficient_and_the_mean_stay_follows_the_rows(eml
 def test_the_regressions_of_several_families_share_a_table(emlab):
     FRAME.to_csv("data.csv", index=False)
     output = emlab(
-        "fit data.csv --regression 'y + site ~ temp' --emission gaussian,categorical --states 1"
+        "fit data.csv --regression 'y + site ~ temp' --emission gaussian,categorical --states 1",
+        draws=True,
     )
     slope = np.polyfit(FRAME.temp, FRAME.y, 1)[0]
     assert re.search(rf"0 y – temp {slope:.2f}.* 0 site wood temp ", words(output))
@@ -92,7 +98,9 @@ def test_the_regressions_of_several_families_share_a_table(emlab):
 def test_separation_is_a_finding_and_no_warning(emlab):
     frame = FRAME.assign(site=np.where((FRAME.y < 0) & (FRAME.site == "open"), "den", "field"))
     frame.to_csv("data.csv", index=False)
-    output = emlab("fit data.csv --columns y --model mixture --states 2 --membership site")
+    output = emlab(
+        "fit data.csv --columns y --model mixture --states 2 --starts 2 --membership site"
+    )
     assert "! Perfect separation:" in output
     assert "site[T.field] (membership, 1)" in words(output)
     assert "Warning" not in output
@@ -148,7 +156,10 @@ def test_apply_names_the_line_of_a_new_category_and_an_absent_column(emlab):
 
 def test_an_exposure_gives_rates(emlab):
     Path("data.csv").write_text("cases,people at risk\n3,100\n9,250\n0,50\n")
-    emlab("fit data.csv --emission poisson --exposure 'people at risk' --states 1 --out fit")
+    emlab(
+        "fit data.csv --emission poisson --exposure 'people at risk' --states 1 --out fit",
+        draws=True,
+    )
     rate = np.exp(em.load_model("fit/model.json").emission.coefficients.item())
     assert rate == pytest.approx(12 / 400)
     assert "Exposure: people at risk." in Path("fit/report.html").read_text("utf-8")

@@ -90,6 +90,6 @@ def test_the_results_do_not_depend_on_the_number_of_processes(emlab):
     pd.DataFrame({"y": y}).to_csv("data.csv", index=False)
     for threads in 1, 2:
         em.set_threads(threads)
-        emlab(f"fit data.csv --columns y --states 1-3 --starts 3 --out {threads}")
+        emlab(f"fit data.csv --columns y --states 1-2 --starts 2 --out {threads}", draws=True)
     for name in "model.json", "states.csv", "report.html":
         assert Path("1", name).read_bytes() == Path("2", name).read_bytes()

@@ -17,13 +17,15 @@ def test_fit_apply_and_simulate(emlab):
     pd.DataFrame(x, columns=["step", "angle"]).to_csv("track.csv", index=False)
     emlab(
         "fit track.csv --columns step,angle --emission gamma,von-mises --zero-mass step "
-        "--states 2 --out out"
+        "--states 2 --starts 2 --out out",
+        draws=True,
     )
     fitted, expected = em.load_model("out/model.json"), em.run_em(TRUTH, x).model
     assert_allclose(fitted.emission.parts[0].shares, expected.emission.parts[0].shares, atol=1e-3)
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert "step exactly 0" in page
     assert "are circular" in page
+    assert "gamma and von Mises emissions" in page
 
     emlab("simulate out/model.json --length 200 --out new.csv")
     emlab("apply out/model.json new.csv --out applied")

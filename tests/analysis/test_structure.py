@@ -24,7 +24,7 @@ FIT = "fit data.csv --columns y --sequence run --out fit"
 
 
 def test_a_mask_gives_the_number_of_states_and_ends_are_counted(emlab, stages):
-    output = emlab(f"{FIT} --structure 110,011,001 --ends")
+    output = emlab(f"{FIT} --structure 110,011,001 --ends", draws=True)
     np.testing.assert_array_equal(pd.read_csv("fit/states.csv").state, stages)
     table = [line.split() for line in output.splitlines() if line[:1].isdigit()]
     stays = 1 / (1 - em.load_model("fit/model.json").transition.diagonal())
@@ -41,7 +41,9 @@ def test_a_mask_gives_the_number_of_states_and_ends_are_counted(emlab, stages):
 
 
 def test_a_chain_that_is_caught_has_no_long_run_shares(emlab, stages):
-    output = emlab(f"{FIT} --structure left-to-right --states 3 --transition x")
+    output = emlab(
+        f"{FIT} --structure left-to-right --states 3 --starts 2 --transition x", draws=True
+    )
     assert "never left" in output
     assert "1 to 0" not in output
     page = Path("fit/report.html").read_text("utf-8")

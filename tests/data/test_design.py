@@ -127,7 +127,7 @@ def test_sides_dots_and_roles():
     assert Design.of("y ~ . - x", data).terms == ("Intercept", "wind speed")
     by_site = data.in_given_order(Design.of("~ 0 + t + site", data).matrix(data))
     np.testing.assert_array_equal(by_site, np.column_stack([frame.t, pd.get_dummies(frame.site)]))
-    with pytest.raises(ValueError, match=r"has x on its left, but the observed columns are \['y'"):
+    with pytest.raises(ValueError, match=r"has x on its left, but the observed columns are y;"):
         Design.of("x ~ t", data)
     with pytest.raises(ValueError, match="may only name the observed columns"):
         Design.of("log(y) ~ x", data)

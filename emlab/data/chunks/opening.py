@@ -14,6 +14,11 @@ PARQUET = ".parquet", ".pq"
 LARGE = 2**22  # A file with at most so many values is simply read, and then has every feature.
 
 
+def is_parquet(path: Path) -> bool:
+    """Whether this is a Parquet file by its name, or a folder, which can only hold such files."""
+    return path.is_dir() or (path.is_file() and path.suffix.lower() in PARQUET)
+
+
 def may_be_in_chunks(x: Any) -> bool:
     """Whether `x` is a path, or is or lists a Dask collection or a large mapped array."""
     if isinstance(x, list | tuple):

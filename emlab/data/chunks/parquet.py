@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from emlab.data.chunks.opening import is_parquet
 from emlab.data.chunks.table import Codings, Table, coded
 
 _BATCH_CELLS = 2**18
@@ -36,10 +37,10 @@ class ParquetTable(Table):
             self._files = sorted(dataset.get_fragments(), key=lambda file: _natural(file.path))
             self.n_rows: int = dataset.count_rows()
         except (pa.ArrowException, OSError) as error:
-            raise ValueError(
-                f"{path} cannot be read as Parquet ({error}); for a .npy file pass "
-                "numpy.load(path, mmap_mode='r'), and for other formats use read_data"
-            ) from None
+            remedy = "for a .npy file pass numpy.load(path, mmap_mode='r'), and else use read_data"
+            if is_parquet(path):
+                remedy = "write it again, or name another file"
+            raise ValueError(f"{path} cannot be read as Parquet ({error}); {remedy}") from None
         if not self.n_rows:
             raise ValueError(f"{path} has no rows")
         self.schema = dataset.schema

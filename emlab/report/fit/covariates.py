@@ -12,18 +12,22 @@ from emlab import plot
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis
 from emlab.diagnostics.entries import Entries
-from emlab.emissions.regression.base import Regression
 from emlab.escaping import one_line
-from emlab.family import Emission
+from emlab.family.layers import innermost
 from emlab.models import Model
-from emlab.report.fit.tables import estimate_columns, is_coefficient, naming_columns_of
+from emlab.report.fit.pictures import name_states
+from emlab.report.fit.tables import (
+    COLUMNS_SHOWN,
+    estimate_columns,
+    is_coefficient,
+    naming_columns_of,
+)
 from emlab.report.page.document import Element, Table
 from emlab.report.page.figures import picture
 from emlab.report.page.tables import tabulate
 from emlab.report.page.text import shorten
 
 _COVARIATES_SHOWN = 6  # Of each formula.
-_COLUMNS_SHOWN = 4
 _OPEN_ROWS = 40
 _MOVES_SHOWN = 12  # More curves in one plot cannot be told apart.
 
@@ -36,9 +40,12 @@ _LOGITS = {
     ),
     "start": (
         "Start",
-        "A coefficient adds to the log-odds of beginning in the state, against state 0.",
+        "A coefficient adds to the log-odds of beginning in the state, against the first.",
     ),
-    "weights": ("Membership", "A coefficient adds to the log-odds of the state, against state 0."),
+    "weights": (
+        "Membership",
+        "A coefficient adds to the log-odds of the state, against the first.",
+    ),
 }
 _REGRESSION = (
     "Regression",
@@ -59,7 +66,7 @@ def coefficient_tables(decoding: Decoding, diagnosis: Diagnosis) -> list[Table]:
     tables = []
     for _, rows in estimates.groupby(lambda name: formula_of(name)[0], sort=False):
         title, note = formula_of(rows.index[0])
-        naming = naming_columns_of(rows)
+        naming = naming_columns_of(rows, decoding.named)
         columns, folded = naming | estimate_columns(diagnosis.has_errors), len(rows) > _OPEN_ROWS
         tables.append(tabulate(title, rows.itertuples(), columns, note, len(naming), folded))
     return tables
@@ -72,14 +79,6 @@ def _parameters_among(estimates: pd.DataFrame, model: Model) -> pd.DataFrame:
         estimates = estimates.assign(state=estimates["state"].mask(entries.shared, "all"))
     of_later_states = np.array(["[0," not in name for name in estimates.index])
     return estimates[~entries.join(model.fixed_entries()) & ~(entries.shared & of_later_states)]
-
-
-def regressions_in(emission: Emission) -> Iterator[Regression]:
-    """The emission itself or its parts, as far as they are regressions."""
-    if isinstance(emission, Regression):
-        yield emission
-    for _, inner in emission.factors():
-        yield from regressions_in(inner)
 
 
 def curves(decoding: Decoding, diagnosis: Diagnosis) -> list[Element]:
@@ -102,6 +101,7 @@ def curves(decoding: Decoding, diagnosis: Diagnosis) -> list[Element]:
                 draw(fit, covariate, level=level, ax=ax)
                 ax.set(xlabel=label, ylabel=shorten(one_line(ax.get_ylabel()), 40))
                 ax.tick_params(pad=2)
+                name_states(ax, decoding.named)
             name, heading = f"effect-{len(pictures)}", f"{title} against {label}"
             pictures.append(picture(name, heading, caption, figure, with_pdf=False))
     return pictures
@@ -135,8 +135,8 @@ def _effects(decoding: Decoding) -> Iterator[_Effect]:
             title, caption = formula_of(prefix)[0], " ".join(shown.values())
             yield _Effect(title, logit.design.variables, list(shown), caption)
     # The commands give every column the same formula.
-    if regression := next(regressions_in(model.emission), None):
-        columns = range(min(model.emission.n_features, _COLUMNS_SHOWN))
+    if regression := next((own for own in innermost(model.emission) if own.designs), None):
+        columns = range(min(model.emission.n_features, COLUMNS_SHOWN))
         draws: list[Callable[..., Any]] = [
             partial(plot.regression_curves, column=column) for column in columns
         ]

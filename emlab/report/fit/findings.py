@@ -3,20 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import bdtrc, ndtr
 
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis
-from emlab.family import Emission
-from emlab.family.registry import FAMILIES
 from emlab.report.fit.covariates import formula_of
-from emlab.report.fit.tables import CRITERIA, candidate
+from emlab.report.fit.frame import taken_over
+from emlab.report.fit.misfit import misfit
+from emlab.report.fit.tables import CRITERIA, by_name, candidate
 from emlab.report.page.document import Finding
 from emlab.report.page.text import count, listing, number, percent
 
 _SURE = 0.9
-_FAR = 3.0  # A residual beyond this is in the tail.
-_LEVEL = 0.001  # Of the residual tests, which run on every column of every report.
 
 
 def findings(decoding: Decoding, diagnosis: Diagnosis) -> list[Finding]:
@@ -25,7 +22,8 @@ def findings(decoding: Decoding, diagnosis: Diagnosis) -> list[Finding]:
         *_search(decoding),
         *_separation(decoding, diagnosis),
         *_certainty(decoding),
-        *_residuals(decoding, diagnosis),
+        *misfit(decoding, diagnosis),
+        *taken_over(decoding.source),
         *_default_columns(decoding),
         *(Finding("In the file:", note, warning=True) for note in decoding.table.notes),
     ]
@@ -40,12 +38,12 @@ def _choice(decoding: Decoding) -> Iterator[Finding]:
     evidence = "Every other fit was set aside."
     if len(gaps):
         evidence = f"The next best is {candidate(gaps.idxmin())}, worse by {number(gaps.min())}."
+    tried = table.index.unique("n_states")
+    if at_end := len(tried) > 1 and n_states == tried.max():
+        evidence = f"That is the most that were tried, so try more. {evidence}"
     choices = selection.choices.items()
     others = [f"{CRITERIA[c]} {candidate(key)}" for c, key in choices if key != chosen]
     evidence += f" Other choices: {listing(others)}." if others else " The other criteria agree."
-    tried = table.index.unique("n_states")
-    if at_end := len(tried) > 1 and n_states == tried.max():
-        evidence += " That is the most that were tried, so try more."
     covariance = f" with {chosen[1]} covariance" if isinstance(chosen, tuple) else ""
     claim = f"{CRITERIA[name]} chooses {count(n_states, 'state')}{covariance}."
     yield Finding(claim, evidence, warning=bool(at_end))
@@ -71,14 +69,15 @@ def _search(decoding: Decoding) -> Iterator[Finding]:
     else:
         stopped = f"It stopped after {count(fit.n_iter, 'update')}; fewer states may help."
         yield Finding("The fit did not converge.", f"{stopped} {starts}", warning=True)
+    names = decoding.named.states
     if fit.empty_states:
-        claim = f"Empty: state {listing(map(str, fit.empty_states))}."
+        claim = f"Empty: state {listing(names[k] for k in fit.empty_states)}."
         yield Finding(claim, "It accounts for no rows; fit fewer states.", warning=True)
     if fit.floored_states:
         yield Finding(
-            f"No spread: state {listing(map(str, fit.floored_states))}.",
-            "It sits on a single value, such as an outlier or a stuck sensor, which inflates "
-            "the log-likelihood. The criteria allow for that.",
+            f"No spread: state {listing(names[k] for k in fit.floored_states)}.",
+            "In some column it sits on a single value, such as an outlier, a code or a stuck "
+            "sensor, which inflates the log-likelihood. The criteria allow for that.",
             warning=True,
         )
 
@@ -88,7 +87,8 @@ def _separation(decoding: Decoding, diagnosis: Diagnosis) -> Iterator[Finding]:
         return
     rows = diagnosis.estimates.loc[list(decoding.fit.separated)]
     names = [
-        f"{row.term} ({formula_of(row.Index)[0].lower()}, {row.state})" for row in rows.itertuples()
+        f"{row.term} ({formula_of(row.Index)[0].lower()}, {by_name(row.state, decoding.named)})"
+        for row in rows.itertuples()
     ]
     yield Finding(
         f"Perfect separation: {listing(dict.fromkeys(names), 4)}.",
@@ -120,51 +120,3 @@ def _certainty(decoding: Decoding) -> Iterator[Finding]:
         f"There the decoded state has a probability of at least {_SURE}.",
         warning=share < 0.5,
     )
-
-
-def _remedy(emission: Emission) -> str:
-    """The options for dependence between rows that every column's family takes."""
-    if emission.name in ("independent", "inflated"):
-        return min((_remedy(inner) for _, inner in emission.factors()), key=len)
-    regression = FAMILIES.get(f"{emission.regression_of or emission.name}_regression")
-    if regression is None:
-        return ""
-    lags = "--lags or " * ("lags" in regression.__match_args__)
-    return f" {lags}--regression may describe it."
-
-
-def _residuals(decoding: Decoding, diagnosis: Diagnosis) -> Iterator[Finding]:
-    correlated, heavy, tested = [], [], False
-    for d, name in enumerate(decoding.table.names):
-        r, pairs = diagnosis.autocorrelation(d)
-        tested |= pairs >= 30
-        if pairs >= 30 and abs(r) > 0.05 and 2 * ndtr(-abs(r) * pairs**0.5) < _LEVEL:
-            correlated.append(f"{number(r, 2)} in {name}")
-        values = diagnosis.residuals[:, d]
-        far, n, rate = (
-            int((abs(values) > _FAR).sum()),
-            int((values == values).sum()),
-            2 * ndtr(-_FAR),
-        )
-        if far > 1.5 * n * rate and bdtrc(far - 1, n, rate) < _LEVEL:
-            heavy.append(f"{far:,} in {name} where {number(n * rate, 2)} are expected")
-    if correlated:
-        yield Finding(
-            "The model misses some dependence between rows.",
-            f"Successive residuals have a correlation of {listing(correlated, 3)}. A trend, a "
-            "cycle or too few states would do this, and it makes the intervals too narrow."
-            + _remedy(decoding.named.model.emission),
-            warning=True,
-        )
-    if heavy:
-        yield Finding(
-            "There are more extreme values than the model allows.",
-            f"Residuals beyond ±{_FAR:g}: {listing(heavy, 3)}. Look for outliers, or try a family "
-            "with heavier tails: student_t for measurements, negative_binomial for counts.",
-            warning=True,
-        )
-    if tested and not correlated and not heavy:
-        yield Finding(
-            "The residuals show no clear misfit.",
-            "Neither their correlation from row to row nor their tails stand out.",
-        )

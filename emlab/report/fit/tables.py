@@ -1,7 +1,9 @@
 """The tables of the report on a user's own data."""
 
 import math
+import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +19,11 @@ from emlab.fitting.selection import Selection
 from emlab.models import HMM, Model
 from emlab.report.page.document import Cell, Table
 from emlab.report.page.tables import tabulate
-from emlab.report.page.text import MISSING, number, percent
+from emlab.report.page.text import MISSING, listing, number, percent
 
 CRITERIA = {"aic": "AIC", "bic": "BIC", "icl": "ICL", "held_out": "Held-out likelihood"}
-_COLUMNS_SHOWN = 4
+COLUMNS_SHOWN = 4  # In a picture or the table of states.
+_STATES_ACROSS = 12
 
 
 def beside(value: float, spread: float) -> str:
@@ -29,6 +32,11 @@ def beside(value: float, spread: float) -> str:
         return number(value)
     digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(spread)) + 2
     return number(value, min(max(digits, 3), 12))
+
+
+def by_name(text: str, named: NamedModel) -> str:
+    """Words that number states, such as "0 to 1" or "2, component 0", with their own names."""
+    return re.sub(r"(?<!component )\b\d+", lambda number: named.states[int(number[0])], text)
 
 
 def state_table(decoding: Decoding) -> Table:
@@ -43,7 +51,7 @@ def table_of_states(
     """`varies` says whether the transitions do, so that `mean_chain` is not the model itself."""
     model, names = named.model, named.states
     columns: dict[str, Any] = {
-        "State": lambda k: names[k] if names[k].split()[-1:] == [str(k)] else f"{k}: {names[k]}",
+        "State": names.__getitem__,
         "Rows": lambda k: percent(float(shares[k])),
     }
     note = "Rows: the share decoded as the state."
@@ -57,23 +65,40 @@ def table_of_states(
         note += " Ends: the chance that a sequence ends after a step in the state."
     if model.emission.designs:
         note += " The columns are described with each term of the regression at its mean."
-    for d, name in enumerate(observed[:_COLUMNS_SHOWN]):
-        marginal = model.emission.marginal(d)
-        if alphabet := model.emission.labels_of(d):
-            chances = marginal.pmf(np.arange(len(alphabet))[:, None]).T
-            columns[f"Likeliest {name}"] = [
-                f"{alphabet[row.argmax()]} ({percent(row.max())})" for row in chances
-            ].__getitem__
-        else:
-            means, deviations = marginal.mean(), np.sqrt(marginal.var())
-            columns[f"Mean {name}"] = list(map(beside, means, deviations)).__getitem__
-            columns[f"SD {name}"] = list(map(number, deviations)).__getitem__
-            for atom in atoms_of(marginal):
-                chances = marginal.pdf(atom).tolist()
-                columns[f"{name} exactly {atom:g}"] = list(map(percent, chances)).__getitem__
-            if is_circular(marginal):
-                note += f" The mean and SD of {name} are circular, in radians."
+    for d, name in enumerate(observed[:COLUMNS_SHOWN]):
+        columns |= {title: own.__getitem__ for title, own in _described(model, d, name).items()}
+        if is_circular(model.emission.marginal(d)):
+            note += f" The mean and SD of {name} are circular, in radians."
+    if len(observed) > COLUMNS_SHOWN:
+        note += f" {COLUMNS_SHOWN} of {len(observed):,} columns are shown here."
     return tabulate("States", range(model.n_states), columns, note, folded=False)
+
+
+def column_tables(named: NamedModel, observed: Sequence[str]) -> list[Table]:
+    """Every column in each state, if the table of states has no room for them all."""
+    if len(observed) <= COLUMNS_SHOWN or len(named.states) > _STATES_ACROSS:
+        return []
+    rows = (row for pair in enumerate(observed) for row in _described(named.model, *pair).items())
+    columns: dict[str, Any] = {"Column": lambda row: row[0]}
+    columns |= {f"State {name}": lambda row, k=k: row[1][k] for k, name in enumerate(named.states)}
+    return [tabulate("Each column in each state", rows, columns)]
+
+
+def _described(model: Model, column: int, name: str) -> dict[str, list[str]]:
+    """A few figures on a column, by their titles, each with an entry for every state."""
+    marginal = model.emission.marginal(column)
+    if alphabet := model.emission.labels_of(column):
+        chances = marginal.pmf(np.arange(len(alphabet))[:, None]).T
+        likeliest = [f"{alphabet[row.argmax()]} ({percent(row.max())})" for row in chances]
+        return {f"Likeliest {name}": likeliest}
+    means, deviations = marginal.mean(), np.sqrt(marginal.var())
+    figures = {
+        f"Mean {name}": list(map(beside, means, deviations)),
+        f"SD {name}": list(map(number, deviations)),
+    }
+    for atom in atoms_of(marginal):
+        figures[f"{name} exactly {atom:g}"] = list(map(percent, marginal.pdf(atom).tolist()))
+    return figures
 
 
 def candidate(key: Any) -> str:
@@ -82,10 +107,10 @@ def candidate(key: Any) -> str:
 
 
 def selection_table(selection: Selection) -> Table:
-    table = selection.table
+    table, choices = selection.table, selection.choices
 
     def criterion(name: str, key: Any) -> Cell:
-        tone = "good" if selection.choices.get(name) == key else ""
+        tone = "good" if choices.get(name) == key else ""
         return Cell(f"{table[name][key]:,.1f}".replace("-", "−"), tone=tone)
 
     def states(key: Any) -> Cell:
@@ -113,17 +138,21 @@ def selection_table(selection: Selection) -> Table:
     return tabulate(title, table.index, columns, note, folded=False)
 
 
-def parameter_table(diagnosis: Diagnosis) -> Table:
+def parameter_tables(diagnosis: Diagnosis, named: NamedModel) -> list[Table]:
     """Every estimate but the coefficients, which have tables of their own."""
     rows = diagnosis.estimates[~is_coefficient(diagnosis.estimates)]
-    naming = {"Parameter": lambda row: row.Index} | naming_columns_of(rows)
-    naming.pop("State", None)
+    naming = {"Parameter": lambda row: row.Index} | naming_columns_of(rows, named)
+    if not named.has_own_names:
+        naming.pop("State", None)  # The index says as much.
     note = "An index counts from 0: the state, then the next state, the column or the symbol."
+    if named.has_own_names:
+        note += f" The states are in the order {listing(named.states, 20)}."
     if diagnosis.has_errors:
         note += " Errors come from the observed information, and assume that the model is right."
     title, folded = ("Estimates", len(rows) > 40) if diagnosis.has_errors else ("Values", None)
     columns = naming | estimate_columns(diagnosis.has_errors)
-    return tabulate(title, rows.itertuples(), columns, note, len(naming), folded)
+    table = tabulate(title, rows.itertuples(), columns, note, len(naming), folded)
+    return [table] if table.rows else []
 
 
 def is_coefficient(estimates: pd.DataFrame) -> np.ndarray:
@@ -131,13 +160,14 @@ def is_coefficient(estimates: pd.DataFrame) -> np.ndarray:
     return np.array([has_terms(name.rpartition("[")[0]) for name in estimates.index], bool)
 
 
-def naming_columns_of(estimates: pd.DataFrame) -> dict[str, Any]:
+def naming_columns_of(estimates: pd.DataFrame, named: NamedModel) -> dict[str, Any]:
     """Columns for the state, the column, the label and the term, if the estimates have them."""
-    return {
-        role.capitalize(): lambda row, role=role: getattr(row, role) or MISSING
-        for role in ROLES
-        if role in estimates
-    }
+
+    def cell(role: str, row: Any) -> str:
+        text = getattr(row, role)
+        return (by_name(text, named) if role == "state" else text) or MISSING
+
+    return {role.capitalize(): partial(cell, role) for role in ROLES if role in estimates}
 
 
 def estimate_columns(has_errors: bool) -> dict[str, Any]:
