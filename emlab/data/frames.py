@@ -28,7 +28,7 @@ def split_frame(
         if name not in frame.columns:
             known = list(map(str, frame.columns))
             advice = did_you_mean(str(name), known) or f"It has {', '.join(known[:20])}."
-            raise ValueError(f"x has no column {name!r}. {advice}")
+            raise ValueError(f"the table has no column {name!r}. {advice}")
         if name in named[:i] or (frame.columns == name).sum() > 1:
             raise ValueError(f"column {name!r} is named twice; give each column one name and role")
     for name in roles:

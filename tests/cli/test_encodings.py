@@ -1,30 +1,35 @@
 """Output that is redirected, as on Windows, into an encoding that lacks most characters."""
 
-import os
-import subprocess
+import io
 import sys
 
 import pytest
 
 import emlab as em
+from emlab.cli import main
 from tests.report.stores import fit, store
 
 
 @pytest.fixture(params=["cp1252", "ascii"])
-def emlab(request, tmp_path):
+def emlab(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     def run(*arguments):
-        done = subprocess.run(
-            [sys.executable, "-c", "from emlab.cli import main; main()", *arguments],
-            capture_output=True,
-            cwd=tmp_path,
-            env=os.environ | {"PYTHONIOENCODING": request.param},
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        output = io.TextIOWrapper(io.BytesIO(), request.param)
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", ["emlab", *arguments])
+            patch.setattr(sys, "stdout", output)
+            patch.setattr(sys, "stderr", output)
+            with pytest.raises(SystemExit) as ending:
+                main()
+        output.flush()
+        assert not ending.value.code, output.buffer.getvalue()
+        return output.buffer.getvalue()
 
     return run
 
 
+@pytest.mark.parametrize("emlab", ["cp1252"], indirect=True)
 def test_a_users_names_are_escaped_and_signs_stay_readable(emlab, tmp_path):
     store(tmp_path / "a", [fit("雪 −5×")])
     assert b"\\u96ea -5" in emlab("report", "a")

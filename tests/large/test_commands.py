@@ -42,6 +42,11 @@ def assert_states_are_those_in_memory(folder):
     assert_allclose(written[["y", "level"]], frame[["y", "level"]], 1e-12)
     assert written["state"].tolist() == model.decode(data).tolist()
     assert_allclose(written.iloc[:, -2:], model.posterior(data), 0, 1e-9)
+    return model, data
+
+
+def assert_fit_is_that_in_memory(folder):
+    model, data = assert_states_are_those_in_memory(folder)
     parts = ["gaussian", {"emission": "categorical", "labels": [1, 2, 3]}]
     expected = em.fit_hmm(data, 2, "independent", parts=parts, n_starts=2).model
     for name, block in expected.parameters().items():
@@ -50,17 +55,10 @@ def assert_states_are_those_in_memory(folder):
 
 def test_fit_and_apply(run, monkeypatch):
     assert "read in chunks" in run(f"fit parts {ROLES} --states 1-2 --out fit")
-    assert_states_are_those_in_memory("fit")
+    assert_fit_is_that_in_memory("fit")
     monkeypatch.setattr(opening, "LARGE", 1000)
-    assert "read in chunks" in run("apply fit rows.parquet --sequence id --out applied")
+    assert "read in chunks" in run("apply fit rows.parquet --out applied")
     assert_states_are_those_in_memory("applied")
-
-
-def test_fit_on_a_scheduler(run, cluster):
-    before = cluster.scheduler.transition_counter
-    run(f"fit parts {ROLES} --states 2 --out fit --scheduler {cluster.scheduler_address}")
-    assert cluster.scheduler.transition_counter > before + 100
-    assert_states_are_those_in_memory("fit")
 
 
 @pytest.mark.parametrize(

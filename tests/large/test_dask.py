@@ -9,7 +9,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import emlab as em
+from tests.analysis.conftest import emlab  # noqa: F401
 from tests.examples import assert_same_fit, random_model
+from tests.large.test_commands import ROLES, assert_fit_is_that_in_memory, run  # noqa: F401
 
 distributed = pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -70,6 +72,13 @@ def test_weights_and_known_states_go_to_the_workers(client):
     given = {"weights": [0.5, 1, 2], "states": np.where(np.arange(len(X)) % 7, -1, path)}
     blocks = da.from_array(X, chunks=(8000, 2))
     assert_same_fit(*(em.run_em(MODEL, x, LENGTHS, 2, None, **given) for x in (blocks, X)))
+
+
+def test_the_fit_command_on_a_scheduler(run, cluster):  # noqa: F811
+    before = cluster.scheduler.transition_counter
+    run(f"fit parts {ROLES} --states 2 --out fit --scheduler {cluster.scheduler_address}")
+    assert cluster.scheduler.transition_counter > before + 100
+    assert_fit_is_that_in_memory("fit")
 
 
 def test_a_killed_worker_costs_only_time(client):

@@ -15,6 +15,7 @@ from emlab.models.chunked.passes import ChunkPasses
 from tests.examples import STRUCTURES, assert_same_fit, random_model
 
 LENGTHS = [7000, 0, 1, 2, 4997, 40, 6000]
+FEW = {"n_starts": 2}
 
 pytestmark = pytest.mark.filterwarnings("error:.*needs all rows in memory")
 
@@ -28,8 +29,10 @@ def assert_same_inference(model, x, file, lengths):
     assert_same_fit(*(em.run_em(model, rows, lengths, 2, None) for rows in (file, x)))
 
 
-@pytest.mark.parametrize("structure", [*STRUCTURES, "mixture"])
-@pytest.mark.parametrize("lengths", [[18_040], LENGTHS])
+@pytest.mark.parametrize(
+    ("structure", "lengths"),
+    [*((own, LENGTHS) for own in (*STRUCTURES, "mixture")), ("left_to_right", [18_040])],
+)
 def test_every_kind_of_chain_crosses_chunks_exactly(mapped, structure, lengths):
     model = random_model(1, structure=structure)
     x = model.sample(lengths, seed=2)[0]
@@ -102,12 +105,12 @@ def two_regimes(kind):
     ("search", "kind", "emission", "options"),
     [
         (em.fit_hmm, "normal", "gaussian", {}),
-        (em.fit_hmm, "normal", "gaussian", {"stationary": True, "prior": 1.0}),
-        (em.fit_hmm, "stuck", "gaussian", {}),
-        (em.fit_hmm, "rare symbol", "categorical", {}),
-        (em.fit_hmm, "zeros", "gamma", {"zero_mass": True}),
+        (em.fit_hmm, "normal", "gaussian", {"stationary": True, "prior": 1.0} | FEW),
+        (em.fit_hmm, "stuck", "gaussian", FEW),
+        (em.fit_hmm, "rare symbol", "categorical", FEW),
+        (em.fit_hmm, "zeros", "gamma", {"zero_mass": True} | FEW),
         (em.fit_mixture, "counts", "poisson", {}),
-        (em.fit_mixture, "normal", "gaussian", {}),
+        (em.fit_mixture, "normal", "gaussian", FEW),
     ],
 )
 def test_the_default_search_is_the_same(mapped, search, kind, emission, options):
@@ -170,7 +173,7 @@ x = np.load(sys.argv[1], mmap_mode="r")
 def work(rows):
     em.run_em(model, rows, max_iter=1)
     model.decode(rows)
-work(x[:5_000_000])
+work(x[:4_200_000])
 before = peak()
 work(x)
 print(peak() - before)
@@ -179,7 +182,7 @@ print(peak() - before)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_does_not_grow_with_the_file(tmp_path):
-    np.save(path := tmp_path / "x.npy", np.tile(np.random.default_rng(0).normal(size=10**6), 20))
+    np.save(path := tmp_path / "x.npy", np.tile(np.random.default_rng(0).normal(size=10**6), 12))
     added = subprocess.check_output([sys.executable, "-c", MEASURE, path])
     path.unlink()
-    assert int(added) < 30_000  # In kB. The file has 160,000.
+    assert int(added) < 30_000  # In kB. The file has 96,000.

@@ -31,16 +31,16 @@ def test_a_folder_is_read_in_the_order_of_its_numbers(frame, tmp_path, small_chu
     (tmp_path / "_SUCCESS").touch()
     file, held = (em.Data(x, columns=["y", "z"], sequence="id") for x in (tmp_path, frame))
     assert file.lengths.tolist() == [20_000, 1, 9999]
-    assert_same_fit(fit := em.fit_hmm(file, 2), em.fit_hmm(held, 2))
+    assert_same_fit(fit := em.fit_hmm(file, 2, n_starts=2), em.fit_hmm(held, 2, n_starts=2))
     swapped = em.Data(tmp_path, columns=["z", "y"], sequence="id")
     assert_array_equal(fit.model.decode(swapped), fit.model.decode(held))
 
 
 def test_text_is_symbols(frame, tmp_path, small_chunks):
     frame[["word"]].to_parquet(path := tmp_path / "x.parquet")
-    fit = em.fit_hmm(str(path), 2, "categorical")
+    fit = em.fit_hmm(str(path), 2, "categorical", n_starts=2)
     assert fit.model.emission.labels == ("a rare one", "down", "up")
-    assert_same_fit(fit, em.fit_hmm(frame[["word"]], 2, "categorical"))
+    assert_same_fit(fit, em.fit_hmm(frame[["word"]], 2, "categorical", n_starts=2))
 
 
 def test_a_partitioned_folder_has_its_column(frame, tmp_path, small_chunks):

@@ -87,7 +87,7 @@ def test_a_fit_is_that_of_the_whole_file(emlab, frame, past_the_limit, form):  #
     assert list(model.emission.labels_of(1)) == [1, 2, 3, 10]
     for name, block in expected.parameters().items():
         assert_allclose(model.parameters()[name], block, 1e-10, 1e-10)
-    emlab(f"apply whole {save(frame, form)} --sequence id --known-states seen --out streamed")
+    emlab(f"apply whole {save(frame, form)} --known-states seen --out streamed")
     assert_same_states()
 
 

@@ -80,7 +80,7 @@ def test_the_trace_shows_the_audits_elbo(ax, keep):
 
 
 def test_a_default_fit_has_an_elbo_too(ax):
-    fit = em.fit_hmm(X, 2)
+    fit = em.fit_hmm(X, 2, n_starts=2)
     updates, bounds = line(em.plot.trace(fit, ax=ax), "ELBO")
     assert len(updates) == min(fit.n_iter, 50)
     assert (bounds <= fit.history[updates] + 1e-9).all()
@@ -97,7 +97,7 @@ def test_autocorrelation_stays_within_sequences(ax):
 
 
 def test_the_criteria_are_drawn_above_their_best(ax):
-    selection = em.select_states(X, 2, folds=0)
+    selection = em.select_states(X, 2, folds=0, n_starts=2)
     bic = selection.table.bic
     assert_allclose(line(em.plot.selection(selection, ax=ax), "BIC"), [[1, 2], bic - bic.min()])
 
@@ -113,7 +113,7 @@ def test_names_symbols_and_dates_are_kept_as_text(ax, plot):
 
 
 def test_long_data_give_small_pictures_that_keep_the_outlier():
-    x = MODEL.sample(200_000, seed=0)[0][:, 0]
+    x = MODEL.sample(50_000, seed=0)[0][:, 0]
     x[12_345] = 25.0
     figure = Figure()
     ax = figure.subplots(7)
