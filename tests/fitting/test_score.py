@@ -149,7 +149,8 @@ def test_a_multinomial_is_judged_given_each_rows_total(nested):
 def test_every_family_can_choose_its_states(family, options):
     truth = drawn(family, options)
     x = gaps(truth.sample(300, seed=7)[0], family)
-    table = em.select_states(x, 2, family, folds=2, tol=1e-2, **truth.emission.options).table
+    options = truth.emission.options | {"tol": 1e-2, "n_starts": 3}
+    table = em.select_states(x, 2, family, folds=2, **options).table
     assert np.isfinite(table.astype(float)).all(axis=None)
     assert (table.held_out < table.log_likelihood).all()
     assert (table.icl >= table.bic).all()
