@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from feature_inputs import (
     FIT,
+    SIZES,
     UPDATES,
     Call,
     Case,
@@ -32,8 +33,8 @@ def default_fits(n_rows: int) -> Iterator[Case]:
     """Against one well-set hmmlearn fit, or scikit-learn's one start with the same tolerance."""
     for family in families():
         problem = plain(family, n_rows)
-        # hmmlearn's mixtures would take minutes on the large input.
-        peer = problem.peer_fit if family in PEER_FAMILIES and family != "mixture" else None
+        too_long = family == "mixture" and n_rows > SIZES[0]  # For hmmlearn.
+        peer = problem.peer_fit if family in PEER_FAMILIES and not too_long else None
         yield Case(f"`fit_hmm`, {family}", problem, problem.fit, peer, FIT)
     problem = plain("gaussian", n_rows, "none")
     single = GaussianMixture(3, tol=1e-3 / n_rows, max_iter=500, random_state=0)

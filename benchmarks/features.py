@@ -22,7 +22,7 @@ import emlab as em
 
 
 class Timing(NamedTuple):
-    """A case's seconds at each of `SIZES`, and its yardstick's at all but the largest."""
+    """A case's seconds at each of `SIZES`, and its yardstick's at the first one or two."""
 
     case: Case
     seconds: list[float]
@@ -37,10 +37,11 @@ class Timing(NamedTuple):
         ms = [figure(1e3 * seconds) for seconds in self.seconds]
         if self.case.peer is None:
             first = [self.case.name, f"{self.case.needs:,}"]
-            small, large = (f"{figure(ratio)}×" for ratio in self.ratios)
+            relative = [f"{figure(ratio)}×" for ratio in self.ratios]
         else:
             first = [self.case.name]
-            small, large = (f"{figure(1 / ratio)}×" for ratio in self.ratios)
+            relative = [f"{figure(1 / ratio)}×" for ratio in self.ratios]
+        small, large, *_ = *relative, "–"
         growth = f"{self.seconds[2] / self.seconds[1]:.1f}×"
         return [*first, ms[0], small, ms[1], large, ms[2], growth]
 
@@ -64,12 +65,14 @@ def timings(words: list[str]) -> Iterator[Timing]:
             for warm_up in filter(None, (small.ours, large.ours, small.peer)):
                 warm_up()
             seconds = [fastest(case.ours) for case in (small, large, huge)]
-            yield Timing(small, seconds, [_yardstick(small), _yardstick(large)])
+            peer_gave_up = small.peer is not None and large.peer is None
+            compared = [small] if peer_gave_up else [small, large]
+            yield Timing(small, seconds, [_yardstick(case) for case in compared])
 
 
 def main(words: list[str]) -> None:
     silence()
-    ranked = sorted(timings(words), key=lambda timing: -timing.ratios[1])
+    ranked = sorted(timings(words), key=lambda timing: -timing.ratios[-1])
     small, large, huge = (f"ms, {size:,} rows" for size in SIZES)
     setting = f"3 states, {em.get_threads()} thread(s)"
     table(
