@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from emlab.arguments import whole
 from emlab.compute.arrays import Numbers
 from emlab.compute.cached import cached
 from emlab.compute.jit import kernel
@@ -92,8 +93,7 @@ class Categorical(Emission):
             n_symbols = len(labels)
         elif n_symbols is None:
             n_symbols = int(_encode_codes(raw, MAX_SYMBOLS).largest) + 1
-        if not (isinstance(n_symbols, int | np.integer) and 1 <= n_symbols <= MAX_SYMBOLS):
-            raise ValueError(f"n_symbols is {n_symbols}; give a whole number, 1 to {MAX_SYMBOLS:,}")
+        n_symbols = whole("n_symbols", n_symbols, 1, MAX_SYMBOLS)
         return cls(np.full((n_states, n_symbols), 1 / n_symbols), labels)
 
     @classmethod
@@ -108,7 +108,8 @@ class Categorical(Emission):
         """Each state favours symbols of its own, by odds of e**separation."""
         if n_features != 1:
             raise ValueError("features must be 1 for a categorical emission")
-        n_symbols = n_symbols or 2 * n_states
+        n_symbols = 2 * n_states if n_symbols is None else n_symbols
+        n_symbols = whole("n_symbols", n_symbols, 1, MAX_SYMBOLS)
         period = min(n_states, n_symbols)
         own = np.arange(n_states)[:, None] % period == rng.permutation(n_symbols) % period
         odds = rng.gamma(4.0, size=own.shape) * np.where(own, 1.0, np.exp(-separation))

@@ -103,3 +103,9 @@ def test_the_intervals_of_a_cut_become_labels():
     model = em.fit_mixture(x, 1, "categorical").model
     assert model.emission.labels == ("(0, 1]", "(1, 2]")
     assert model.log_likelihood(x) == pytest.approx(np.log(4 / 27))
+
+
+@pytest.mark.parametrize("n_symbols", [0, 2.5, 10**9])
+def test_a_draw_refuses_an_alphabet_that_a_fit_would(n_symbols):
+    with pytest.raises(ValueError, match=r"n_symbols is .*from 1 to 1,000,000"):
+        em.Categorical.draw(np.random.default_rng(0), 2, 1, 3.0, n_symbols=n_symbols)
