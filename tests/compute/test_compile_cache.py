@@ -1,7 +1,9 @@
 """The compile cache, on a toy package whose kernel draws on several files."""
 
 import importlib
+import shutil
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -71,18 +73,34 @@ class Toy:
         return list(self.folder.rglob("*.nbc"))
 
 
-@pytest.fixture
-def toy(tmp_path, monkeypatch):
-    toy = Toy(tmp_path / "toy")
-    toy.folder.mkdir()
-    for name, text in FILES.items():
-        (toy.folder / name).write_text(text)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr("numba.core.config.CACHE_DIR", "")
-    assert toy.run() == (121.5, True)
-    yield toy
+@contextmanager
+def installed(folder):
+    toy = Toy(folder / "toy")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        patch.setattr(sys, "dont_write_bytecode", True)
+        patch.setattr("numba.core.config.CACHE_DIR", "")
+        yield toy
     toy.forget()
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    """The package's folder, with its kernel stored."""
+    with installed(tmp_path_factory.mktemp("compiled")) as toy:
+        toy.folder.mkdir()
+        for name, text in FILES.items():
+            (toy.folder / name).write_text(text)
+        assert toy.run() == (121.5, True)
+    return toy.folder
+
+
+@pytest.fixture
+def toy(compiled, tmp_path):
+    shutil.copytree(compiled, tmp_path / "toy")
+    with installed(tmp_path) as toy:
+        assert toy.run() == (121.5, False)
+        yield toy
 
 
 @pytest.mark.parametrize(

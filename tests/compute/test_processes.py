@@ -31,13 +31,15 @@ def python(script, **options):
     return done.stdout.split()
 
 
-def test_importing_and_fitting_load_nothing_heavy():
+def test_importing_fitting_and_showing_a_fit_load_nothing_heavy():
     loaded = python(
         "import sys, numpy as np, emlab as em\n"
         "em.fit_hmm(np.random.default_rng(0).normal(size=200), 2).model.decode([0.0, 1.0])\n"
+        "fit = em.fit_hmm([0, 1, 0, 9, 8, 9], 2, 'poisson')\n"
+        "repr(fit), fit.icl\n"
         "print(*sys.modules)"
     )
-    heavy = {"pandas", "scipy.stats", "matplotlib", "torch", "jax", "sklearn", "hmmlearn"}
+    heavy = {"pandas", "scipy.stats", "matplotlib", "torch", "jax", "sklearn", "hmmlearn", "rich"}
     assert "emlab.models" in loaded
     assert not heavy & set(loaded)
 

@@ -1,6 +1,7 @@
 """log Γ and ψ to sixty digits, for values at which SciPy's densities cancel."""
 
 from decimal import Decimal, localcontext
+from functools import cache
 
 import pytest
 
@@ -18,12 +19,13 @@ def exact(value):
     return Decimal(float(value))
 
 
+@cache
 def lgamma(a):
     rising = Decimal(1)
     for _ in range(100):
         rising, a = rising * a, a + 1
     series = sum(Decimal(p) / q / a ** (2 * i + 1) for i, (p, q) in enumerate(_SERIES))
-    return (a - Decimal("0.5")) * a.ln() - a + _TWO_PI.ln() / 2 + series - rising.ln()
+    return (a - Decimal("0.5")) * a.ln() - a + series + (_TWO_PI.sqrt() / rising).ln()
 
 
 def digamma(a):

@@ -91,7 +91,8 @@ def test_missing_rows_change_nothing(case):
 
 def test_many_segments_give_the_plain_step(case, monkeypatch):
     model = nudged(emission_of(case, k=5))
-    x, lengths = rows_of(model.emission, 20_000, 0.01), [15_000, 1, 0, 4999]
+    x, lengths = rows_of(model.emission, 4400, 0.01), [3300, 1, 0, 1099]
+    monkeypatch.setattr("emlab.chain.segments.WORTH_A_THREAD", 0)
     assert len(model.prepare(x, lengths).segments) > 1
     fit = em.run_em(model, x, lengths, max_iter=1, tol=None)
     assert_allclose(fit.history[0], referee.log_likelihood(model, x, lengths), rtol=1e-12)
@@ -99,7 +100,6 @@ def test_many_segments_give_the_plain_step(case, monkeypatch):
     expected = lattice.updated().blocks()
     if not lattice.model.emission.has_unique_update:  # Then the step is that from a single segment.
         monkeypatch.setattr("emlab.chain.segments.WORTH_A_THREAD", np.inf)
-        monkeypatch.setattr("emlab.chain.segments.MIN_ROWS", len(x))
         assert len(model.prepare(x, lengths).segments) == 1
         expected |= one_step(model, x, lengths).emission.parameters()
     assert_parameters(fit.model, expected, 1e-8)

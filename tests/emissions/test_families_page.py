@@ -1,9 +1,11 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
+import pytest
+
 from emlab.family import families
+from emlab.family.base import FAMILIES
+from emlab.referee.families.base import FORMS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "families.md").read_text(encoding="utf-8")
 
@@ -13,7 +15,10 @@ def test_the_page_lists_every_family():
 
 
 def test_the_examples_run_and_the_added_family_fits():
-    # In a process of its own, since defining a family registers it.
-    code = "\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
-    check = "assert np.allclose(sorted(fit.model.emission.means[:, 0]), [1, 20], rtol=0.2)"
-    subprocess.run([sys.executable, "-c", f"{code}\n{check}"], check=True)
+    names = {"__name__": __name__}
+    try:
+        exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), names)
+    finally:  # Defining a family registers it, and no other test should meet this one.
+        FAMILIES.pop("geometric", None)
+        FORMS.pop("geometric", None)
+    assert sorted(names["fit"].model.emission.means[:, 0]) == pytest.approx([1, 20], rel=0.2)

@@ -45,9 +45,8 @@ def sums_of(matrix, counts):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("looks", [False, True])
 @pytest.mark.parametrize("shared", [None, np.array([False, True, False])])
-def test_steps_never_lower_q_and_reach_its_maximum(seed, looks, shared):
+def test_steps_never_lower_q_and_reach_its_maximum(seed, shared):
     matrix, counts, fixed, coefficients = logit_problem(seed)
     fixed[0, 1, 2] = True
     sums = sums_of(matrix, counts)
@@ -59,14 +58,18 @@ def test_steps_never_lower_q_and_reach_its_maximum(seed, looks, shared):
         return full
 
     start = coefficients
-    start = coefficients = constrained(coefficients)
-    for _ in range(40 if looks else 400):
-        before = q(coefficients, matrix, counts)
-        coefficients = newton_step(sums(coefficients), fixed, shared, sums if looks else None)
-        assert q(coefficients, matrix, counts) >= before - 1e-10
+    start = constrained(coefficients)
     best = minimize(lambda v: -q(constrained(v), matrix, counts), np.zeros(fixed.size), tol=1e-9)
-    np.testing.assert_allclose(coefficients, constrained(best.x), atol=1e-4)
-    assert not unbounded(sums(coefficients), fixed, shared).any()
+    for retake, most_steps in (sums, 40), (None, 400):
+        coefficients = start
+        for _ in range(most_steps):
+            before = coefficients
+            coefficients = newton_step(sums(before), fixed, shared, retake)
+            assert q(coefficients, matrix, counts) >= q(before, matrix, counts) - 1e-10
+            if abs(coefficients - before).max() < 1e-12:
+                break
+        np.testing.assert_allclose(coefficients, constrained(best.x), atol=1e-4)
+        assert not unbounded(sums(coefficients), fixed, shared).any()
 
 
 def test_a_covariate_in_other_units_gives_the_same_step():

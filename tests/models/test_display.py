@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -83,12 +81,3 @@ def test_the_long_run():
     assert_allclose(mixture.mean_dwell_times, [4, 4 / 3])
     with pytest.raises(ValueError, match="no single stationary distribution"):
         _ = MODEL.with_parameters({"transition": np.eye(2)}).stationary_distribution
-
-
-def test_a_fit_and_its_criteria_load_nothing_heavy():
-    script = (
-        "import sys, emlab as em; fit = em.fit_hmm([0, 1, 0, 9, 8, 9], 2, 'poisson'); "
-        "repr(fit), fit.icl; "
-        "print({'pandas', 'scipy.stats', 'matplotlib', 'rich'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -137,7 +137,7 @@ def test_the_callers_arrays_are_never_changed(family):
         method(x, lengths)
     em.run_em(model, x, lengths, max_iter=2, weights=weights, states=states)
     em.fit_supervised(x, states, model.emission.name, lengths, weights=weights)
-    fit_default(x, 2, family, lengths=lengths, weights=weights, max_iter=2)
+    fit_default(x, 2, family, lengths=lengths, weights=weights)
     for array, original in zip(given, before, strict=True):
         assert_array_equal(array, original)
         assert array.flags.writeable

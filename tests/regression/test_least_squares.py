@@ -28,7 +28,9 @@ def drawn(n_rows, n_columns, n_terms, covariance_type):
         (2101, 1, 1, True),
         (2101, 1, 4, True),
         (2101, 3, 5, True),
+        (2601, 3, 5, True),  # One vector beyond a whole number of chunks.
         (2101, 3, 6, False),
+        (265, 5, 3, False),
         (601, 1, 4, False),
         (601, 2, 27, False),
     ],
