@@ -11,6 +11,7 @@ import functools
 import hashlib
 import importlib
 import importlib.metadata
+import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -42,10 +43,13 @@ class LoadedFile(NamedTuple):
 
 def own_code() -> str:
     """A hash of emlab's code, which changes under one version number in a checkout."""
-    names = sorted(file.relative_to(_PACKAGE).as_posix() for file in _PACKAGE.rglob("*.py"))
-    bystanders = tuple(f"{folder}/" for folder in _BYSTANDERS)
-    files = [_PACKAGE / name for name in names if not name.startswith(bystanders)]
-    return digest([_hash(file.read_bytes()) for file in files])
+    hashes = []
+    for folder, subfolders, names in os.walk(_PACKAGE):
+        skipped = {"__pycache__", *_BYSTANDERS} if Path(folder) == _PACKAGE else {"__pycache__"}
+        subfolders[:] = sorted(set(subfolders) - skipped)
+        sources = sorted(name for name in names if name.endswith(".py"))
+        hashes += [_hash(Path(folder, name).read_bytes()) for name in sources]
+    return digest(hashes)
 
 
 def users_code(roots: Iterable[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The tables and keys of a study's config. docs/config.md describes each."""
 
 import inspect
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -18,6 +19,8 @@ from emlab.study.variants import Variant, as_variant
 MAX_STATES = 1024
 MAX_FEATURES = 1024
 FORMULA_AXES = ("transition", "start_formula", "membership", "regression", "lags")
+SHAPE_AXES = ("states", "emission", "covariance_type")
+FORMULA_KEYS = (*FORMULA_AXES, "shared", "structure", "ends")
 
 
 def listed(value: Any) -> Any:
@@ -50,12 +53,23 @@ def _no_formula(value: Any) -> Any:
     return value
 
 
+def _as_structure(value: Any) -> Any:
+    value = plain(value)
+    is_mask = isinstance(value, list) and all(
+        isinstance(row, list) and all(entry in (0, 1) for entry in row) for row in value
+    )
+    if not (is_mask or value is None or isinstance(value, str)):
+        raise ValueError('write "left_to_right", or a row of 0s and 1s for each state.')
+    return value
+
+
 T = TypeVar("T")
 # One value or a list of them. A list is an axis of the grid.
 Axis = Annotated[list[T], Field(min_length=1), BeforeValidator(listed), AfterValidator(_distinct)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_no_switch)]
 States = Annotated[int, Field(ge=1, le=MAX_STATES), BeforeValidator(_no_switch)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Deviations = Annotated[float, Field(gt=0, le=1_000_000)]
 Threads = Annotated[int | str, BeforeValidator(_thread_count)]
 CovarianceType = Literal["full", "diag", "spherical", "tied"]
 Kind = Literal["hmm", "mixture"]
@@ -87,7 +101,7 @@ class FitTable(Formulas):
     max_iter: Annotated[int, Field(ge=1, le=1_000_000)] = 100
     tol: Axis[Tolerance] = [1e-6]
     stationary: Axis[bool] = [False]
-    structure: Annotated[str | list[list[bool]] | None, BeforeValidator(plain)] = None
+    structure: Annotated[str | list[list[bool]] | None, BeforeValidator(_as_structure)] = None
     ends: bool = False
     model: Kind | None = None
     states: Axis[States] | None = None
@@ -97,6 +111,10 @@ class FitTable(Formulas):
     audit: bool = True
     intervals: bool = False
     search: bool = True
+
+    @property
+    def has_formulas(self) -> bool:
+        return any(getattr(self, key) not in (None, False) for key in FORMULA_KEYS)
 
 
 class Timing(ConfigTable):
@@ -116,7 +134,7 @@ class Random(Formulas):
     covariance_type: Axis[CovarianceType] | None = None
     states: Axis[States]
     features: Axis[Annotated[int, Field(ge=1, le=MAX_FEATURES)]] = [1]
-    separation: Axis[Annotated[float, Field(gt=0)]] = [3.0]
+    separation: Axis[Deviations] = [3.0]
     stay: Axis[Share] = [0.8]
     band: Axis[Count] | None = None
     effect: Axis[Annotated[float, Field(ge=0, le=10)]] | None = None
@@ -177,13 +195,14 @@ def _as_entry(given: Any) -> Any:
 class Scenario(ConfigTable):
     """A source of data. `fit`, `timing`, `backends` and `threads` override the study's."""
 
-    name: Name
+    # It is part of the seed, so the two ways to store an accent must not give different data.
+    name: Annotated[Name, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
     sequences: Axis[Count] = [1]
     length: Axis[Count] | None = None
     ragged: Axis[bool] = [False]
     missing: Axis[Share] = [0.0]
     outliers: Axis[Share] = [0.0]
-    outlier_size: Annotated[float, Field(gt=0)] = 10.0
+    outlier_size: Deviations = 10.0
     covariates: CovariateTables = {}
     truth: Annotated[dict[str, Any] | None, BeforeValidator(_as_table), Stored] = None
     random: Random | None = None

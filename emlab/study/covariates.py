@@ -13,6 +13,7 @@ MAX_COVARIATES = MAX_LEVELS = 100
 REFERENCE_LENGTHS = np.full(100, 100)
 
 _FURTHEST = 6.0  # Standard deviations; two draws in a thousand million go further.
+_Size = Annotated[float, Field(ge=-(10**18), le=10**18)]  # A formula's products must not overflow.
 _KEYS = {
     "normal": ("mean", "sd", "correlation", "per_sequence"),
     "uniform": ("low", "high", "per_sequence"),
@@ -25,11 +26,11 @@ class Covariate(ConfigTable):
     """How one covariate is drawn. `_KEYS` lists the keys that each kind of draw takes."""
 
     draw: Literal["normal", "uniform", "categories", "trend"]
-    mean: float = 0.0
-    sd: Annotated[float, Field(gt=0)] = 1.0
+    mean: _Size = 0.0
+    sd: Annotated[_Size, Field(gt=0)] = 1.0
     correlation: Annotated[float, Field(gt=-1, lt=1)] = 0.0  # with the row before
-    low: float = -1.0
-    high: float = 1.0
+    low: _Size = -1.0
+    high: _Size = 1.0
     levels: Annotated[tuple[Name, ...], Field(max_length=MAX_LEVELS)] = ("a", "b")
     shares: tuple[Annotated[float, Field(gt=0)], ...] | None = None
     per_sequence: bool = False

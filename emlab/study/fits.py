@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from emlab.backends import Backend
-from emlab.backends.extensions import extensions_of, regressions_of
+from emlab.backends.answers import checked, checked_model, checked_step
 from emlab.models import Model
 from emlab.models.structure import with_structure
 from emlab.study.errors import failure
 from emlab.study.formulas import is_within
 from emlab.study.own.metrics import own_measures
-from emlab.study.problem import Path, Problem
+from emlab.study.problem import Problem, Trajectory
 from emlab.study.record import Details, Measures, Outcome
 from emlab.study.stopping import StoppingRule, levelled_off
 from emlab.study.trial import Trial
@@ -29,7 +29,7 @@ _STATIONARY_WITHIN = 1e-5  # of each probability, which float32 can meet
 class Attempt:
     """What a backend has produced so far. It is kept when the backend fails midway."""
 
-    path: Path
+    trajectory: Trajectory
     reported: list[float] = field(default_factory=list)
     measures: dict[str, Any] = field(default_factory=dict)
     extras: Mapping[str, Any] = field(default_factory=dict)
@@ -39,27 +39,27 @@ def run_fit(trial: Trial, backend: Backend, problem: Problem, warm: bool) -> Out
     """`warm` says that the backend has already met this kind of work in this process."""
     # These call the user's generator and model, whose mistakes are no failure of the backend's.
     start, true_scores = problem.start(trial.labels.start, trial.seed), problem.true_scores
-    attempt = Attempt(problem.path(trial.fit.audit and backend.is_em))
+    attempt = Attempt(problem.trajectory(trial.fit.audit and backend.is_em))
     run = _stepwise if backend.fit_operation(trial.labels.mode) == "em" else _whole
     model = None
     verdict: dict[str, Any] = {"status": "ok"}
     try:
         with backend.using(trial.settings):
             fitted = run(trial, backend, problem, start, attempt, warm)
-        _check_estimate(fitted, start, problem)
+        _check_constraints(fitted, start, problem)
         model = fitted
     except Exception as error:
         verdict = failure(error)
     if verdict["status"] in ("unsupported", "out_of_memory"):
         return Outcome(Measures(**verdict))
 
-    measures, trace = attempt.measures, attempt.path.trace
+    measures, trace = attempt.measures, attempt.trajectory.trace
     measures |= {f"true_{name}": score for name, score in true_scores.items()}
     measures[f"search_{problem.objective}"] = problem.search() if trial.fit.search else None
     details: dict[str, Any] = {"trace": trace, "reported_trace": attempt.reported}
     if np.isfinite(trace).sum() > 1:
         measures |= _judge_trace(attempt, backend, trial, problem)
-        if audit := attempt.path.audit():
+        if audit := attempt.trajectory.audit():
             table = {name: [float(row[name]) for row in audit] for name in audit[0]}
             details["audit"] = table
             measures["min_q_gain"] = float(np.fmin.reduce(table["q_gain"]))  # fmin skips NaN
@@ -67,9 +67,8 @@ def run_fit(trial: Trial, backend: Backend, problem: Problem, warm: bool) -> Out
 
     if model is not None:
         scores = problem.scores_of_fit(model)
-        if not np.isfinite(
-            [scores[name] or 0.0 for name in ("log_likelihood", problem.objective)]
-        ).all():
+        heights = [scores[name] or 0.0 for name in ("log_likelihood", problem.objective)]
+        if not np.isfinite(heights).all():
             model = None
             verdict = {
                 "status": "failed",
@@ -97,31 +96,32 @@ def _stepwise(
     trial: Trial, backend: Backend, problem: Problem, start: Model, attempt: Attempt, warm: bool
 ) -> Model:
     """Step until a rule says to stop, then time the library's own loop for as many steps."""
-    x, lengths, path = problem.data.x, problem.data.lengths, attempt.path
+    x, lengths, trajectory = problem.data.x, problem.data.lengths, attempt.trajectory
     more = problem.data.keywords(start)
     warmup = None if warm else backend.prepare("em", start, x, lengths, **more).timed()[0]
-    path.follow(start)
-    noise = _fall_tolerance(path.trace[0], backend.precision("matched"), problem)
+    trajectory.follow(start)
+    noise = _fall_tolerance(trajectory.trace[0], backend.precision("matched"), problem)
     rule, reason = StoppingRule(trial.settings.tol, noise), "max_iter"
-    for step in itertools.islice(backend.steps(start, x, lengths, **more), trial.settings.max_iter):
-        path.follow(step.model)
+    for raw in itertools.islice(backend.steps(start, x, lengths, **more), trial.settings.max_iter):
+        step = checked_step(raw, start)
+        trajectory.follow(step.model)
         attempt.extras = step.extras
         if step.reported is not None:
-            attempt.reported.append(float(step.reported))
-        if not np.isfinite(path.trace[-1]):
+            attempt.reported.append(step.reported)
+        if not np.isfinite(trajectory.trace[-1]):
             return step.model
-        converged = backend.has_converged(path.models)
+        converged = backend.has_converged(trajectory.models)
         if converged is None:
-            converged = rule.converged(path.trace[-1] - path.trace[-2])
+            converged = rule.converged(trajectory.trace[-1] - trajectory.trace[-2])
         if converged:
             reason = "converged"
             break
 
-    n_iter = len(path.trace) - 1
+    n_iter = len(trajectory.trace) - 1
     seconds, _ = backend.prepare("em", start, x, lengths, n_iter=n_iter, **more).timed()
     attempt.measures |= _effort(n_iter, reason, seconds, warmup)
     attempt.measures["seconds_per_iteration"] = seconds / n_iter
-    return backend.final_estimate(path.models)
+    return checked_model(backend.final_estimate(trajectory.models), start)
 
 
 def _whole(
@@ -132,16 +132,16 @@ def _whole(
     There is no time per iteration: the time covers the initialisation and every start, and the
     count covers only the start that won.
     """
-    x, lengths, trace = problem.data.x, problem.data.lengths, attempt.path.trace
+    x, lengths, trace = problem.data.x, problem.data.lengths, attempt.trajectory.trace
     call = backend.prepare(
         "fit", start, x, lengths, seed=trial.seed, **problem.data.keywords(start)
     )
     warmup = None if warm else call.timed()[0]
     seconds, raw = call.timed()
-    fitted = call.read(raw)
+    fitted = checked("fit", call.read(raw), start, x)
     for model in fitted.models:
-        attempt.path.follow(model)
-    attempt.reported += map(float, fitted.reported)
+        attempt.trajectory.follow(model)
+    attempt.reported += fitted.reported
     attempt.extras = fitted.extras
 
     reason = {True: "converged", False: "max_iter", None: None}[fitted.converged]
@@ -153,33 +153,14 @@ def _whole(
     return fitted.model
 
 
-def _check_estimate(model: Any, start: Any, problem: Problem) -> None:
+def _check_constraints(model: Any, start: Any, problem: Problem) -> None:
     """An estimate from a wider model than was asked for would win unfairly."""
-    found, wanted = _description(model), _description(start)
-    if found != wanted:
-        raise ValueError(f"it gave {found}, where {wanted} was to be fitted")
-    if isinstance(start, Model) and _formulas(model) != _formulas(start):
-        raise ValueError(
-            "its model has other formulas, lags, shared terms or ends than were to be fitted, or "
-            "has learned their scales again. Return the given model's with_parameters(...)"
-        )
     if problem.structure and not is_within(model, with_structure(start, problem.structure)):
         raise ValueError("its chain has starts or moves that fit.structure rules out")
     if problem.stationary:
         drift = abs(model.start @ model.transition - model.start).max()
         if drift > _STATIONARY_WITHIN:
             raise ValueError("its start is not the stationary distribution of its transitions")
-
-
-def _formulas(model: Model) -> tuple[Any, ...]:
-    shared = [regression.shared_terms for _, regression, _ in regressions_of(model.emission)]
-    return extensions_of(model), model.designs, model.emission.lags, shared
-
-
-def _description(model: Any) -> str:
-    if isinstance(model, Model):
-        return f"a {model.n_states}-state {model.emission.name} {model.kind}"
-    return f"a {type(model).__name__}"
 
 
 def _effort(
@@ -204,7 +185,7 @@ def _judge_trace(
     attempt: Attempt, backend: Backend, trial: Trial, problem: Problem
 ) -> dict[str, Any]:
     # A step to a likelihood that is not finite is a failure, which the status records.
-    trace = np.array(attempt.path.trace)
+    trace = np.array(attempt.trajectory.trace)
     finite = trace[np.isfinite(trace)]
     tolerance = _fall_tolerance(finite.max(), backend.precision(trial.labels.mode), problem)
     misreported = [abs(own - true) for own, true in zip(attempt.reported, trace, strict=False)]

@@ -71,6 +71,8 @@ def with_learned_options(options: Any, frame: Any, known: Iterable[Design] = ())
     if not isinstance(options, Mapping):
         return options
     options = dict(options)
+    if misplaced := options.keys() & _KINDS.keys():
+        raise ValueError(f"options are the family's, and {min(misplaced)} is not. Move it out.")
     if isinstance(formula := options.get("regression"), str):
         with located("options"):
             options["regression"] = design_of(formula, frame, known)
@@ -143,7 +145,9 @@ def _still_shared(true: dict[str, Any], asked: dict[str, Any]) -> dict[str, Any]
     fitted = true | asked
     shared = [term for term in true["shared"] if term in fitted["regression"].terms]
     shares_lags = any(term not in true["regression"].terms for term in true["shared"])
-    return true | {"shared": shared + ["lags"] * bool(shares_lags and fitted.get("lags"))}
+    if shares_lags and fitted.get("lags"):
+        shared.append("lags")
+    return true | {"shared": shared}
 
 
 def apart(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

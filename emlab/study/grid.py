@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from emlab.backends import FitSettings
-from emlab.family import families
 from emlab.models import Model
 from emlab.study.axes import named, shown
-from emlab.study.config import FORMULA_AXES, FitTable, Random, Scenario, Study, Timing
+from emlab.study.config import FORMULA_AXES, SHAPE_AXES, FitTable, Random, Scenario, Study, Timing
+from emlab.study.conflicts import check_keys, check_own_fit
 from emlab.study.data import Recording, Simulation
 from emlab.study.errors import StudyError
 from emlab.study.families import with_imported
-from emlab.study.formulas import CHAIN_KEYS
 from emlab.study.own.generators import is_own_model
 from emlab.study.own.processes import Process, process_of
 from emlab.study.shapes import Shape, fitted_shape
@@ -27,10 +26,7 @@ from emlab.study.sources import (
     Sources,
     formula_axes,
 )
-from emlab.study.validation import suggestion, validate
-
-_SHAPE_AXES = ("states", "emission", "covariance_type")
-_FORMULA_KEYS = (*FORMULA_AXES, "shared", "structure", "ends")
+from emlab.study.validation import validate
 
 
 @dataclass(frozen=True)
@@ -80,18 +76,19 @@ def grid_of(study: Study, scenario: Scenario) -> Grid:
     timing = study.timing
     if scenario.timing is not None:
         timing = validate(Timing, dict(timing or {}) | scenario.timing, "timing")
-    _check_keys(scenario, fit, timing)
+    check_keys(scenario, fit, timing)
 
     axes = {axis: getattr(scenario.random, axis, None) for axis in RANDOM_AXES}
     axes |= {axis: getattr(scenario, axis) for axis in DESIGN_AXES}
-    formulas = formula_axes(scenario)
-    formulas |= {f"fit_{axis}": values for axis in FORMULA_AXES if (values := getattr(fit, axis))}
-    # Where no random truth uses `stay`, it is free to be the name of a generator's option.
-    process = process_of(scenario, [*["stay"] * bool(random), *formulas])
-    axes |= formula_axes(scenario)
+    of_truth, of_fit = formula_axes(scenario), _fitted_formula_axes(fit)
+    taken = [*of_truth, *of_fit]
+    if random:  # Otherwise `stay` is free to be the name of a generator's option.
+        taken.append("stay")
+    process = process_of(scenario, taken)
+    axes |= of_truth
     axes |= process.axes if process else {}
-    axes |= {f"fit_{axis}": getattr(fit, axis) for axis in _SHAPE_AXES}
-    axes |= formulas
+    axes |= {f"fit_{axis}": getattr(fit, axis) for axis in SHAPE_AXES}
+    axes |= of_fit
     axes["stationary"] = fit.stationary
     axes["fit_method"] = fit.method if "variational" in fit.method else None
     axes["mode"] = fit.mode
@@ -109,9 +106,7 @@ def cells_of(grid: Grid, seed: int, folder: Path) -> Iterator[Cell]:
     # A cell's name has the axes that vary, and the method wherever it is not always EM.
     varied = [a for a, values in grid.axes.items() if len(values) > 1 or a == "fit_method"]
     further = ["stay", *(grid.process.axes if grid.process else ()), "stationary", "tol"]
-    further += ["fit_method"]
-    further += formula_axes(scenario)
-    further += [f"fit_{axis}" for axis in FORMULA_AXES if getattr(grid.fit, axis)]
+    further += ["fit_method", *formula_axes(scenario), *_fitted_formula_axes(grid.fit)]
     sources = Sources(scenario, grid.process, seed, folder, _fitted_formulas(grid.fit))
     seen = set()
     for values in itertools.product(*grid.axes.values()):
@@ -143,6 +138,10 @@ def cells_of(grid: Grid, seed: int, folder: Path) -> Iterator[Cell]:
         yield _cell(origin, labels, in_full, grid)
 
 
+def _fitted_formula_axes(fit: FitTable) -> dict[str, list[Any]]:
+    return {f"fit_{axis}": values for axis in FORMULA_AXES if (values := getattr(fit, axis))}
+
+
 def _fitted_formulas(fit: FitTable) -> list[str]:
     """All that a table names, in its keys and in the options of its family."""
     formulas = [f for axis in FORMULA_AXES if axis != "lags" for f in getattr(fit, axis) or []]
@@ -152,87 +151,6 @@ def _fitted_formulas(fit: FitTable) -> list[str]:
             formulas += [options["regression"]] if options.get("regression") else []
             formulas += [f"~ `{options['exposure']}`"] if options.get("exposure") else []
     return formulas
-
-
-def _check_keys(scenario: Scenario, fit: FitTable, timing: Timing | None) -> None:
-    tables = sum(table is not None for table in (scenario.truth, scenario.random, scenario.data))
-    if scenario.generator is None and tables != 1:
-        raise StudyError(
-            "give exactly one of [scenario.truth], [scenario.random], [scenario.data] and "
-            "[scenario.generator]."
-        )
-    if scenario.generator is not None and (tables > 1 or scenario.data or scenario.has_own_model):
-        raise StudyError(
-            "a generator stands alone, or beside one HMM or mixture from [scenario.truth] or "
-            "[scenario.random]. Remove the other table."
-        )
-    if timing and (scenario.generator or scenario.has_own_model or any(fit.stationary)):
-        raise StudyError(
-            "[timing] cannot go with a generator, a model of your own or fit.stationary. Remove "
-            "it; every fit is timed anyway."
-        )
-    drawn = scenario.random.emission if scenario.random else None
-    for key, names in {"fit.emission": fit.emission, "random.emission": drawn}.items():
-        for name in names or []:
-            if name not in families():
-                raise StudyError(f"{key} {name!r} is no family. {suggestion(name, families())}")
-    reshaped = fit.states or fit.emission or _has_formulas(fit)
-    if timing and (scenario.data or fit.mode != ["matched"] or reshaped):
-        raise StudyError(
-            "[timing] runs matched operations on the true model. Remove it, or remove "
-            "[scenario.data] and fit.mode, fit.states, fit.emission and the fit's formulas."
-        )
-    if "variational" in fit.method:
-        _check_variational(fit, timing)
-    if scenario.covariates and (scenario.data or scenario.has_own_model):
-        raise StudyError(
-            "[scenario.covariates] draws them for an HMM or a mixture. Remove it; a data file's "
-            "covariates are the columns that the fit's formulas name."
-        )
-    random = scenario.random
-    if (
-        random
-        and random.ends
-        and (random.model != "hmm" or formula_axes(scenario).keys() - {"ends"})
-    ):
-        raise StudyError("random.ends is for an HMM with no covariates or lags. Remove one.")
-    if random and random.effect and not any(getattr(random, key) for key in CHAIN_KEYS):
-        raise StudyError(
-            "random.effect is the size of a logit's slopes. Remove it, or add transition, "
-            "start_formula or membership."
-        )
-    if scenario.data is None:
-        if scenario.ends_by_itself:
-            if scenario.length or any(scenario.ragged) or scenario.covariates:
-                raise StudyError(
-                    "this truth has ends, so it decides how long its sequences are. Remove length, "
-                    "ragged and covariates; `sequences` sets the size of the data."
-                )
-        elif scenario.length is None:
-            raise StudyError("length is missing. Add `length = ...`, the steps in a sequence.")
-        return
-    for axis in DESIGN_AXES:
-        if getattr(scenario, axis) != Scenario.model_fields[axis].default:
-            raise StudyError(f"{axis} describes simulated data. Remove it, or [scenario.data].")
-    if not (fit.states and fit.emission):
-        raise StudyError("a data file has no true shape. Set `states` and `emission` under [fit].")
-
-
-def _check_variational(fit: FitTable, timing: Timing | None) -> None:
-    obstacles = {
-        "fit.stationary": any(fit.stationary),
-        "fit.structure": fit.structure,
-        "fit.lags": any(fit.lags or []),
-        "fit.intervals": fit.intervals,
-        'timing.operations other than "em"': timing and timing.operations != ["em"],
-    }
-    for obstacle, is_there in obstacles.items():
-        if is_there:
-            raise StudyError(f'fit.method "variational" cannot go with {obstacle}. Remove one.')
-
-
-def _has_formulas(fit: FitTable) -> bool:
-    return any(getattr(fit, key) not in (None, False) for key in _FORMULA_KEYS)
 
 
 def _with_random_truth(point: Point, scenario: Scenario) -> Point:
@@ -250,8 +168,7 @@ def _with_fit(point: Point, facts: dict[str, Any], grid: Grid, origin: Origin) -
     if point["mode"] == "default":
         point["start"] = "own"
     elif point["start"] is None:
-        reshaped = fit.model or any(getattr(fit, axis) for axis in _SHAPE_AXES)
-        reshaped = reshaped or _has_formulas(fit)
+        reshaped = fit.model or fit.has_formulas or any(getattr(fit, axis) for axis in SHAPE_AXES)
         point["start"] = "data" if reshaped or origin.truth is None else "perturbed"
     if point["mode"] == "default" or grid.timing:
         point["tol"] = None
@@ -264,7 +181,7 @@ def _with_fit(point: Point, facts: dict[str, Any], grid: Grid, origin: Origin) -
 
 def _cell(origin: Origin, labels: dict[str, Any], point: Point, grid: Grid) -> Cell:
     if is_own_model(origin.truth):
-        _check_own_fit(origin.truth, point, grid.fit)
+        check_own_fit(origin.truth, point, grid.fit)
         shape = Shape(dict.fromkeys(("fit_states", "fit_emission", "fit_covariance_type")))
     else:
         shape = fitted_shape(origin, labels, point, grid.fit)
@@ -285,17 +202,3 @@ def _cell(origin: Origin, labels: dict[str, Any], point: Point, grid: Grid) -> C
     labels = labels | shape.labels | {"axes": formulas | labels["axes"]}
     fitted = shape.keywords, shape.well_specified
     return Cell(origin, labels, grid.fit, *fitted, grid.timing, settings, shape.lags, most_lags)
-
-
-def _check_own_fit(truth: Any, point: Point, fit: FitTable) -> None:
-    name = type(truth).__name__
-    if point["fit_method"] == "variational":
-        raise StudyError(f"fit.method is for HMMs and mixtures, and the truth is a {name}.")
-    for key in ("model", "options", *_SHAPE_AXES, *_FORMULA_KEYS):
-        if getattr(fit, key):
-            raise StudyError(f"fit.{key} is for HMMs and mixtures, and the truth is a {name}.")
-    if point["start"] in ("data", "random") and not hasattr(truth, "initial"):
-        raise StudyError(
-            f"fit.start {point['start']!r} needs {name} to have a method initial(x, rng). Add "
-            'one, or use "perturbed" or "truth".'
-        )

@@ -143,10 +143,13 @@ def _contestants(entry: Entry, folder: Path, taken: set[str]) -> Iterator[Contes
     axes = backend_axes(entry)
     if (count := math.prod(map(len, axes.values()))) > MAX_VARIANTS:
         raise StudyError(f"{entry.name} has {count:,} variants; the limit is {MAX_VARIANTS}.")
+    fingerprints: dict[Any, dict[str, str]] = {}  # Variants of a class share their code.
     for written, point in variants_of(entry, axes):
         variant = written.seen_from(folder)
         backend = variant.backend()
-        used, code = versions(backend), fingerprint(variant.library, backend)
+        if (loads := (variant.origin, *backend.modules)) not in fingerprints:
+            fingerprints[loads] = fingerprint(variant.library, backend)
+        used, code = versions(backend), fingerprints[loads]
         in_script = variant.library.startswith("__main__:")
         script = Function.of(type(backend), "backend") if in_script else None
         identity = digest(

@@ -36,7 +36,7 @@ T = TypeVar("T")
 _SEARCHED: dict[str, float | None] = {}
 
 
-class Path:
+class Trajectory:
     """The models that a fit has passed through, and the referee's findings on them."""
 
     def __init__(self, problem: "Problem", audited: bool) -> None:
@@ -49,8 +49,6 @@ class Path:
 
     def follow(self, model: Model) -> None:
         """Score the next model, and audit the step to it. One forward pass serves both."""
-        if not isinstance(model, Model):
-            raise ValueError(f"it gave a {type(model).__name__}, not an em.HMM or an em.Mixture")
         before, self._latest = self._latest, self._problem.lattice(model)
         self.models.append(model)
         self.trace.append(self._latest.log_likelihood)
@@ -83,8 +81,8 @@ class Problem:
         self.data = self._fewer.rows(self._drawn)
         self.truth: Model | None = self.data.truth
 
-    def path(self, audited: bool) -> Path:
-        return Path(self, audited)
+    def trajectory(self, audited: bool) -> Trajectory:
+        return Trajectory(self, audited)
 
     @property
     def n_values(self) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 
 from emlab import referee
 from emlab.backends import Backend
+from emlab.backends.answers import checked
 from emlab.models import Model
 from emlab.study.data import Dataset
 from emlab.study.problem import Problem
@@ -85,8 +86,9 @@ def run_timed(trial: Trial, backend: Backend, problem: Problem) -> Outcome:
 def _answer_error(trial: Trial, backend: Backend, answer: Any, problem: Problem) -> float:
     """The answer's distance from the referee's; NaN if it holds one."""
     operation, model, data = trial.labels.operation, timed_model(trial, problem), problem.data
+    answer = checked(operation, answer, model, data.x)
     if operation == "sample":
-        return _sample_error(model, np.reshape(answer, data.x.shape), data)
+        return _sample_error(model, answer, data)
     if operation == "em":
         return _update_error(trial, backend, answer, problem)
 
@@ -98,7 +100,7 @@ def _answer_error(trial: Trial, backend: Backend, answer: Any, problem: Problem)
 
     expected = problem.remember(operation, reference)
     if operation == "viterbi":
-        answer = data.lattice(model).path_score(np.asarray(answer))
+        answer = data.lattice(model).path_score(answer)
     return _distance(answer, expected)
 
 

@@ -11,6 +11,9 @@ from emlab.study.covariates import Drawn, reference_covariates
 from emlab.study.formulas import apart, with_random_logits
 from emlab.study.seeds import stream
 
+MAX_COVARIANCE_ENTRIES = 100_000_000
+MAX_LOGIT_STATES = 100  # Each of its K² moves is drawn for all 10,000 rows of reference covariates.
+
 
 @dataclass(frozen=True)
 class RandomTruth:
@@ -44,6 +47,14 @@ def draw_truth(
     `options` are a fit's keywords: the family's, and a design for each logit.
     """
     designs, options = apart(options)
+    is_full = emission == "gaussian" and options.get("covariance_type", "full") == "full"
+    if is_full and states * features**2 > MAX_COVARIANCE_ENTRIES:
+        raise ValueError(
+            f"{states:,} full covariances of {features:,} features have more than "
+            f"{MAX_COVARIANCE_ENTRIES:,} entries. Lower one, or set covariance_type."
+        )
+    if "transition" in designs and states > MAX_LOGIT_STATES:
+        raise ValueError(f"transitions with a formula may have at most {MAX_LOGIT_STATES} states.")
     weights = rng.dirichlet(np.full(states, 10.0))
     distance = np.abs(np.subtract.outer(np.arange(states), np.arange(states)))
     moves = rng.gamma(4.0, size=(states, states)) * (

@@ -51,10 +51,13 @@ def read_config(path: Path) -> tuple[Study, str]:
         raw = tomllib.loads(text)
     except UnicodeDecodeError:
         raise StudyError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError:
+        raise StudyError(f"{path} nests its lists or tables too deeply to be a config.") from None
+    except ValueError as error:  # tomllib's own errors, and Python's for a huge whole number
         place = re.search(r"line (\d+)", str(error))
+        lines = text.split("\n")
         # Shown in ASCII, which exposes curly quotes and no-break spaces.
-        line = f" The line is {text.splitlines()[int(place[1]) - 1]!a:.100}." if place else ""
+        line = f" The line is {lines[int(place[1]) - 1].rstrip()!a:.100}." if place else ""
         raise StudyError(
             f"{path} is not valid TOML: {error}.{line} Text needs straight quotes, numbers a "
             "decimal point with a digit on each side, true and false are in lower case, and each "
@@ -95,7 +98,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 def _explain(error: Mapping[str, Any], raw: Mapping[str, Any], root: str) -> str:
     location = error["loc"]
-    keys = [key for key in (root, *location) if key and isinstance(key, str)]
+    keys = [root] if root else []
+    keys += [key or '""' for key in location if isinstance(key, str)]
     place = ".".join(keys)
     if len(keys) > 1 and location[0] == "scenario":
         scenario = raw["scenario"]
@@ -114,9 +118,16 @@ def _explain(error: Mapping[str, Any], raw: Mapping[str, Any], root: str) -> str
         return f"{place}: {error['ctx']['error']}"
     if error["type"] == "too_short":
         return f"{place} is empty. List at least one value."
-    wanted = "Input should be a table" if error["type"] == "model_type" else error["msg"]
-    hint = " It cannot be an axis of the grid." if isinstance(error["input"], list) else ""
-    return f"{place} {wanted.partition(' ')[2]}, not {error['input']!r:.60}.{hint}"
+    given = f"{error['input']!r:.60}"
+    if error["type"] in ("model_type", "dict_type"):
+        wanted = "hold names and tables" if keys == ["backends"] else "be a table"
+        return f"{place} should {wanted}, not {given}."
+    # pydantic writes, say, "Input should be a valid integer, unable to parse string as an integer".
+    wanted = error["msg"].partition(" ")[2].partition(", unable")[0]
+    message = f"{place} {wanted}, not {given}."
+    if isinstance(error["input"], list) and isinstance(location[-1], str):
+        message += " It cannot be an axis of the grid."
+    return message
 
 
 def _home(key: str, parent: str) -> str:

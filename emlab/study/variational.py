@@ -8,7 +8,7 @@ from typing import Any
 from emlab.backends.variational.belief import Belief
 from emlab.backends.variational.native import NativeVariational, searched
 from emlab.referee.variational_update import updated, visits
-from emlab.study.problem import Path, Problem
+from emlab.study.problem import Problem, Trajectory
 from emlab.study.seeds import seed_of
 from emlab.study.trial import Trial
 from emlab.variational.search import holds_rows
@@ -16,7 +16,7 @@ from emlab.variational.search import holds_rows
 _UPDATES_FROM_TRUTH = 100
 
 
-class BeliefPath(Path):
+class BeliefTrajectory(Trajectory):
     """Its trace is the referee's ELBO. There is no Q to audit."""
 
     _problem: "BeliefProblem"
@@ -32,8 +32,8 @@ class BeliefProblem(Problem):
     objective = "elbo"
     _any_start: Belief
 
-    def path(self, audited: bool) -> Path:
-        return BeliefPath(self, audited=False)
+    def trajectory(self, audited: bool) -> Trajectory:
+        return BeliefTrajectory(self, audited=False)
 
     def start(self, kind: str, seed: int) -> Any:
         """One update away from EM's start of that kind."""
@@ -43,8 +43,6 @@ class BeliefProblem(Problem):
 
     def elbo(self, belief: Any) -> float:
         """The referee's, under the problem's own prior, whichever a backend has returned."""
-        if not isinstance(belief, Belief):
-            raise ValueError(f"it gave a {type(belief).__name__}, not a Belief")
         return self._any_start.with_posterior(belief.posterior).elbo(self.data.x, self.data.lengths)
 
     def updated(self, model: Any) -> Any:

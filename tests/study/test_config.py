@@ -56,6 +56,27 @@ def keys(study):
         (config(replicates=10**9), ["1,000,000,000 trials"]),
         (config({"length": 10**12}), ["4,000,000,000,000 observations"]),
         ({"title": "empty"}, ["[[scenario]]"]),
+        (config({"covariates": {"u": {"draw": "uniform", "high": 1e308}}}), ["u.high", "less"]),
+        (config({"outlier_size": 1e308}), ["outlier_size", "1000000,"]),
+        (
+            config({"truth": None, "random": RANDOM | {"states": 1024, "features": 1024}}),
+            ["1,024 full covariances", "covariance_type"],
+        ),
+        (
+            config(
+                {"truth": None, "covariates": {"u": "normal"}}
+                | {"random": RANDOM | {"states": 1024, "transition": "~ u"}}
+            ),
+            ["at most 100 states"],
+        ),
+        (config() | {"": 1}, ['"" is not a known key']),
+        (config(backends=[3]), ["backends should hold names and tables, not 3."]),
+        (config(replicates="few"), ["replicates should be a valid integer, not 'few'."]),
+        (config(fit={"structure": [1, 0]}), ["fit.structure: write", "a row of 0s and 1s"]),
+        (
+            config({"truth": None, "random": RANDOM | {"options": {"transition": "~ 1"}}}),
+            ["random.options are the family's, and transition is not"],
+        ),
     ],
 )
 def test_a_mistake_is_named_with_its_fix(study, words):
@@ -74,7 +95,15 @@ def test_a_file_saved_on_windows_is_the_same_study(tmp_path, saved):
 
 
 @pytest.mark.parametrize(
-    ("saved", "cause"), [(TOML.encode("utf-16"), "UTF-8"), (b"seed = 1\ntol = 0,5", "line 2")]
+    ("saved", "cause"),
+    [
+        (TOML.encode("utf-16"), "UTF-8"),
+        (b"seed = 1\ntol = 0,5", "line 2"),
+        ("# a\u2028b\ntol = 0,5".encode(), "The line is 'tol = 0,5'"),
+        (b"seed = " + b"[" * 5000, "too deeply"),
+        (b"seed = " + b"1" * 5000, "not valid TOML"),
+    ],
+    ids=["UTF-16", "decimal comma", "line separator", "deep", "huge"],
 )
 def test_an_unreadable_file_is_refused_with_the_cause(tmp_path, saved, cause):
     (tmp_path / "study.toml").write_bytes(saved)
@@ -85,7 +114,7 @@ def test_an_unreadable_file_is_refused_with_the_cause(tmp_path, saved, cause):
 @pytest.mark.parametrize("path", bundled_configs(), ids=lambda path: path.stem)
 def test_the_bundled_configs_are_valid_and_survive_storage(path):
     plan = make_plan(path)
-    assert len(keys(plan.study.model_dump()) & keys(path)) == len(plan)
+    assert len(keys(plan.study.model_dump()) & {trial.key for trial in plan.trials()}) == len(plan)
 
 
 def test_an_axis_that_does_not_apply_makes_no_extra_trials():
@@ -125,6 +154,10 @@ def test_a_grown_study_keeps_the_trials_it_had(grown):
 )
 def test_a_changed_study_shares_no_trial(changed):
     assert not keys(config()) & keys(changed)
+
+
+def test_an_accent_gives_the_same_data_however_it_is_stored():
+    assert keys(config({"name": "caf\u00e9"})) == keys(config({"name": "cafe\u0301"}))
 
 
 def test_a_new_library_version_shares_no_trial(monkeypatch):

@@ -193,6 +193,17 @@ def n_covariates(trial):
     return trial.covariates.shape[1]
 
 
+def likelihood_again(trial):
+    return trial.model.log_likelihood(trial.data)
+
+
+def test_a_metric_can_hand_its_data_to_any_fitted_model(run_here):
+    fit = {"transition": ["~ 1", "~ u"], "lags": [0, 1], "max_iter": 1}
+    config = study(fit, random=DRIVEN, sequences=2) | {"metrics": [likelihood_again]}
+    rows = run_here(config)
+    np.testing.assert_allclose(rows.likelihood_again, rows.log_likelihood)
+
+
 def test_a_generator_takes_covariates_and_returns_more(run_here):
     fit = {"states": 1, "emission": "poisson", "regression": "~ u + dose", "model": "mixture"}
     rows = run_here(study(fit, generator=doses, length=3000) | {"metrics": [n_covariates]})

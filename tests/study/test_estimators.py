@@ -131,9 +131,22 @@ def test_a_backends_mistakes_are_results_that_name_them(run_here):
     )
     assert set(rows.status) == {"failed"}
     for message, words in zip(
-        rows.message, ["a 1-state poisson hmm", "NoneType", "test_estimators.py, line"], strict=True
+        rows.message,
+        ["a 1-state poisson hmm", "it gave None", "test_estimators.py, line"],
+        strict=True,
     ):
         assert words in message
+
+
+class Prunes(Backend):
+    def em_step(self, model, x, lengths):
+        return em.HMM([1.0], [[1.0]], em.Poisson([3.0]))
+
+
+@pytest.mark.parametrize("more", [{}, {"fit": {"audit": False}}, {"timing": {"seconds": 0}}])
+def test_a_step_that_loses_a_state_is_named(run_here, more):
+    (row,) = run_here(config(backends=[Prunes], **more)).itertuples()
+    assert row.status == "failed" and "1-state poisson hmm, where a 2-state" in row.message
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,14 @@ def test_a_users_backend_opts_in_with_one_update(run_here):
     np.testing.assert_allclose(theirs.trace, ours.trace, rtol=1e-11)
 
 
+def test_an_update_that_loses_a_state_is_named(run_here, monkeypatch):
+    def prunes(self, belief, x, lengths):
+        return belief.with_posterior(belief.posterior | {"transition": np.ones((1, 1))})
+
+    monkeypatch.setattr(Textbook.Updates, "em_step", prunes)
+    assert "shape (1, 1), where (2, 2)" in run_here(study([Textbook], CHAIN)).message[0]
+
+
 def test_timed_updates_count_only_if_the_referee_confirms_them(run_here):
     random = CLUSTERS | {"covariance_type": ["full", "tied"]}
     rows = run_here(study(["native", "scikit-learn"], random, timing={"seconds": 0}))
@@ -122,14 +130,14 @@ def test_what_has_no_variational_form_is_refused_before_any_work(fit, more, mess
         make_plan(study(["native"], CHAIN, fit, **more))
 
 
-def test_the_report_holds_each_fit_against_its_own_objective(tmp_path):
+def test_the_report_holds_each_fit_against_its_own_objective(tmp_path, no_workers):
     from emlab.report.study.analysis import Analysis
     from emlab.report.study.data import load_study
     from emlab.report.study.findings import fit_findings
 
     fit = {"method": ["em", "variational"], "max_iter": 50, "tol": 1e-3, "audit": False}
     random = CLUSTERS | {"covariance_type": "tied", "states": 3, "separation": 8}
-    em.run_study(study(["native", "scikit-learn"], random, fit), tmp_path, jobs=1)
+    em.run_study(study(["native", "scikit-learn"], random, fit), tmp_path)
     loaded = load_study(tmp_path)
     plain, bayes = (rows for _, rows in loaded.trials.groupby("variational"))
     assert set(plain.best) == {plain.log_likelihood.max()}

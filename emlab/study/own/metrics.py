@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from emlab.data import Data
 from emlab.study.data import Dataset
 from emlab.study.errors import UserCodeError
 from emlab.study.own.functions import Function
@@ -26,6 +27,11 @@ class FinishedTrial:
     states: Any  # the true ones
     axes: dict[str, Any]  # the trial's further axes, such as the generator's options
     covariates: Any = None  # a DataFrame
+
+    @property
+    def data(self) -> Data:
+        """`x`, `lengths` and `covariates` together, as every method of a model takes them."""
+        return Data(self.x, self.lengths, covariates=self.covariates)
 
 
 def metrics_of(given: Iterable[Any], taken: Iterable[str]) -> tuple[Function, ...]:

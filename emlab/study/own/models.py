@@ -18,14 +18,14 @@ from emlab.study import recovery
 from emlab.study.data import Simulation
 from emlab.study.errors import UserCodeError, blamed_on
 from emlab.study.intervals import coverage_of
-from emlab.study.problem import Path, Problem, criteria
+from emlab.study.problem import Problem, Trajectory, criteria
 from emlab.study.trial import Trial
 
 PERTURBING_UPDATES = 10
 _SEARCH_TOL = 1e-6  # nats
 
 
-class OwnPath(Path):
+class OwnTrajectory(Trajectory):
     def __init__(self, problem: "OwnProblem", audited: bool) -> None:
         super().__init__(problem, audited and hasattr(problem.truth, "q"))
         self._own = problem
@@ -47,12 +47,10 @@ class OwnProblem(Problem):
         return blamed_on(f"The model {self._labels.model}")
 
     def log_likelihood(self, model: Any) -> float:
-        if not hasattr(model, "e_step"):
-            raise ValueError(f"it gave a {type(model).__name__}, not a {self._labels.model}")
         return float(model.e_step(self.data.x)[1])
 
-    def path(self, audited: bool) -> Path:
-        return OwnPath(self, audited)
+    def trajectory(self, audited: bool) -> Trajectory:
+        return OwnTrajectory(self, audited)
 
     def _start(self, kind: str, rng: np.random.Generator) -> Any:
         if kind == "truth":
