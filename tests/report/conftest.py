@@ -2,6 +2,7 @@ import pytest
 
 from emlab.report import write_report
 from tests.report.stores import HOSTILE, fit, store, timed, trial
+from tests.report.undrawn import undrawn_figures  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,9 @@ import subprocess
 
 import pytest
 
+from emlab.report.page.document import Document, Section, Table
+from emlab.report.page.html import render_html
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")
 
@@ -55,12 +58,9 @@ def test_the_page_fits_a_phone_and_a_desktop(full_report, tmp_path):
         assert screen["firstFinding"] < 650
 
 
-def test_print_unfolds_what_the_screen_folds(full_report, tmp_path):
-    def pages(source):
-        page, pdf = tmp_path / "page.html", tmp_path / "page.pdf"
-        page.write_text(source, encoding="utf-8")
-        chromium(tmp_path / "profile", f"--print-to-pdf={pdf}", page.as_uri())
-        return len(re.findall(rb"/Type\s*/Page\b", pdf.read_bytes()))
-
-    source = (full_report / "report.html").read_text(encoding="utf-8")
-    assert pages(source.replace("<code>", "<code>" + "line\n" * 300)) >= pages(source) + 3
+def test_print_unfolds_what_the_screen_folds(tmp_path):
+    table = Table("Long", ["Row"], [["text"]] * 200, folded=True)
+    page, pdf = tmp_path / "page.html", tmp_path / "page.pdf"
+    page.write_text(render_html(Document("T", "", [], [Section("S", [table])])), encoding="utf-8")
+    chromium(tmp_path / "profile", f"--print-to-pdf={pdf}", page.as_uri())
+    assert len(re.findall(rb"/Type\s*/Page\b", pdf.read_bytes())) > 3

@@ -14,6 +14,9 @@ from typer.testing import CliRunner
 
 from emlab.cli import app
 from emlab.report import write_and_summarise, write_report
+from emlab.report.page.document import Document, Section
+from emlab.report.page.figures import Panel, small_multiples
+from emlab.report.page.html import render_html
 from tests.report.stores import HOSTILE, fit, store, timed, trial
 
 SHOWN = HOSTILE.replace("\x1b", " ")
@@ -85,7 +88,7 @@ def test_tables_hold_bias_with_its_error_and_no_formula(full_report):
     assert pd.read_csv(full_report / "tables" / "speed.csv").ratio.tolist() == [0.5]
 
 
-def test_the_terminal_shows_names_as_text(full_report, tmp_path):
+def test_the_terminal_shows_names_as_text(full_report, tmp_path, undrawn_figures):
     console = Console(file=io.StringIO(), width=400)
     console.print(write_and_summarise(full_report, tmp_path)[1])
     assert SHOWN in console.file.getvalue()
@@ -143,7 +146,7 @@ def test_the_command_names_a_folder_that_holds_no_study(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_benchmarks_summary_has_one_line_a_row_at_80_columns(tmp_path):
+def test_a_benchmarks_summary_has_one_line_a_row_at_80_columns(tmp_path, undrawn_figures):
     shapes = {"mixture, emission=gaussian, covariance_type=full": 50_000, "toy": 100}
     rows = [
         timed(backend, shape, seconds, operation, threads, n_observations=n)
@@ -159,3 +162,8 @@ def test_a_benchmarks_summary_has_one_line_a_row_at_80_columns(tmp_path):
     assert "HMMs fastest all" + " !11.2×" * 5 in lines
     assert "Small fastest 1" + " !0.500×" * 5 in lines
     assert len(lines) < 30
+
+
+def test_a_lone_small_panel_is_not_stretched_to_the_page():
+    picture = small_multiples("one", "One", "", [Panel("", lambda axes: None)], {}, with_pdf=False)
+    assert 'class="panels"' in render_html(Document("T", "", [], [Section("S", [picture])]))

@@ -10,6 +10,8 @@ from emlab.report.study.contrasts import LIKELIHOOD
 from tests.report.stores import fit, store, trial
 from tests.report.test_findings import analyse, findings, race, scorecards
 
+pytestmark = pytest.mark.usefixtures("undrawn_figures")
+
 CAPPED = {"stop_reason": "max_iter", "converged": False, "capped": True}
 NO_SEARCH = {"search_log_likelihood": None, "collapsed": None}
 
@@ -150,7 +152,22 @@ def test_failing_on_the_hard_data_does_not_lower_a_median(tmp_path):
     rows = [fit("native", r, error) for r, error in enumerate([0.1, 5.0, 9.0])]
     rows += [fit("a", 0, 0.1), trial("a", 1, status="failed"), trial("a", 2, status="failed")]
     (table,) = scorecards(store(tmp_path, rows))
-    assert [row["Median parameter error"].text for row in table] == ["0.100", "0.100"]
+    heading = "Median parameter error, on 1 of 3 problems"
+    assert [row[heading].text for row in table] == ["0.100", "0.100"]
+
+
+def test_a_capped_fit_of_another_shape_does_not_hide_the_median_error(tmp_path):
+    wider = fit("native", point=", fit_states=3", parameter_error=None, **CAPPED)
+    (table,) = scorecards(store(tmp_path, [fit("native", point=", fit_states=2"), wider]))
+    assert table[0]["Median parameter error"].text == "0.100"
+
+
+def test_a_gap_that_no_test_could_confirm_is_not_called_no_difference(tmp_path):
+    rows = [fit(backend, r) for backend in ("native", "same") for r in range(6)]
+    rows += [fit("stuck", r, log_likelihood=-150.0) for r in range(6)]
+    found = findings(store(tmp_path, rows))
+    claim = "Too few pairs to tell a difference in reaching the best known likelihood."
+    assert "With 6 replicates" in found[claim]
 
 
 def test_no_backend_is_called_the_best_while_another_is_withheld(tmp_path):

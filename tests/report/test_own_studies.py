@@ -8,15 +8,12 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from emlab.report.page.document import Picture
 from emlab.report.page.markdown import render_markdown
-from emlab.report.study import charts, comparison
 from emlab.report.study.analysis import Analysis
 from emlab.report.study.build import compose
 from emlab.report.study.data import load_study
 from emlab.report.study.findings import fit_findings
 from emlab.report.study.order import CRITERIA
-from emlab.report.study.sections import monotonicity, order, recovery
 from emlab.report.study.spreadsheets import spreadsheets
 from emlab.study.record import BackendInfo
 from tests.report.stores import fit, store, trial
@@ -29,16 +26,7 @@ NO_TRUTH = {
 }
 NO_TRACE = dict.fromkeys(("monotone", "n_falls", "largest_fall", "min_q_gain"))
 
-
-@pytest.fixture(autouse=True)
-def unsaved_figures(monkeypatch):
-    """Drawing is most of a report's cost. Here a figure keeps its panels, to be drawn on demand."""
-
-    def outline(name, title, caption, panels, legend, *_, **__):
-        return Picture(name, title, caption, "", b"", panels, legend)
-
-    for module in charts, comparison, monotonicity, order, recovery:
-        monkeypatch.setattr(module, "small_multiples", outline)
+pytestmark = pytest.mark.usefixtures("undrawn_figures")
 
 
 def analyse(folder, rows, **info):
@@ -94,6 +82,12 @@ def test_a_difference_in_rounding_is_no_difference_in_an_own_measure(tmp_path):
     found = claims(analyse(tmp_path, rows))
     assert "No clear difference in large." in found
     assert "small is higher for hmmlearn than for native." in found
+
+
+def test_a_difference_in_the_last_digit_is_shown_as_zero(tmp_path):
+    rows = [fit("native", r, metrics={"gap": 0.3}) for r in range(2)]
+    rows += [fit("a", r, metrics={"gap": 0.1 + 0.2}) for r in range(2)]
+    assert "Difference from native: a 0 ± 0 (2 pairs)." in text_of(analyse(tmp_path, rows))
 
 
 def test_an_extra_value_counts_the_fits_that_gave_it(tmp_path):
@@ -179,6 +173,14 @@ def test_the_order_is_chosen_among_the_sound_fits_of_whole_data_sets(tmp_path):
     assert [cell.text for cell in shown.cells[1][2:]] == expected
     assert drawn(analysis, "order") == [[[1, 0.25], [2, 0.25], [3, 0.25]]]
     assert any("chosen by AIC in 25.0%, by BIC in 50.0%" in claim for claim in claims(analysis))
+
+
+def test_one_poor_backend_does_not_blur_the_finding_on_the_order(tmp_path):
+    rows = [sized(0, 1, 9, 9), sized(0, 2, 5, 5)]
+    rows += [row | {"backend": "poor", "library": "poor", "aic": 1.0} for row in rows]
+    (found,) = (f for f in fit_findings(analyse(tmp_path, rows)) if "true number" in f.claim)
+    assert found.claim.startswith("With native, ") and "by AIC in 100%," in found.claim
+    assert "0% of 1 data set, by AIC with poor" in found.evidence
 
 
 def test_without_a_truth_no_order_is_called_true(tmp_path):

@@ -40,7 +40,16 @@ def test_a_mean_says_that_it_lacks_a_shape_that_we_did_not_finish(tmp_path):
     assert "The mean lacks 1 shape that native did not finish." in evidence
 
 
-def test_a_shape_without_a_peer_is_named(tmp_path):
+def test_variational_updates_are_neither_called_em_nor_pooled_with_it(tmp_path):
+    bayes = {"point": ", fit_method=variational", "axes": {"fit_method": "variational"}}
+    found = findings(store(tmp_path, shape("long", 8.0) + shape("long", 2.0, **bayes)))
+    assert [claim for claim in found if claim.startswith("HMMs")] == [
+        "HMMs, EM iteration: native runs at 8.00× the speed of the fastest peer.",
+        "HMMs, Variational update: native runs at 2.00× the speed of the fastest peer.",
+    ]
+
+
+def test_a_shape_without_a_peer_is_named(tmp_path, undrawn_figures):
     rows = shape("long", 8.0)
     rows += [timed("native", "rare", 1.0), timed("dynamax", "rare", 1.0, status="unsupported")]
     blocks = speed(analyse(store(tmp_path, rows))).elements

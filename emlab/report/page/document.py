@@ -56,6 +56,7 @@ class Picture:
     pdf: bytes
     panels: Sequence[str]  # <svg> elements, which a page lays out to suit its width
     legend: Mapping[str, Look] = field(default_factory=dict)
+    is_whole: bool = False  # It is one drawing of a page's width, and not small panels.
 
 
 @dataclass(frozen=True)

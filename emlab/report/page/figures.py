@@ -78,7 +78,8 @@ def picture(name: str, title: str, caption: str, figure: Figure, with_pdf: bool 
     A PDF takes longer than the drawing, so a page that links to none should do without.
     """
     root, pdf = _save(name, figure, with_pdf)
-    return Picture(name, title, caption, svg.as_file(root), pdf, [svg.as_inline(root, title)])
+    file = svg.as_file(root)
+    return Picture(name, title, caption, file, pdf, [svg.as_inline(root, title)], is_whole=True)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from emlab.escaping import one_line
 _TEXT = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
+    "~": r"$\sim$",  # as in a formula; the text font has only a raised accent
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",

@@ -51,6 +51,11 @@ def listing(items: Iterable[str], limit: int = 6, separator: str = ", ") -> str:
     return " and ".join(filter(None, [separator.join(names[:-1]), *names[-1:]]))
 
 
+def from_to(low: str, high: str) -> str:
+    """As in "from 2 to 5", or "2" if both are that."""
+    return low if low == high else f"from {low} to {high}"
+
+
 def count(n: float, noun: str) -> str:
     return f"{int(n):,} {noun}{'' if n == 1 else 's'}"
 

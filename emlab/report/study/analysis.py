@@ -1,5 +1,6 @@
 """Everything computed from a study, once, for the page, the Markdown and the terminal alike."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,13 +45,18 @@ class Contest:
 
     def leader(self, measure: Measure) -> str | None:
         """The backend that clearly beats every other one that finished a fit, if there is one."""
-        winners = [c.winner for c in self.overall[measure] if c.winner]
+        wins = Counter(c.winner for c in self.overall[measure] if c.winner)
         n_others = self.fits.backend[self.fits.ok | (measure is REACHED)].nunique() - 1
-        return next((b for b in winners if winners.count(b) == n_others), None)
+        return next((backend for backend, n in wins.items() if n == n_others), None)
+
+    @cached_property
+    def _by_pair(self) -> dict[tuple[Measure, frozenset[str]], Contrast]:
+        everything = (c for contrasts in self.overall.values() for c in contrasts)
+        return {(c.measure, frozenset((c.backend, c.other))): c for c in everything}
 
     def between(self, measure: Measure, backend: str, other: str) -> Contrast | None:
-        found = (c for c in self.overall[measure] if {c.backend, c.other} == {backend, other})
-        return next((c.seen_from(backend) for c in found), None)
+        found = self._by_pair.get((measure, frozenset((backend, other))))
+        return found.seen_from(backend) if found else None
 
 
 def contest_of(study: Study, mode: str, fits: pd.DataFrame) -> Contest:

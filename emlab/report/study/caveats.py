@@ -22,8 +22,9 @@ STATUSES = {
 def incomplete(study: Study) -> Iterator[Finding]:
     for run in study.runs:
         if run.n_stored < run.info.n_planned:
+            subject = f"The run “{run.name}”" if len(study.runs) > 1 else "The run"
             yield Finding(
-                f"The run{f' “{run.name}”' * (len(study.runs) > 1)} is incomplete.",
+                f"{subject} is incomplete.",
                 f"It holds {run.n_stored:,} of {count(run.info.n_planned, 'planned trial')}. "
                 "Repeat its command to resume it.",
                 warning=True,

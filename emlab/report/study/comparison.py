@@ -94,8 +94,9 @@ def _curves(analysis: Analysis, quantity: Quantity, axis: str, sweeps: list[Swee
         panels.append(Panel(sweep.title, draw))
     name = f"{quantity.name}-by-{slug(axis) or 'axis'}"
     title = f"{quantity.title} against {axis}"
-    shifted = any(len(sweep.curves) > 1 for sweep in sweeps)
-    caption = quantity.caption + " Backends are shifted sideways a little." * shifted
+    caption = quantity.caption
+    if any(len(sweep.curves) > 1 for sweep in sweeps):
+        caption += " Backends are shifted sideways a little."
     return small_multiples(name, title, caption, panels, looks, _MAX_PANELS)
 
 

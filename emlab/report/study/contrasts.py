@@ -36,6 +36,7 @@ TIME = Measure("seconds", "Time per fit, ratio", "ratio", -1, math.log(1.05))
 MEASURES = (REACHED, LIKELIHOOD, HELDOUT, ERROR, TIME)
 
 _ROUNDING = 1e-6  # of a user's measure, whose units are unknown: as a share of its size
+_LAST_DIGITS = 1e-12  # A smaller share is float64's rounding, and is shown as no difference at all.
 
 
 def own_measure(name: str) -> Measure:
@@ -87,14 +88,15 @@ class Contrast:
             shown = ratio * error >= 0.0005
             return times(ratio) + (f" ± {number(ratio * error, 2)}" if shown else "")
         unit = 100 if self.measure.scale == "rate" else 1
-        return "+" * (value > 0) + plus_minus(Estimate(unit * value, unit * error, draws))
+        text = plus_minus(Estimate(unit * value, unit * error, draws))
+        return f"+{text}" if value > 0 else text
 
 
 def all_pairs(fits: pd.DataFrame, backends: Sequence[str], measure: Measure) -> list[Contrast]:
     """Each later backend against each earlier one, over all the grid points that they share."""
-    wide = _side_by_side(fits, measure)
-    pairs = [(b, a) for a, b in combinations(backends, 2) if a in wide and b in wide]
-    family = [(b, a, _paired(wide, b, a)[0]) for b, a in pairs]
+    table = _side_by_side(fits, measure)
+    present = [backend for backend in backends if backend in table.values]
+    family = [(b, a, table.pairs(b, a)[0]) for a, b in combinations(present, 2)]
     return list(_contrasts(measure, [member for member in family if len(member[2])]))
 
 
@@ -102,19 +104,36 @@ def per_cell(
     fits: pd.DataFrame, baseline: str, measure: Measure
 ) -> dict[tuple[str, str], Contrast]:
     """Each backend against the baseline at each grid point, by (cell, backend)."""
-    wide = _side_by_side(fits, measure)
-    if baseline not in wide:
+    table = _side_by_side(fits, measure)
+    if baseline not in table.values:
         return {}
     found = {}
-    for backend in wide.columns.drop(baseline):
-        pairs, cells = _paired(wide, backend, baseline)
-        for cell, rows in cells.groupby(cells).indices.items():
+    for backend in (backend for backend in table.values if backend != baseline):
+        pairs, cells = table.pairs(backend, baseline)
+        for cell, rows in pd.Series(cells).groupby(cells).indices.items():
             found[cell, backend] = backend, baseline, pairs[rows]
     return dict(zip(found, _contrasts(measure, list(found.values())), strict=True))
 
 
-def _side_by_side(fits: pd.DataFrame, measure: Measure) -> pd.DataFrame:
-    """A column per backend and a row per data set, with only the values that may be compared.
+@dataclass(frozen=True)
+class _SideBySide:
+    """One measure of several backends. Every array has an entry for each grid point's replicate."""
+
+    values: dict[str, np.ndarray]  # by backend; NaN where it has none
+    cells: np.ndarray
+    replicates: np.ndarray
+    data_sets: np.ndarray  # numbered by scenario and replicate
+
+    def pairs(self, backend: str, other: str) -> tuple[np.ndarray, np.ndarray]:
+        """A row per pair, holding its difference, size, replicate and data set; and its cell."""
+        difference = self.values[backend] - self.values[other]
+        columns = [difference, abs(self.values[other]), self.replicates, self.data_sets]
+        is_pair = ~np.isnan(difference)
+        return np.column_stack(columns)[is_pair], self.cells[is_pair]
+
+
+def _side_by_side(fits: pd.DataFrame, measure: Measure) -> _SideBySide:
+    """With only the values that may be compared.
 
     Times pair up on the same machine only. In matched mode the cap is the study's doing, so a
     capped fit's time pairs up only with another capped one, which made as many updates.
@@ -135,16 +154,14 @@ def _side_by_side(fits: pd.DataFrame, measure: Measure) -> pd.DataFrame:
         values = values.mask(fits.withheld)
     index = ["scenario", "cell", "replicate", "machine", "updates"]
     rows = rows.assign(value=values)[np.isfinite(values)]
-    return rows.pivot(index=index, columns="backend", values="value")
-
-
-def _paired(wide: pd.DataFrame, backend: str, other: str) -> tuple[np.ndarray, pd.Series]:
-    """A row per pair, holding its difference, size, replicate and data set; and its cell."""
-    pairs = pd.DataFrame({"difference": wide[backend] - wide[other], "other": wide[other]})
-    pairs = pairs.dropna().reset_index()
-    data_sets = pairs.groupby(["scenario", "replicate"]).ngroup()
-    columns = [pairs.difference, pairs.other.abs(), pairs.replicate, data_sets]
-    return np.column_stack(columns), pairs.cell
+    wide = rows.pivot(index=index, columns="backend", values="value")
+    places = wide.index.to_frame(index=False)
+    return _SideBySide(
+        {backend: wide[backend].to_numpy() for backend in wide},
+        places.cell.to_numpy(),
+        places.replicate.to_numpy(),
+        places.groupby(["scenario", "replicate"]).ngroup().to_numpy(),
+    )
 
 
 def _contrasts(measure: Measure, family: list[tuple[str, str, np.ndarray]]) -> Iterator[Contrast]:
@@ -152,6 +169,7 @@ def _contrasts(measure: Measure, family: list[tuple[str, str, np.ndarray]]) -> I
     for backend, other, pairs in family:
         level = statistics.LEVEL / len(family)
         values, sizes, replicates, data_sets = pairs.T
+        values = np.where(abs(values) < _LAST_DIGITS * sizes, 0.0, values)
         estimate = statistics.mean(values, replicates)
         if measure.scale == "rate":
             # Student's test would call three wins out of three certain, as they do not vary.

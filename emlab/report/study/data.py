@@ -62,7 +62,7 @@ class Study:
 
     @property
     def nearness(self) -> str:
-        return f"within {self.within:g} nat{'s' * (self.within != 1)}"
+        return "within 1 nat" if self.within == 1 else f"within {self.within:g} nats"
 
     @property
     def axis_names(self) -> list[str]:
@@ -145,7 +145,8 @@ def load_study(folders: Folder | Iterable[Folder], within: float = WITHIN) -> St
         | {name: METRIC + name for name in table.attrs["metric_names"]}
         for table in tables
     ]
-    tables = pair_problems(tables, [run.info for run in runs])
+    if len(runs) > 1:
+        tables = pair_problems(tables, [run.info for run in runs])
     tables = [
         table.rename(columns=names).assign(run=run.name)
         for table, names, run in zip(tables, renamings, runs, strict=True)
@@ -155,7 +156,8 @@ def load_study(folders: Folder | Iterable[Folder], within: float = WITHIN) -> St
         trials = _separate_scenarios(trials)
     labels, entrants = _name_backends(runs, trials)
     trials["backend"] = [labels[pair] for pair in zip(trials.run, trials.backend, strict=True)]
-    return Study(runs, entrants, _judge(trials, within), within)
+    # The copy gathers the columns into a few arrays, which makes every selection of rows quicker.
+    return Study(runs, entrants, _judge(trials, within).copy(), within)
 
 
 def _run_names(paths: Sequence[Path]) -> list[str]:

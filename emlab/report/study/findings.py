@@ -120,7 +120,8 @@ def _verdict(contest: Contest, measure: Measure) -> Finding | None:
         involved = [subject, *(c.backend for c in others if c.loser == subject)]
         claims = [f"{b} {words.beats} {listing(wins[b])}" for b in involved if wins[b]]
     claim = "; ".join(claims or [f"No clear difference in {words.topic}"]) + "."
-    if all(c.too_few for c in contrasts):
+    is_undecidable = not claims and any(c.too_few for c in contrasts)
+    if is_undecidable:
         claim = f"Too few pairs to tell a difference in {words.topic}."
     figures = [
         f"{c.backend} {c} ({count(c.pairs, 'pair')}"
@@ -128,9 +129,10 @@ def _verdict(contest: Contest, measure: Measure) -> Finding | None:
         for c in others
     ]
     evidence = f"{words.quantity} {subject}: {listing(figures)}."
+    draws = min((c.estimate.draws for c in others if not c.winner), default=0)
     if all(c.estimate.draws < 2 for c in others) and not claims:
         evidence += " One replicate cannot tell a difference from noise."
-    elif 1 < (draws := min((c.estimate.draws for c in others if not c.winner), default=0)) < _FEW:
+    elif draws > 1 and (draws < _FEW or is_undecidable):
         evidence += f" With {draws} replicates, even a large difference can be within noise."
     if measure is TIME and contest.mode == "default" and contest.fits.cut_short.any():
         evidence += " That includes fits that stopped at their library's cap."

@@ -13,18 +13,20 @@ from emlab.study.statistics import geometric_mean
 SMALL = 1000  # observations; under this, the cost of a call outweighs the arithmetic
 OPERATIONS = {
     "em": "EM iteration",
+    "variational": "Variational update",
     "log_likelihood": "Likelihood",
     "posterior": "Posteriors",
     "viterbi": "Viterbi",
     "sample": "Sampling",
 }
+UPDATES = ("em", "variational")  # A config and its results call both "em".
 HMMS, MIXTURES, SMALL_INPUTS = "HMMs", "Mixtures", f"Under {SMALL:,} observations"
 _NEGLIGIBLE = 1.05
 
 
 @dataclass(frozen=True)
 class Timing:
-    """One backend's time for one operation on one shape; for EM, per iteration."""
+    """One backend's time for one operation on one shape; for updates, that of one."""
 
     shape: str
     operation: str
@@ -46,10 +48,11 @@ def read_timings(study: Study) -> list[Timing]:
         return []
     rows = rows.assign(
         shape=[
-            cell_without(scenario, cell, "operation", "threads")
+            cell_without(scenario, cell, "operation", "threads", "fit_method")
             for scenario, cell in zip(rows.scenario, rows.cell, strict=True)
         ],
         time=rows.seconds_per_iteration.where(rows.operation == "em", rows.seconds),
+        operation=rows.operation.mask(rows.variational, "variational"),
     )
     share = rows.time / rows.seconds
     repeats = {i: np.array(d.timings) * share[i] for i, d in study.details(rows[rows.ok])}

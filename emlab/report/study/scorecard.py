@@ -82,11 +82,12 @@ def _note(study: Study, split: bool) -> str:
     best = meaning_of_best(study)
     if not study.fits.alone.all():
         best += " A failed or collapsed fit has not reached it."
-    return (
-        f"{best} Medians cover the data on which all finished. A ratio is the geometric mean of "
-        "pairs on the same data, ± is one Monte Carlo standard error, and bold marks a lead over "
-        "all others beyond noise."
-    ) + " Each table covers the data that all of its backends ran." * split
+    note = (
+        f"{best} Medians cover the data on which all finished. A ratio is the geometric mean over "
+        "all the data on which its pair finished, ± is one Monte Carlo standard error, and bold "
+        "marks a lead over all others beyond noise."
+    )
+    return f"{note} Each table covers the data that all of its backends ran." if split else note
 
 
 def _scorecard(
@@ -97,6 +98,8 @@ def _scorecard(
     done = contest.fits[contest.fits.ok]
     n_done = done.groupby(["cell", "replicate"]).backend.transform("size")
     shared = done[n_done == done.backend.nunique()]
+    n_shared, n_all = (rows.groupby(["cell", "replicate"]).ngroups for rows in (shared, done))
+    extent = f", on {n_shared:,} of {count(n_all, 'problem')}" if n_shared < n_all else ""
 
     def tone(measure: Measure, backend: str) -> str:
         return "good" if contest.leader(measure) == backend else ""
@@ -142,12 +145,12 @@ def _scorecard(
         return Cell(percent(never.mean()), _out_of(never))
 
     def median(measure: Measure, backend: str) -> Cell | str:
-        rows = shared[shared.backend == backend]
-        values = rows[measure.column].dropna()
+        rows = shared[shared.backend == backend].dropna(subset=measure.column)
+        values = rows[measure.column]
         if values.empty:
             return MISSING
         if measure is not TIME and rows.cut_short.any():
-            return Cell("capped", count(fits[backend].cut_short.sum(), "fit"))
+            return Cell("capped", count(rows.cut_short.sum(), "fit"))
         text = duration(values.median()) if measure is TIME else number(values.median())
         contrast = contest.between(measure, backend, contest.baseline)
         note = f"{contrast} vs {contest.baseline}" if contrast else ""
@@ -161,12 +164,12 @@ def _scorecard(
         "Finished": finished,
         "Reached the best": reached,
         "Collapsed": collapsed,
-        "Median parameter error": lambda b: median(ERROR, b),
-        "Median held-out log-likelihood per observation": lambda b: (
+        f"Median parameter error{extent}": lambda b: median(ERROR, b),
+        f"Median held-out log-likelihood per observation{extent}": lambda b: (
             median(HELDOUT, b) if contest.fits.parameter_error.isna().all() else MISSING
         ),
         f"{objective_of(contest.fits, 'Likelihood')} never fell": monotone,
-        "Median time per fit": lambda b: median(TIME, b),
+        f"Median time per fit{extent}": lambda b: median(TIME, b),
     }
     return tabulate(title, fits, columns, folded=False, name=f"scorecard-{contest.mode}")
 

@@ -14,6 +14,7 @@ from emlab.report.study.ratios import (
     OPERATIONS,
     SMALL,
     SMALL_INPUTS,
+    UPDATES,
     Headline,
     Ratio,
     headline,
@@ -22,6 +23,7 @@ from emlab.report.study.ratios import (
 )
 
 _FASTEST = "the fastest peer"
+_SHORT_NAMES = {"em": "EM", "variational": "Variational"}
 
 
 class _Row(NamedTuple):
@@ -107,14 +109,15 @@ def speed_digest(ours: str, ratios: list[Ratio]) -> Table:
     def mean(operation: str, key: tuple[str, str, str]) -> Cell | str:
         if (line := lines[key].get(operation)) is None:
             return MISSING
-        lost = any(ratio.lost for ratio in line.ratios)
-        return Cell("!" * lost + times(line.mean), tone="bad" if lost else "")
+        if any(ratio.lost for ratio in line.ratios):
+            return Cell(f"!{times(line.mean)}", tone="bad")
+        return times(line.mean)
 
     columns: Columns[tuple[str, str, str]] = {
         "Shapes": lambda key: "Small" if key[0] == SMALL_INPUTS else key[0],
         "Peer": lambda key: "fastest" if key[1] == _FASTEST else key[1],
         "Threads": lambda key: key[2],
-        **{name: partial(mean, op) for op, name in (OPERATIONS | {"em": "EM"}).items()},
+        **{name: partial(mean, op) for op, name in (OPERATIONS | _SHORT_NAMES).items()},
     }
     note = (
         f"Geometric means of a peer's time over that of {ours}; ! marks a loss on at least one "
@@ -125,7 +128,7 @@ def speed_digest(ours: str, ratios: list[Ratio]) -> Table:
 
 def speed_findings(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:
     rows = _headlines(ratios)
-    for row in [row for row in rows if row.operation == "em"] or list(rows)[:1]:
+    for row in [row for row in rows if row.operation in UPDATES] or list(rows)[:1]:
         line = headline(on_most_threads(r for each in rows[row].values() for r in each.ratios))
         if not line.mean > 0:
             continue

@@ -66,6 +66,8 @@ def inexact_updates(contest: Contest) -> Iterator[Finding]:
                 "Where Q's maximum has no closed form, as for a logit or most regressions, an "
                 "update need only raise Q."
             )
+        if contest.mode == "default":
+            sentences.append("By default a library may use priors, or extrapolate to save steps.")
         if not exact_exists[rows.index].any():
             sentences.append("No backend reaches the maximum on those data.")
         yield Finding(

@@ -8,7 +8,15 @@ from collections.abc import Iterator
 import pandas as pd
 
 from emlab.report.page.document import Finding
-from emlab.report.page.text import count, listing, number, percent_plus_minus, plus_minus, times
+from emlab.report.page.text import (
+    count,
+    from_to,
+    listing,
+    number,
+    percent_plus_minus,
+    plus_minus,
+    times,
+)
 from emlab.report.study.analysis import Analysis, Contest
 from emlab.report.study.sweeps import MIN_REPLICATES, SIZE
 from emlab.study import statistics
@@ -54,9 +62,8 @@ def slopes(analysis: Analysis, mode: str) -> Finding | None:
     consistent = [s for s in curves if s.consistent]
     ordered = sorted(departing or curves, key=lambda s: s.estimate.value)
     low, high = ordered[0], ordered[-1]
-    span = dict.fromkeys(plus_minus(s.estimate) for s in (low, high))
-    evidence = "The slope of log RMSE on log size is " + "from " * (len(span) > 1)
-    evidence += " to ".join(span)
+    span = from_to(plus_minus(low.estimate), plus_minus(high.estimate))
+    evidence = f"The slope of log RMSE on log size is {span}"
     if not departing:
         evidence += f", on {count(len(curves), 'curve')}."
         if len(consistent) == len(curves):

@@ -52,9 +52,8 @@ def adapters(analysis: Analysis) -> Section:
             items.append("It is not EM, so its steps are neither audited nor tested for falls.")
         for mode in (mode for mode in MODES if mode in modes):
             prefix = f"{mode.capitalize()} mode: " if len(modes) > 1 else ""
-            items += [
-                prefix + change for change in info.adjustments.get(mode) or ["None recorded."]
-            ]
+            changes = info.adjustments.get(mode) or ["No changes are recorded."]
+            items += [prefix + change for change in changes]
         library = "" if info.library == name else f"{without_locations(info.library)} "
         title = f"{name} ({library}{info.version or 'version unknown'})"
         if info.remedy and not info.version:

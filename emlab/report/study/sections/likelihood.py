@@ -47,10 +47,11 @@ def likelihood(analysis: Analysis) -> Section:
     any_collapsed = any(p.collapsed for p in performances)
     fits = analysis.study.fits
     reached = replace(_REACHED, title=f"{_REACHED.title} {objective_of(fits)}")
+    introduction = meaning_of_best(analysis.study)
+    if everywhere:
+        introduction += " No fit here ends further below it."
     elements: list[Element] = [
-        Paragraph(
-            meaning_of_best(analysis.study) + " No fit here ends further below it." * everywhere
-        ),
+        Paragraph(introduction),
         *([] if everywhere else compare(analysis, reached)),
         *(compare(analysis, _EXCESS) if misspecified else []),
         *compare(analysis, _HELDOUT),
@@ -68,18 +69,25 @@ def likelihood(analysis: Analysis) -> Section:
                 "Held-out, less the truth's": lambda p: plus_minus(p.heldout_excess),
                 "Held-out": lambda p: MISSING if p.heldout_excess.draws else plus_minus(p.heldout),
             },
-            "Log-likelihoods are means over the finished fits, in nats per observation; that on "
-            "the training data leaves out collapsed fits."
-            + (
-                " If the data come from the truth as it is given, a good fit is a little above it "
-                "on its training data and a little below it on fresh data."
-            )
-            * any(p.training_excess.draws for p in performances)
-            + (
-                " A variational fit's are those of its posterior's centre, and its ELBO is a total "
-                "in nats. A state is in use if it holds half an expected row."
-            )
-            * bool(fits.variational.any()),
+            _note(analysis),
         ),
     ]
     return Section("Likelihood", elements)
+
+
+def _note(analysis: Analysis) -> str:
+    note = (
+        "Log-likelihoods are means over the finished fits, in nats per observation; that on the "
+        "training data leaves out collapsed fits."
+    )
+    if any(p.training_excess.draws for p in analysis.performances):
+        note += (
+            " If the data come from the truth as it is given, a good fit is a little above it on "
+            "its training data and a little below it on fresh data."
+        )
+    if analysis.study.fits.variational.any():
+        note += (
+            " A variational fit's are those of its posterior's centre, and its ELBO is a total in "
+            "nats. A state is in use if it holds half an expected row."
+        )
+    return note

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import pandas as pd
 from matplotlib.axes import Axes
 
 from emlab.palette import GREY, Look
@@ -141,32 +142,35 @@ def order_finding(analysis: Analysis, mode: str) -> Finding | None:
     if not choices:
         return None
     judged = [c for c in choices if c.true_states in c.candidates]
-    claim, evidence = _how_often_right(judged) if judged else _favourites(choices)
+    claim, evidence = _how_often_right(analysis.study, judged) if judged else _favourites(choices)
     return Finding(claim, f"{evidence} {_in_words(judged or choices)}".strip())
 
 
-def _how_often_right(choices: list[Choices]) -> tuple[str, str]:
+def _how_often_right(study: Study, choices: list[Choices]) -> tuple[str, str]:
+    """The claim is of one backend, since a range over all would only show the worst of them."""
     right = {
         (criterion, i): c.share(criterion, c.true_states or 0)
         for criterion in CRITERIA
         for i, c in enumerate(choices)
     }
+    baseline = study.baseline(pd.concat([c.rows for c in choices]))
     spans = []
     for criterion in CRITERIA:
-        shares = [right[criterion, i].value for i in range(len(choices))]
+        shares = [right[criterion, i].value for i, c in enumerate(choices) if c.backend == baseline]
         span = " to ".join(dict.fromkeys(map(percent, (min(shares), max(shares)))))
         spans.append(f"by {criterion.upper()} in {span}")
     criterion, i = min(right, key=lambda key: right[key].value)
     lowest, c = right[criterion, i], choices[i]
     evidence = (
-        f"The lowest share is {percent_plus_minus(lowest)} of {count(c.data_sets, 'data set')}, "
-        f"by {criterion.upper()} with {c.backend} at “{c.title}”."
+        f"The lowest share with any backend is {percent_plus_minus(lowest)} of "
+        f"{count(c.data_sets, 'data set')}, by {criterion.upper()} with {c.backend} at “{c.title}”."
     )
     if lowest.value == 1:
         evidence = (
             f"That rests on as few as {count(min(c.data_sets for c in choices), 'data set')}."
         )
-    return f"The true number of states is chosen {listing(spans)} of data sets.", evidence
+    claim = f"With {baseline}, the true number of states is chosen {listing(spans)} of data sets."
+    return claim, evidence
 
 
 def _favourites(choices: list[Choices]) -> tuple[str, str]:

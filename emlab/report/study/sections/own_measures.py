@@ -9,7 +9,7 @@ from functools import partial
 
 from emlab.escaping import one_line
 from emlab.report.page.document import Cell, Element, Finding, Paragraph, Section
-from emlab.report.page.text import MISSING, count, listing, plus_minus, shorten, slug
+from emlab.report.page.text import MISSING, count, from_to, listing, plus_minus, shorten, slug
 from emlab.report.study.analysis import Analysis, Contest
 from emlab.report.study.charts import Point, Scale, with_error
 from emlab.report.study.comparison import Quantity, compare
@@ -57,7 +57,8 @@ def _mean(name: str, p: Performance) -> Cell | str:
     if name not in p.metrics:
         return MISSING
     mean = p.metrics[name]
-    return Cell(plus_minus(mean), f"{mean.draws} of {p.attempted}" * (mean.draws < p.attempted))
+    note = f"{mean.draws} of {p.attempted}" if mean.draws < p.attempted else ""
+    return Cell(plus_minus(mean), note)
 
 
 def own_findings(analysis: Analysis, contest: Contest) -> Iterator[Finding]:
@@ -72,20 +73,22 @@ def _differences(contest: Contest, measure: Measure) -> Finding | None:
     if not contrasts:
         return None
     name = measure.heading
-    # Each from its higher side, with the clear ones first.
-    ordered = [c.seen_from(c.backend if c.estimate.value >= 0 else c.other) for c in contrasts]
-    ordered.sort(key=lambda c: not c.clear)
     below: dict[str, list[str]] = {}
-    for c in (c for c in ordered if c.clear):
-        below.setdefault(c.backend, []).append(c.other)
+    for c in (c for c in contrasts if c.clear):
+        higher, lower = (c.backend, c.other) if c.estimate.value > 0 else (c.other, c.backend)
+        below.setdefault(higher, []).append(lower)
     claim = f"No clear difference in {name}."
     if below:
         parts = (f"for {backend} than for {listing(others)}" for backend, others in below.items())
         claim = f"{name} is higher {'; '.join(parts)}."
     elif all(c.too_few for c in contrasts):
         claim = f"Too few pairs to tell a difference in {name}."
-    figures = (f"{c.backend} less {c.other} {c} ({count(c.pairs, 'pair')})" for c in ordered)
-    return Finding(claim, f"Paired differences: {listing(figures)}.")
+    # Only some backends may give this measure, and the baseline need not be among them.
+    compared = {backend for c in contrasts for backend in (c.backend, c.other)}
+    anchor = next(b for b in [contest.baseline, *contest.backends] if b in compared)
+    others = filter(None, (contest.between(measure, b, anchor) for b in contest.backends))
+    figures = (f"{c.backend} {c} ({count(c.pairs, 'pair')})" for c in others)
+    return Finding(claim, f"Difference from {anchor}: {listing(figures)}.")
 
 
 def _level(analysis: Analysis, contest: Contest, name: str) -> Finding | None:
@@ -95,8 +98,7 @@ def _level(analysis: Analysis, contest: Contest, name: str) -> Finding | None:
         return None
     rows.sort(key=lambda p: p.metrics[name].value)
     ends = [rows[0], rows[-1]] if len(rows) > 1 else rows
-    values = list(dict.fromkeys(plus_minus(p.metrics[name]) for p in ends))
-    span = "from " * (len(values) > 1) + " to ".join(values)
+    span = from_to(plus_minus(rows[0].metrics[name]), plus_minus(rows[-1].metrics[name]))
     places = ", and ".join(f"{p.backend} at “{p.cell}”" for p in ends)
     evidence = f"That is {places}."
     if any(p.capped for p in given):

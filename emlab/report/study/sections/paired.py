@@ -23,32 +23,31 @@ def paired(analysis: Analysis) -> Section:
         for table in _tables(analysis.study, contest, measures, kind)
         if table.rows
     ]
-    introduction = Paragraph(
+    introduction = (
         "Backends are compared on the same data sets, which takes most of the noise out. A "
         "difference is called better or worse only if it is significant at 5%, after Bonferroni's "
         "correction for the rows of its column, and too large to be rounding or timer drift. "
         "Failed and collapsed fits count in reaching the best. The other columns need both fits to "
         f"have finished, and the {objective_of(analysis.study.fits, 'log-likelihood')} that "
-        "neither collapsed. Where a backend has capped "
-        "fits at a grid point, only its times are compared there, and in default mode whether it "
-        "reached the best."
-        + " The study's own measures are held to the same test, and called higher or lower."
-        * any(contest.own_measures for contest in analysis.contests)
+        "neither collapsed. Where a backend has capped fits at a grid point, only its times are "
+        "compared there, and in default mode whether it reached the best."
     )
-    return Section("Paired differences", [introduction, *tables] if tables else [])
+    if any(contest.own_measures for contest in analysis.contests):
+        introduction += (
+            " The study's own measures are held to the same test, and called higher or lower."
+        )
+    return Section("Paired differences", [Paragraph(introduction), *tables] if tables else [])
 
 
 def _tables(study: Study, contest: Contest, measures: Sequence[Measure], kind: str) -> list[Table]:
     """`kind` tells the tables of these measures from those of others."""
 
+    def heading(measure: Measure) -> str:
+        # The space keeps an own measure called "Backend" from replacing that column.
+        return measure.heading_for(contest.fits) if measure in MEASURES else f"{measure.heading} "
+
     def columns(find: Callable[[Measure, _Pair], Contrast | None]) -> dict[str, Callable]:
-        # The space keeps a measure called "Backend" from replacing that column.
-        return {
-            m.heading_for(contest.fits) + " " * (not m.better): partial(
-                lambda m, row: _cell(find(m, row)), m
-            )
-            for m in measures
-        }
+        return {heading(m): partial(lambda m, row: _cell(find(m, row)), m) for m in measures}
 
     subject = ", ".join(filter(None, [f"{contest.mode.capitalize()} mode", kind]))
     overall = tabulate(

@@ -24,6 +24,10 @@ from emlab.study.statistics import Estimate
 
 _MAX_POINTS = 32
 _MAX_SCATTER = 150
+_BIAS_NOTE = (
+    "The largest of many biases is bound to look large beside its error; "
+    "tables/parameters.csv has the bias and the RMSE of every parameter."
+)
 
 
 def _expected_slope(axis: str, curve: list[tuple[float, Performance]]) -> Curve:
@@ -75,11 +79,7 @@ def recovery(analysis: Analysis) -> Section:
                 "Largest bias": partial(_largest_bias, analysis),
                 "States decoded": _accuracy,
             },
-            (
-                "The largest of many biases is bound to look large beside its error; "
-                "tables/parameters.csv has the bias and the RMSE of every parameter."
-            )
-            * bool(analysis.arrays.parameters),
+            _BIAS_NOTE if analysis.arrays.parameters else "",
         ),
         _blocks(analysis, recovered),
     ]
@@ -124,9 +124,8 @@ def _largest_bias(analysis: Analysis, p: Performance) -> Cell | str:
     parameters = analysis.arrays.parameters.get((p.cell, p.backend))
     if parameters is None:
         return MISSING
-    sizes = np.abs([bias.value for bias in parameters.bias]) * ~np.isin(
-        parameters.blocks, START_BLOCKS
-    )
+    sizes = np.abs([bias.value for bias in parameters.bias])
+    sizes[np.isin(parameters.blocks, START_BLOCKS)] = 0
     largest = int(np.nan_to_num(sizes).argmax())
     return Cell(plus_minus(parameters.bias[largest]), parameters.names[largest])
 
@@ -164,8 +163,8 @@ def _blocks(analysis: Analysis, recovered: list[Performance]) -> Table:
 
     names = dict.fromkeys(block for p in recovered for block in p.block_rmse)
     columns = {block: partial(cell, block) for block in names}
-    note = "The supervised estimate's RMSE follows each figure."
-    note *= any(p.supervised_block_rmse for p in recovered)
+    is_supervised = any(p.supervised_block_rmse for p in recovered)
+    note = "The supervised estimate's RMSE follows each figure." if is_supervised else ""
     return scenario_table(analysis.study, "RMSE of each block", recovered, columns, note, True)
 
 

@@ -72,11 +72,13 @@ def _with_quartiles(seconds: Spread) -> Cell | str:
 def _time_to_best(analysis: Analysis, p: Performance) -> Cell:
     seconds = analysis.arrays.seconds_to_best[p.index].to_numpy()
     median = statistics.median(seconds)
-    text = duration(median.value) + f" ± {duration(median.error)}" * (median.error > 0)
+    text = duration(median.value)
     if math.isinf(median.value):
         text = "capped" if p.shows_the_cap else "never"
     elif not median.value:
         text = "at the start"
+    elif median.error > 0:
+        text += f" ± {duration(median.error)}"
     return Cell(text, f"{np.isfinite(seconds).sum()} of {p.attempted} get there")
 
 
