@@ -1,15 +1,23 @@
 import pandas as pd
 import pytest
 
-from emlab.study import execute
+from emlab.study import execute, runner
 from emlab.study.plan import make_plan
+from tests.report.undrawn import undrawn_figures  # noqa: F401
 
 
 @pytest.fixture
-def run_here(monkeypatch):
-    """Runs a study as a worker does, but in this process. A row has its trial and its details."""
+def session(monkeypatch):
+    """What a worker runs its trials in, but in this process, which saves seconds of imports."""
     monkeypatch.setattr(execute, "watch_imports", set)
     session = execute.Session(lambda phase: None)
+    yield session
+    session._thread_limits.close()
+
+
+@pytest.fixture
+def run_here(session):
+    """Runs a study and stores nothing. A row has its trial and its details."""
 
     def run(study):
         rows = []
@@ -20,5 +28,14 @@ def run_here(monkeypatch):
             rows[-1] |= {"trial": trial, "details": outcome.details}
         return pd.DataFrame(rows)
 
-    yield run
-    session._thread_limits.close()
+    return run
+
+
+@pytest.fixture
+def no_workers(session, monkeypatch):
+    """`run_study` does all else as usual, but its local trials run in this process."""
+
+    def run_locally(trials, *_):
+        return ((trial, session.execute(trial)) for trial in trials)
+
+    monkeypatch.setattr(runner, "run_locally", run_locally)

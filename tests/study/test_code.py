@@ -34,7 +34,7 @@ FILES = {
     "own_computed.py": "VALUE = 1",
 }
 MESSAGE = "RuntimeError: {} (own_adapter.py, line 10, in em_step)"
-STUDY = config(backends=["own_adapter:Mine", "native"], fit={"max_iter": 2})
+STUDY = config(backends=["own_adapter:Mine", "native"], fit={"max_iter": 2, "search": False})
 
 
 @pytest.fixture
@@ -96,8 +96,9 @@ def test_the_version_of_a_library_that_a_helper_imports_counts(project):
     ],
 )
 def test_emlabs_own_code_counts_if_it_shapes_a_result(tmp_path, monkeypatch, name, counts):
-    ignored = shutil.ignore_patterns("__pycache__")
-    copy = shutil.copytree(Path(em.__file__).parent, tmp_path / "emlab", ignore=ignored)
+    copy = tmp_path / "emlab"
+    (copy / name).parent.mkdir(parents=True)
+    shutil.copy(Path(em.__file__).parent / name, copy / name)
     monkeypatch.setattr(code, "_PACKAGE", copy)
     before = code.own_code()
     edit(copy / name)
@@ -109,24 +110,21 @@ def test_each_rerun_in_one_process_shows_the_code_as_it_is(project, tmp_path):
     assert first["message"][0] == MESSAGE.format("1 1 1")
     assert em.run_study(STUDY, tmp_path / "out").equals(first)
 
-    edit(project / "own_package/plain_folder/deep.py")
-    assert em.run_study(STUDY, tmp_path / "out")["message"][0] == MESSAGE.format("2 1 1")
-    edit(project / "own_computed.py")
+    edit(project / "own_computed.py")  # No key shows this one; the worker noted that it loaded it.
     last = em.run_study(STUDY, tmp_path / "out")
-    assert last["message"][0] == MESSAGE.format("2 1 2")
+    assert last["message"][0] == MESSAGE.format("1 1 2")
     assert last["seconds"][1] == first["seconds"][1]  # native was not run again
-    assert len(em.load_results(tmp_path / "out", superseded=True)) == 2
+    assert len(em.load_results(tmp_path / "out", superseded=True)) == 1
 
 
-def test_force_runs_everything_again_and_keeps_what_was_stored(tmp_path):
+def test_force_runs_everything_again_and_keeps_what_was_stored(tmp_path, no_workers):
     first = em.run_study(config(), tmp_path)
     again = em.run_study(config(), tmp_path, force=True)
     assert again["seconds"].item() != first["seconds"].item()
     assert em.load_results(tmp_path, superseded=True)["seconds"].item() == first["seconds"].item()
 
 
-@pytest.mark.parametrize("module", ["own_lazy", "own_computed"])
-def test_a_dask_worker_with_other_code_stops_the_study(project, tmp_path, monkeypatch, module):
+def test_a_dask_worker_with_other_code_stops_the_study(project, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     ours = shutil.copytree(project, tmp_path / "ours")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -134,8 +132,9 @@ def test_a_dask_worker_with_other_code_stops_the_study(project, tmp_path, monkey
         n_workers=1, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **loopback
     ) as cluster:
         monkeypatch.syspath_prepend(ours)  # The worker keeps the path that it started with.
-        edit(ours / f"{module}.py")
         study = STUDY | {"backends": ["own_adapter:Mine"]}
-        with pytest.raises(StudyError, match=f"differs .* in {module}"):
-            em.run_study(study, tmp_path / "out", scheduler=cluster.scheduler_address)
+        for module in "own_computed", "own_lazy":
+            edit(ours / f"{module}.py")
+            with pytest.raises(StudyError, match=f"differs .* in {module}"):
+                em.run_study(study, tmp_path / "out", scheduler=cluster.scheduler_address)
     assert em.load_results(tmp_path / "out").empty

@@ -133,5 +133,5 @@ def test_one_search_serves_every_backend_mode_and_start_on_seeds_of_its_own(monk
 
 
 def test_the_search_does_not_count_towards_the_timeout(tmp_path):
-    study = config(backends=[toy("SlowsTheSearch")], timeout=3, fit={"max_iter": 1, "audit": False})
+    study = config(backends=[toy("SlowsTheSearch")], timeout=2, fit={"max_iter": 1, "audit": False})
     assert list(em.run_study(study, tmp_path).status) == ["ok"]

@@ -5,16 +5,31 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from numpy.testing import assert_allclose
 
 import emlab as em
+from emlab.family.base import FAMILIES
+from emlab.referee.families.base import FORMS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "families.md").read_text(encoding="utf-8")
 FAMILY = re.search(r"from dataclasses import.*?(?=\n\ncounts =)", PAGE, re.DOTALL)[0]
+ENDING = """
+import pathlib, emlab
+from emlab.study.plan import make_plan
+
+def stale():
+    return len(set(rows.key) - {trial.key for trial in make_plan("study.toml").trials()})
+
+rows = emlab.run_study("study.toml", "out")
+assert not stale()
+script = pathlib.Path(__file__)
+script.write_text(script.read_text().replace("ratio(total,", "ratio(1.2 * total,", 1))
+pathlib.Path("stale").write_text(str(stale()))
+"""
 CONFIG = """
-backends = ["native", "hmmlearn"]
-replicates = 2
-fit = {{ max_iter = 200, audit = false, intervals = true }}
+backends = ["native"]
+fit = {{ max_iter = 200, audit = false, search = false, intervals = true }}
 [[scenario]]
 name = "known"
 length = 400
@@ -27,29 +42,38 @@ fit = {{ mode = "default", intervals = false }}
 """
 
 
-def run(folder, *arguments):
-    subprocess.run([sys.executable, *arguments], cwd=folder, check=True)
+def results(folder):
     rows = em.load_results(folder / "out")
-    assert set(rows[rows.backend == "hmmlearn"].status) == {"unsupported"}
-    rows = rows[rows.backend == "native"]
-    assert list(rows.status) == ["ok"] * 4 and (rows.accuracy > 0.7).all()
-    return rows.sort_values(["scenario", "replicate"])
+    assert list(rows.status) == ["ok"] * 2 and (rows.accuracy > 0.7).all()
+    return rows.sort_values("scenario")
 
 
-def test_from_a_script_and_from_a_config_and_again_after_an_edit(tmp_path):
-    script, module = tmp_path / "script", tmp_path / "module"
-    for folder, name in (script, "geometric"), (module, "mine:Geometric"):
-        folder.mkdir()
-        (folder / "study.toml").write_text(CONFIG.format(name=name))
-    (module / "mine.py").write_text(FAMILY)
-    named = run(
-        module, "-c", "from emlab.cli import main; main()", "run", "study.toml", "--out", "out"
-    )
-    ending = "\nimport emlab\nemlab.run_study('study.toml', 'out')\n"
-    (script / "main.py").write_text(FAMILY + ending)
-    defined = run(script, "main.py")
-    assert_allclose(defined.log_likelihood, named.log_likelihood)
+@pytest.fixture
+def named(tmp_path, monkeypatch):
+    """A config that names the family in a module beside it. Other tests will not meet either."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for registry in FAMILIES, FORMS:
+        monkeypatch.setitem(registry, "geometric", None)
+        del registry["geometric"]
+    (tmp_path / "own_family.py").write_text(FAMILY)
+    (tmp_path / "study.toml").write_text(CONFIG.format(name="own_family:Geometric"))
+    yield tmp_path / "study.toml"
+    del sys.modules["own_family"]
+
+
+def test_a_peer_declines_it(named, run_here):
+    named.write_text(named.read_text().replace("native", "hmmlearn"))
+    assert set(run_here(named).status) == {"unsupported"}
+
+
+def test_from_a_config_and_from_a_script_whose_edits_count(named, tmp_path):
+    em.run_study(named, tmp_path / "out")
+    (script := tmp_path / "script").mkdir()
+    (script / "study.toml").write_text(CONFIG.format(name="geometric"))
+    (script / "main.py").write_text(FAMILY + ENDING)
+    subprocess.run([sys.executable, "main.py"], cwd=script, check=True)
+    defined = results(script)
+    assert_allclose(defined.log_likelihood, results(tmp_path).log_likelihood)
     assert (defined.log_likelihood >= defined.true_log_likelihood).all()
-    assert list(defined[defined.scenario == "known"].n_intervals) == [4, 4]
-    (script / "main.py").write_text(FAMILY.replace("ratio(total,", "ratio(1.2 * total,") + ending)
-    assert (run(script, "main.py").log_likelihood.values < defined.log_likelihood.values).all()
+    assert list(defined[defined.scenario == "known"].n_intervals) == [4]
+    assert (script / "stale").read_text() == "2"

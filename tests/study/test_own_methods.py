@@ -4,13 +4,17 @@ import re
 import subprocess
 import sys
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from typer.testing import CliRunner
 
 import emlab as em
+from emlab.cli import app
+from emlab.study import spawn
 from emlab.study.errors import StudyError
 from emlab.study.plan import make_plan
 
@@ -24,20 +28,19 @@ generator = {"function": fixed_stays, "stay": [5, 20]}
 scenario = {"name": "fixed stays", "length": 200, "generator": generator}
 backend = {"library": Shrunk, "options": {"strength": 0.1}}
 study = {"backends": [backend], "metrics": [dwell_error, fails_late], "scenario": scenario}
-em.run_study(study, "out")
+em.run_study(study | {"fit": {"search": False}}, "out")
 """
 
 
-def python(folder, *arguments):
-    return subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
-
-
-def test_by_command_and_from_a_script(tmp_path):
+def test_by_command_and_from_a_script(tmp_path, monkeypatch, no_workers, undrawn_figures):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(spawn, "spare_worker", nullcontext)
     (tmp_path / "my_study.py").write_text(CODE)
     (tmp_path / "study.toml").write_text(CONFIG)
     for line in COMMANDS.splitlines():
-        ran = python(tmp_path, "-c", "from emlab.cli import main; main()", *line.split()[1:])
-        assert ran.returncode == 0, ran.stderr
+        ran = CliRunner().invoke(app, line.split()[1:], catch_exceptions=False)
+        assert ran.exit_code == 0, ran.stderr
     rows = pd.read_csv(tmp_path / "results/study/results.csv")
     assert len(rows) == 30 and set(rows.status) == {"ok"} and rows.dwell_error.notna().all()
     assert set(rows.stay) == {5, 20} and set(rows.strength.dropna()) == {0.02, 0.1}
@@ -45,7 +48,7 @@ def test_by_command_and_from_a_script(tmp_path):
     assert "shrunk (strength=0.02)" in tables
 
     (tmp_path / "script.py").write_text(CODE + SCRIPT)
-    ran = python(tmp_path, "script.py")
+    ran = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
     line = CODE.count("\n") + 3
     assert f"division by zero (script.py, line {line}, in fails_late)" in ran.stderr
     kept = em.load_results(tmp_path / "out")

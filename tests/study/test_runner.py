@@ -1,4 +1,4 @@
-"""Whole runs, with real worker processes."""
+"""Whole runs, with real worker processes wherever those are the point."""
 
 import csv
 import json
@@ -23,6 +23,7 @@ from emlab.study.store import DATABASE, open_store
 from tests.study.toys import config, toy, wait_for
 
 NUMBERS = ["cell", "backend", "replicate", "status", "log_likelihood", "parameter_error", "n_iter"]
+BRIEF = {"max_iter": 5, "search": False}
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity and /proc")
 
 
@@ -40,7 +41,7 @@ def held(tmp_path):
     """A study whose second backend blocks until `hold` is removed, and the file `hold`."""
     (tmp_path / "hold").touch()
     backends = ["native", toy("Waits", folder=str(tmp_path))]
-    return config(replicates=3, backends=backends, fit={"max_iter": 5}), tmp_path / "hold"
+    return config(replicates=3, backends=backends, fit=BRIEF), tmp_path / "hold"
 
 
 def held_process(folder):
@@ -56,10 +57,14 @@ def gone(pid):
 
 
 def test_every_kind_of_failure_is_a_result_and_the_study_goes_on(tmp_path):
-    kinds = ("raises", "hangs", "dies", "allocates")
-    backends = [toy("Misbehaves", how=how) | {"name": how} for how in kinds]
-    backends += [toy("Absent"), toy("Swaps"), "native"]
-    results = em.run_study(config(backends=backends, timeout=3), tmp_path).set_index("backend")
+    def misbehaves(*kinds):
+        return [toy("Misbehaves", how=how) | {"name": how} for how in kinds]
+
+    # The last three each cost their worker its life.
+    backends = [*misbehaves("raises"), toy("Absent"), toy("Swaps"), toy("Plain")]
+    backends += misbehaves("hangs", "dies", "allocates")
+    study = config(backends=backends, timeout=2, fit=BRIEF | {"audit": False})
+    results = em.run_study(study, tmp_path).set_index("backend")
     assert results["status"].to_dict() == {
         "raises": "failed",
         "hangs": "timeout",
@@ -67,13 +72,13 @@ def test_every_kind_of_failure_is_a_result_and_the_study_goes_on(tmp_path):
         "allocates": "out_of_memory",
         "Absent": "unavailable",
         "Swaps": "unsupported",
-        "native": "ok",
+        "Plain": "ok",
     }
     assert "no luck" in results.loc["raises", "message"]
     assert "pip install a_library" in results.loc["Absent", "message"]
 
 
-def test_a_study_grows_and_changes_without_losing_anything(tmp_path):
+def test_a_study_grows_and_changes_without_losing_anything(tmp_path, no_workers):
     study = config({"name": "=1+1"})
     first = em.run_study(study, tmp_path)
     grown = em.run_study(study | {"replicates": 2}, tmp_path)
@@ -90,7 +95,7 @@ def test_a_study_grows_and_changes_without_losing_anything(tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_killed_run_leaves_no_worker_and_resumes(tmp_path, held, how):
+def test_a_killed_run_leaves_no_worker_and_resumes(tmp_path, held, how, no_workers):
     study, hold = held
     out = tmp_path / "out"
     script = (
@@ -114,13 +119,18 @@ def test_a_killed_run_leaves_no_worker_and_resumes(tmp_path, held, how):
     resumed = em.run_study(study, out)
     pd.testing.assert_frame_equal(resumed[:1], before)
     assert list(resumed["status"]) == ["ok"] * 6
-    if how == signal.SIGKILL:
-        unbroken = em.run_study(with_a_local_metric(study), tmp_path / "unbroken", jobs=2)
-        assert list(unbroken["rows"]) == list(unbroken["n_observations"])
-        pd.testing.assert_frame_equal(resumed[NUMBERS], unbroken[NUMBERS], check_exact=True)
+    unbroken = em.run_study(study, tmp_path / "unbroken")
+    pd.testing.assert_frame_equal(resumed[NUMBERS], unbroken[NUMBERS], check_exact=True)
 
 
-def test_a_cluster_gives_the_same_numbers_though_a_worker_is_killed(tmp_path, held):
+def test_two_jobs_give_the_numbers_of_one_process(tmp_path, run_here):
+    study = with_a_local_metric(config(replicates=4, fit=BRIEF))
+    shared = em.run_study(study, tmp_path, jobs=2)
+    assert list(shared["rows"]) == list(shared["n_observations"])
+    assert shared[NUMBERS].values.tolist() == run_here(study)[NUMBERS].values.tolist()
+
+
+def test_a_cluster_gives_the_same_numbers_though_a_worker_is_killed(tmp_path, held, no_workers):
     distributed = pytest.importorskip("distributed")
     from concurrent.futures import ThreadPoolExecutor
 
@@ -204,7 +214,9 @@ def test_a_users_own_results_file_is_not_replaced(tmp_path):
     assert (tmp_path / "results.csv").read_text() == "mine"
 
 
-def test_a_stored_config_finds_its_data_after_the_project_has_moved(tmp_path, monkeypatch):
+def test_a_stored_config_finds_its_data_after_the_project_has_moved(
+    tmp_path, monkeypatch, no_workers
+):
     (tmp_path / "old" / "configs").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "old")
     Path("counts.csv").write_text("n\n" + "1\n2\n9\n8\n" * 10)

@@ -13,7 +13,7 @@ import emlab as em
 from emlab.cli import app
 from emlab.study.errors import StudyError
 from emlab.study.results import load_details, load_info
-from tests.report.stores import fit, store
+from tests.report.stores import fit, store, trial
 from tests.study.toys import config
 
 
@@ -58,13 +58,13 @@ def test_a_damaged_trial_is_named_and_the_rest_are_read(tmp_path, column, value)
 
 
 def test_the_report_command_names_it_once(tmp_path):
-    store(tmp_path, [fit("native", replicate) for replicate in range(2)])
+    store(tmp_path, [trial("native", replicate, status="failed") for replicate in range(2)])
     execute(tmp_path, "UPDATE trials SET details = x'00' WHERE key = '1'")
     result = CliRunner().invoke(app, ["report", str(tmp_path)])
     assert (result.exit_code, result.output.count("replicate 1) is damaged")) == (0, 1)
 
 
-def test_a_run_replaces_the_damaged_trial_alone(tmp_path):
+def test_a_run_replaces_the_damaged_trial_alone(tmp_path, no_workers):
     study = config(replicates=2)
     first = em.run_study(study, tmp_path)
     execute(tmp_path, "UPDATE trials SET measures = CAST(x'ff7b' AS TEXT) WHERE rowid = 2")

@@ -2,7 +2,6 @@
 
 import pytest
 
-import emlab as em
 from emlab.backends.native import Native
 
 
@@ -14,14 +13,14 @@ class Hasty(Native):
 
 
 @pytest.mark.parametrize(("emission", "missing"), [("poisson", [0, 0.05]), ("student_t", 0)])
-def test_one_update_does_not_pass_for_five(tmp_path, emission, missing):
+def test_one_update_does_not_pass_for_five(run_here, emission, missing):
     scenario = {"name": "s", "length": 400, "missing": missing}
     study = {
         "backends": ["native", f"{__name__}:Hasty"],
         "timing": {"iterations": 5, "seconds": 0},
         "scenario": [scenario | {"random": {"emission": emission, "states": 2}}],
     }
-    results = em.run_study(study, tmp_path)
+    results = run_here(study)
     assert set(zip(results.library, results.status, strict=True)) == {
         ("native", "ok"),
         ("hasty", "wrong"),

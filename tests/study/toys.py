@@ -81,11 +81,10 @@ class Swaps(Backend):
 
 
 class SlowsTheSearch(Plain):
-    """Adds seconds to the search for the best likelihood in its worker."""
+    """In its worker, the search for the best likelihood outlasts a timeout of 2 s."""
 
     def load(self):
-        search = problem.search
-        problem.search = lambda *arguments: time.sleep(4) or search(*arguments)
+        problem.search = lambda *arguments: time.sleep(2.5)
 
 
 class Absent(Plain):
