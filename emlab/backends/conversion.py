@@ -1,11 +1,16 @@
 """What several adapters need to move data, parameters and arguments to a library and back."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emlab.family import family
+
+# Libraries warn of what matched mode does on purpose, such as running to the cap.
+without_warnings = partial(warnings.catch_warnings, action="ignore")
 
 
 def emission_named(name: str, *arguments: Any) -> Any:
@@ -42,6 +47,11 @@ def covariances(values: Any, covariance_type: str) -> np.ndarray:
     if values.dtype == np.float32 and covariance_type in ("full", "tied"):
         return (wide + wide.swapaxes(-1, -2)) / 2
     return wide
+
+
+def stopped_by(tol: float, scores: Sequence[float]) -> bool:
+    """Whether the last gain was below `tol`, for a library with no flag that says so."""
+    return len(scores) > 1 and bool(scores[-1] - scores[-2] < tol)
 
 
 def check_arguments(library: str, arguments: Mapping[str, Any], allowed: Iterable[str]) -> None:

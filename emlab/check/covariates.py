@@ -45,6 +45,7 @@ class _Recipe:
     states: int = 2
     features: int = 1
     lengths: tuple[int, ...] = _EQUAL
+    stay: float = _STAY
     band: int | None = None
     has_gaps: bool = False
 
@@ -85,6 +86,8 @@ def _regressions() -> Iterator[_Recipe]:
     for family in ("gaussian", *_GLMS):
         # One bit a row cannot tell the states apart, so Bernoulli gets several.
         shape: dict[str, Any] = {"family": family, "features": 6 if family == "bernoulli" else 1}
+        if family == "categorical":  # One symbol a row tells states apart only if they last.
+            shape["stay"] = 0.9
         if family != "gaussian":
             yield _Recipe(f"regression/{family}", about, {"regression": "~ u"}, **shape)
         if family != "categorical":  # A mixture of one column of symbols is not identified.
@@ -157,4 +160,6 @@ def _truth(recipe: _Recipe, rng: np.random.Generator) -> Model:
         for key, value in recipe.keywords.items()
     }
     shape = recipe.model, recipe.family, recipe.states, recipe.features
-    return draw_truth(rng, *shape, _SEPARATION, _STAY, recipe.band, keywords, _EFFECT, _COVARIATES)
+    return draw_truth(
+        rng, *shape, _SEPARATION, recipe.stay, recipe.band, keywords, _EFFECT, _COVARIATES
+    )

@@ -8,6 +8,7 @@ import pytest
 import emlab as em
 from emlab import referee
 from emlab.backends import backend_names, get_backend
+from emlab.backends.answers import checked
 from emlab.check.suite import suite
 from tests.examples import referee_step
 
@@ -97,7 +98,7 @@ def test_a_default_fit_is_seeded_and_traced(name, case_name):
     backend = installed(name)
     case = CASES[case_name] if case_name else first_case(backend, "fit")
     call = backend.prepare("fit", case.model, case.x, case.lengths, seed=3)
-    fitted = call.answer()
+    fitted = checked("fit", call.answer(), case.model, case.x)
     assert len(fitted.models) == fitted.n_iter + 1
     assert fitted.models[-1] == fitted.model
     scores = [referee.log_likelihood(model, case.x, case.lengths) for model in fitted.models]

@@ -166,6 +166,7 @@ def test_jax_has_the_threads_asked_for_and_fits_mixture_emissions_on_two():
         pytest.skip("dynamax is not installed")
     environment = os.environ | {"JAX_PLATFORMS": "cpu"}
     environment.pop("PJRT_NPROC", None)
+    environment.pop("JAX_DISABLE_MOST_OPTIMIZATIONS", None)  # The deadlock was in optimised code.
     command = [sys.executable, "-c", JAX_THREADS]
     printed = subprocess.check_output(command, env=environment, text=True, timeout=180)
     assert printed.splitlines() == ["cpu 1", "cpu 2"]

@@ -1,7 +1,5 @@
 """deeptime as a contestant: matched to plain maximum likelihood, or as its users call it."""
 
-import itertools
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from emlab.backends.base import Backend, Mode
-from emlab.backends.conversion import check_arguments, listed
+from emlab.backends.conversion import check_arguments, listed, stopped_by, without_warnings
 from emlab.backends.cores import allow_cores, confined
 from emlab.backends.deeptime.objects import build, read, trajectories
 from emlab.backends.plain import METHODS
 from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.models import Model
-
-_quiet = partial(warnings.catch_warnings, action="ignore")
 
 
 def _fit(start: Any, sequences: list[np.ndarray], **settings: Any) -> Any:
@@ -81,7 +77,7 @@ def _seeded(seed: int) -> Iterator[None]:
     before = np.random.get_state()
     np.random.seed(seed)
     try:
-        with _quiet():
+        with without_warnings():
             yield
     finally:
         np.random.set_state(before)
@@ -173,14 +169,14 @@ class Deeptime(Backend):
             "em": (partial(_matched_fit, source, n_iter=n_iter), partial(read, model)),
         }
         method, convert = methods[operation]
-        return Call(lambda: method(sequences), convert, scope=_quiet)
+        return Call(lambda: method(sequences), convert, scope=without_warnings)
 
     def steps(
         self, model: Model, x: np.ndarray, lengths: np.ndarray, covariates: Covariates | None = None
     ) -> Iterator[Step]:
         current, sequences = build(model), trajectories(model, x, lengths)
         while True:
-            with _quiet():
+            with without_warnings():
                 current = _matched_fit(current, sequences, 1)
             yield Step(read(model, current), float(current.likelihood))
 
@@ -195,13 +191,13 @@ class Deeptime(Backend):
             current, fitted = raw
             final, history = read(shape, fitted), fitted.likelihoods.tolist()
             models = [read(shape, current)]
-            with _quiet():  # the same start again, then an iteration at a time
+            with without_warnings():  # the same start again, then an iteration at a time
                 for _ in history[1:]:
                     current = _fit(current, sequences, **self.arguments | {"maxit": 1})
                     models.append(read(shape, current))
             # It keeps no flag, so its rule is applied to its last two scores.
             accuracy = MaximumLikelihoodHMM(fitted, lagtime=1, **self.arguments).accuracy
-            converged = any(b - a < accuracy for a, b in itertools.pairwise(history[-2:]))
+            converged = stopped_by(accuracy, history)
             return Fitted(final, len(history), converged, [*models, final], history)
 
         return Call(fit, traced, scope=partial(_seeded, seed))

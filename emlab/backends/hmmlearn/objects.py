@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from emlab.backends.conversion import emission_named
+from emlab.backends.conversion import emission_named, stopped_by
 from emlab.models import HMM, Model
 
 CLASSES = {
@@ -112,6 +112,5 @@ def quiet() -> Iterator[None]:
 
 
 def has_converged(fitted: Any) -> bool:
-    """Whether its last gain was below `tol`. Its own flag is also true when the cap is reached."""
-    scores = list(fitted.monitor_.history)
-    return len(scores) > 1 and bool(scores[-1] - scores[-2] < fitted.tol)
+    """Its own flag is also true when the cap is reached."""
+    return stopped_by(fitted.tol, list(fitted.monitor_.history))

@@ -67,7 +67,7 @@ class OtherPython(Program):
         for label in others:
             route = routes[label] = copy.copy(self)
             route.options = self.options | {"route": label}
-            route._described = route._connection = route._data = None
+            route._connection = route._data = None
         return routes
 
     def _seed(self, seed: int) -> int:

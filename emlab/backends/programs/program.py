@@ -213,16 +213,17 @@ class Program(Backend):
     def _seed(self, seed: int) -> int:
         return seed % 2**31  # which every language's generator takes
 
-    def _describe(self) -> Description | Exception:
-        """Asked once, of a run that ends at once: most that ask have no work for the program."""
+    def _describe(self, stay: bool = False) -> Description | Exception:
+        """Asked once. That run ends unless it is to `stay`, since most that ask have no work."""
         if self._described is None:
             try:
-                connection, self._described = self._start()
+                self._connection, self._described = self._start()
             except (Unavailable, ProgramFault, ProgramError, Unsupported) as error:
                 self._described = error
             else:
-                connection.close()
                 self._adopt(self._described)
+                if not stay:
+                    self.close()
         return self._described
 
     def _adopt(self, description: Description) -> None:
@@ -259,7 +260,7 @@ class Program(Backend):
 
     def _connected(self) -> Connection:
         with _reported_to_watch():
-            if isinstance(described := self._describe(), Exception):
+            if isinstance(described := self._describe(stay=True), Exception):
                 raise described.with_traceback(None)
             if not (self._connection and self._connection.is_running()):
                 self.close()

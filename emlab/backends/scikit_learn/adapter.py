@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from emlab.backends.base import Backend, Mode
-from emlab.backends.conversion import check_arguments, emission_named, listed
+from emlab.backends.conversion import check_arguments, emission_named, listed, without_warnings
 from emlab.backends.plain import METHODS
-from emlab.backends.scikit_learn.objects import precision_factors, quiet, replayed
+from emlab.backends.scikit_learn.objects import precision_factors, replayed
 from emlab.backends.values import Call, Covariates, Fitted
 from emlab.models import Mixture, Model
 
@@ -91,7 +91,7 @@ class ScikitLearn(Backend):
             "em": (target.fit, _read),
         }
         method, read = methods[operation]
-        return Call(lambda: method(data), read, scope=quiet)
+        return Call(lambda: method(data), read, scope=without_warnings)
 
     def _default_fit(self, shape: Model, data: np.ndarray, seed: int) -> Call:
         def fit(**more: Any) -> Any:
@@ -103,4 +103,4 @@ class ScikitLearn(Backend):
             reported = [mean * len(data) for mean in means]
             return Fitted(_read(fitted), fitted.n_iter_, fitted.converged_, path, reported)
 
-        return Call(fit, traced, scope=quiet)
+        return Call(fit, traced, scope=without_warnings)

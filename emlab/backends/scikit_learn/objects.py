@@ -1,13 +1,11 @@
 """What scikit-learn's two Gaussian mixtures have in common."""
 
-import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-quiet = partial(warnings.catch_warnings, action="ignore")  # it warns whenever it reaches the cap
+from emlab.backends.conversion import without_warnings
 
 
 def precision_factors(emission: Any) -> np.ndarray:
@@ -23,7 +21,7 @@ def replayed(
     """The start and each update of `fitted`, which `fit()` gave. Empty after several starts."""
     if fitted.n_init > 1:  # it does not say which start won
         return []
-    with quiet():  # the same start again, then an iteration at a time
+    with without_warnings():  # the same start again, then an iteration at a time
         replay = fit(max_iter=0, warm_start=True)
         path = [read(replay)]
         replay.set_params(max_iter=1)

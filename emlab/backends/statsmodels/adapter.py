@@ -1,7 +1,5 @@
 """statsmodels as a contestant: matched to plain maximum likelihood, or as its users call it."""
 
-import functools
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emlab.backends.base import Backend, Mode
-from emlab.backends.conversion import check_arguments, listed
+from emlab.backends.conversion import check_arguments, listed, without_warnings
 from emlab.backends.extensions import extensions_of, rules_out_moves
 from emlab.backends.lags import for_every_row
 from emlab.backends.statsmodels.objects import build, own_start, read_model, to_vector
@@ -17,7 +15,6 @@ from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.models import Model
 
 _ARGUMENTS = ("method", "maxiter", "em_iter", "search_reps", "search_iter", "search_scale")
-_quietly = functools.partial(warnings.catch_warnings, action="ignore")
 
 
 @dataclass(frozen=True)
@@ -100,14 +97,18 @@ class Statsmodels(Backend):
             return _updates(model, targets[0], n_iter)
         vector = to_vector(model, targets[0])
         if operation == "log_likelihood":
-            return Call(lambda: sum(t.loglike(vector) for t in targets), float, scope=_quietly)
+            return Call(
+                lambda: sum(t.loglike(vector) for t in targets), float, scope=without_warnings
+            )
 
         def joined(results: list[Any]) -> np.ndarray:
             posterior = np.hstack([result.smoothed_marginal_probabilities for result in results]).T
             return for_every_row(posterior, lengths, model.emission.lags)
 
         return Call(
-            lambda: [t.smooth(vector, return_raw=True) for t in targets], joined, scope=_quietly
+            lambda: [t.smooth(vector, return_raw=True) for t in targets],
+            joined,
+            scope=without_warnings,
         )
 
     def steps(
@@ -116,7 +117,7 @@ class Statsmodels(Backend):
         [target] = build(model, x, lengths, covariates, matched=True)
         vector = to_vector(model, target)
         while True:
-            with _quietly():
+            with without_warnings():
                 smoothed, vector = target._em_iteration(vector)
             yield Step(read_model(model, target, vector, target.start), float(smoothed.llf))
 
@@ -134,7 +135,7 @@ class Statsmodels(Backend):
             model = read_model(shape, target, result.params, own_start(target, result.params))
             return Fitted(model, n_iter, bool(result.mle_retvals["converged"]))
 
-        return Call(fit, read, scope=_quietly)
+        return Call(fit, read, scope=without_warnings)
 
 
 def _updates(model: Any, target: Any, n_iter: int) -> Call:
@@ -146,4 +147,4 @@ def _updates(model: Any, target: Any, n_iter: int) -> Call:
             _, vector = target._em_iteration(vector)
         return vector, target.start
 
-    return Call(run, lambda raw: read_model(model, target, *raw), scope=_quietly)
+    return Call(run, lambda raw: read_model(model, target, *raw), scope=without_warnings)

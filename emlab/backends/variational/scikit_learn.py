@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from emlab.backends.base import Mode
-from emlab.backends.conversion import listed
-from emlab.backends.scikit_learn.objects import precision_factors, quiet, replayed
+from emlab.backends.conversion import listed, without_warnings
+from emlab.backends.scikit_learn.objects import precision_factors, replayed
 from emlab.backends.values import Call, Covariates, Fitted
 from emlab.backends.variational.belief import Belief, VariationalBackend, by_state
 from emlab.referee.variational import Variational
@@ -86,7 +86,10 @@ class ScikitLearnVariational(VariationalBackend):
         floor = self.arguments.get("reg_covar", 0.0)
         target = _construct(model, reg_covar=floor, tol=0.0, max_iter=n_iter, warm_start=True)
         return Call(
-            lambda: target.fit(data), partial(_read, model), partial(_load, target, model), quiet
+            lambda: target.fit(data),
+            partial(_read, model),
+            partial(_load, target, model),
+            without_warnings,
         )
 
     def _default_fit(self, belief: Belief, data: np.ndarray, seed: int) -> Call:
@@ -97,4 +100,4 @@ class ScikitLearnVariational(VariationalBackend):
             path = replayed(fit, fitted, data, partial(_read, belief))
             return Fitted(_read(belief, fitted), fitted.n_iter_, fitted.converged_, path)
 
-        return Call(fit, traced, scope=quiet)
+        return Call(fit, traced, scope=without_warnings)
