@@ -24,7 +24,8 @@ def load_posterior(path: str | PathLike[str]) -> Posterior:
             weights = {}
             for name, block in factor.parameters().items():
                 own = weights[name] = as_numbers(prefix + name, saved.get(prefix + name, np.nan))
-                if not (_spreads_over(own, block) and (np.isfinite(own) & (own > 0)).all()):
+                by_state = name == "covariances" and name not in factor.shared()
+                if not (_suits(own, block, by_state) and (np.isfinite(own) & (own > 0)).all()):
                     raise ValueError(f"{prefix}{name} needs weights above zero, in its own shape")
             parts.append(CONJUGATES[type(factor)](factor, weights))
     except ValueError as error:
@@ -32,7 +33,8 @@ def load_posterior(path: str | PathLike[str]) -> Posterior:
     return Posterior(model, tuple(parts))
 
 
-def _spreads_over(weights: np.ndarray, block: np.ndarray) -> bool:
-    """Whether each axis has the block's length, or one weight for all of it."""
-    sizes = zip(weights.shape, block.shape, strict=False)
-    return weights.ndim == block.ndim and all(own in (1, size) for own, size in sizes)
+def _suits(weights: np.ndarray, block: np.ndarray, by_state: bool) -> bool:
+    """Whether each axis has the block's length or, unless it must go `by_state`, one weight."""
+    if weights.ndim != block.ndim or (by_state and len(weights) != len(block)):
+        return False
+    return all(own in (1, size) for own, size in zip(weights.shape, block.shape, strict=True))

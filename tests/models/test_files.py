@@ -1,5 +1,8 @@
+import contextlib
+import copy
 import json
 import pickle
+import random
 
 import numpy as np
 import pandas as pd
@@ -7,6 +10,7 @@ import pytest
 
 import emlab as em
 from tests.examples import FAMILIES, random_model
+from tests.models import damaged_files
 
 
 @pytest.fixture
@@ -74,3 +78,44 @@ def test_a_damaged_file_is_refused_by_name(file, damage, message):
 def test_saving_into_a_missing_folder_names_the_file_asked_for(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent(.model\.json)?'"):
         random_model(0).save(tmp_path / "absent" / "model.json")
+
+
+@pytest.fixture(scope="module")
+def documents(tmp_path_factory):
+    return damaged_files.documents(tmp_path_factory.mktemp("models") / "model.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value", "message"),
+    [
+        ("beta", "model", 1.5, "no table of entries"),
+        ("beta", "model.emission", "beta" * 500, r"emission is '[a-z]{56}\.\.\.;"),
+        ("membership", "model.weights.formula.sizes", "~ x", "each term needs a positive size"),
+        ("lags", "model.design.learned.poly(x, 2).norms2", ["a"], "entries are damaged"),
+        ("exposure", "model.design.learned.cr(x, df=3).constraints", [None], "are damaged"),
+        ("exposure", "model.design.learned.cr(x, df=3).knots", [0.0, 1.0], "are damaged"),
+        ("transition", "model.transition.formula.learned.scale(x).center", [0, 1], "are damaged"),
+        ("gaussian posterior", "posterior.covariances", [[[7.0]]], "covariances needs weights"),
+        ("poisson posterior", "posterior.rates", [[1.0]] * 5, "rates needs weights"),
+    ],
+)
+def test_damage_is_told_in_emlabs_own_words(file, documents, name, path, value, message):
+    document = node = copy.deepcopy(documents[name])
+    *outer, last = path.split(".")
+    for key in outer:
+        node = node[key]
+    node[last] = value
+    file.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=rf"model\.json.*{message}"):
+        damaged_files.use(file, document)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Numbers near 1e308 overflow.
+def test_a_file_damaged_at_random_gives_a_result_or_a_message(file, documents):
+    rng, scores = random.Random(0), []
+    for whole in [*documents.values()] * 25:
+        file.write_text(json.dumps(document := damaged_files.damaged(whole, rng)))
+        with contextlib.suppress(ValueError):
+            scores.append(damaged_files.use(file, document))
+    assert 10 < len(scores) < 200
+    assert (np.array(scores) < np.inf).all()

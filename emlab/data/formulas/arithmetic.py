@@ -8,7 +8,7 @@ import numpy as np
 
 from emlab.compute.arrays import Floats
 from emlab.data.formulas.covariates import Covariates
-from emlab.data.formulas.grammar import ROW_WISE, Call, Column, Constant, Node, columns_in
+from emlab.data.formulas.grammar import BASES, ROW_WISE, Call, Column, Constant, Node, columns_in
 
 MAX_DEGREE = 20
 MAX_DF = 100
@@ -149,7 +149,8 @@ def width_of(call: Call, learned: Learned) -> int:
         if all(np.size(value) <= longest for value in state.values()):
             arrays = _with_arrays(state)
             trial = _formulaic(call, np.array([state.get("lower_bound", 0.0)], float), arrays)
-            if arrays.keys() == state.keys():  # Or it had to learn something anew.
+            is_whole = arrays.keys() == state.keys()  # Or it had to learn something anew.
+            if is_whole and (call.function in BASES or trial.size == 1):
                 return int(trial.size)
     raise LookupError(call.text)
 
