@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import betaincinv, ndtri
 
-from emlab.arguments import whole
 from emlab.compute.arrays import Floats, Ints
 from emlab.data import Data, as_data
 from emlab.palette import GREY, INK
 from emlab.plot import canvas
+from emlab.plot.observations import column_of
 
 _LAGS = 30
 _Z = 1.96  # Guides hold 95%.
@@ -19,20 +19,21 @@ _DOTS: Any = {"color": canvas.colour(0), "markersize": 3, "markeredgewidth": 0}
 
 
 def residuals(
-    values: Any, kind: str = "qq", column: int = 0, lengths: Any = None, ax: Axes | None = None
+    values: Any, kind: str = "qq", column: Any = 0, lengths: Any = None, ax: Axes | None = None
 ) -> Axes:
     """One column of `fit.residuals()` as "qq", "acf", "histogram" or "series", with 95% guides.
 
     `lengths` may be the `Data` that the residuals are of, whose sequences may be interleaved.
+    Then `column` may be a name.
     """
     if kind not in ("qq", "acf", "histogram", "series"):
         raise ValueError(f"kind is {kind!r}; choose 'qq', 'acf', 'histogram' or 'series'")
     data = _in_sequences(values, lengths) if hasattr(values, "__len__") else None
     if data is None or not isinstance(data.values, np.ndarray):
         raise ValueError("values must be numbers, such as fit.residuals()")
-    scores = data.values[:, whole("column", column, 0, data.values.shape[1] - 1)].astype(float)
+    scores = data.values[:, column_of(values, data, column)[0]].astype(float)
     if not len(seen := scores[np.isfinite(scores)]):
-        raise ValueError(f"values has no residuals in column {column}; choose another")
+        raise ValueError(f"values has no residuals in column {column!r}; choose another")
     ax = canvas.axes(ax, 4.6, 3.6)
     if kind == "acf":
         return _autocorrelation(ax, scores - seen.mean(), data.offsets)
@@ -45,7 +46,8 @@ def _in_sequences(values: Any, lengths: Any) -> Data:
     if not isinstance(lengths, Data):
         return as_data(values, lengths)
     data = as_data(values, lengths.lengths)
-    return data.evolve(values=lengths.in_sequence_order(data.values))
+    names = lengths.columns if len(lengths.columns or ()) == data.values.shape[1] else None
+    return data.evolve(values=lengths.in_sequence_order(data.values), columns=data.columns or names)
 
 
 def _quantiles(ax: Axes, scores: Floats) -> Axes:

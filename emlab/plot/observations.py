@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from emlab.arguments import whole
 from emlab.compute.arrays import Array, Floats
+from emlab.data import Data
 from emlab.diagnostics.simulation import all_rows
 from emlab.family import Emission
 from emlab.family.blend import atoms_of
@@ -40,7 +41,7 @@ def states(
     index; one that does not increase gives way to row numbers.
     """
     steps, data = _observed(model, x, lengths)
-    position, name = column_of(x, data, column)
+    position, name = column_of(x, data.data, column)
     values, (when, clock) = data.values[:, position].astype(float), _time(data, time)
     if path is None:
         path = _at_drawn_rows(steps, model.scored_path(steps)[1])
@@ -106,7 +107,7 @@ def densities(
     In a regression, a state's density is the mean of those of its rows, each given its inputs.
     """
     steps, data = _observed(model, x, lengths)
-    position, name = column_of(x, data, column)
+    position, name = column_of(x, data.data, column)
     values = _at_drawn_rows(steps, steps.values[:, position], np.nan)
     if not (seen := values == values).any():
         raise ValueError(f"column {column!r} has no values; choose another")
@@ -212,12 +213,12 @@ def _gamma(model: Model, steps: Prepared, data: Prepared, given: Any) -> Floats:
     return _by_row("probabilities", given, data, model.n_states)
 
 
-def column_of(x: Any, data: Prepared, column: Any) -> tuple[int, Any]:
+def column_of(x: Any, data: Data, column: Any) -> tuple[int, Any]:
     """The position and the name of a column that is given by either."""
     first, size = x[0] if isinstance(x, list | tuple) else x, data.values.shape[1]
     names: list[Any] = ["value"] if size == 1 else [f"column {d}" for d in range(size)]
-    if data.data.columns:
-        names = list(data.data.columns)
+    if data.columns:
+        names = list(data.columns)
     elif isinstance(first, pd.DataFrame):
         names = list(first.columns)
     elif isinstance(first, pd.Series) and first.name is not None and size == 1:

@@ -42,7 +42,7 @@ def regression_curves(
     """
     check_fit(fit)
     data = fit.data.counted()
-    position, name = column_of(None, data, column)
+    position, name = column_of(None, data.data, column)
     regression, own_column = _describing(fit.model.emission, position)
     if (inputs := fit.model.emission.inputs_of(position, data.encoded.inputs)) is None:
         raise ValueError(

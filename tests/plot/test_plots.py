@@ -91,6 +91,12 @@ def test_the_quantile_plot(ax):
     assert_allclose(dots, [stats.norm.ppf([0.25, 0.75]), [-1, 3]])
 
 
+def test_a_column_of_residuals_goes_by_its_name_in_the_data(ax):
+    data = em.Data(pd.DataFrame({"a": [0.0, 0], "b": [0.0, 0]}))
+    em.plot.residuals(np.array([[1.0, 4], [2, 3]]), column="b", lengths=data, ax=ax)
+    assert_allclose(ax.lines[-1].get_ydata(), [3, 4])
+
+
 def test_autocorrelation_stays_within_sequences(ax):
     em.plot.residuals(np.tile([1.0, 1, -1, -1], 5), "acf", lengths=[2] * 10, ax=ax)
     assert_allclose(ax.lines[-1].get_data(), [[1], [1]])
