@@ -10,13 +10,8 @@ import numpy as np
 import pandas as pd
 
 from emlab.analysis.chunked_file import Stream, may_be_streamed, open_stream
-from emlab.analysis.fitting import (
-    Request,
-    family_by_column,
-    search_request,
-    settle_states,
-    state_names,
-)
+from emlab.analysis.fitting import search_request, settle_states, state_names
+from emlab.analysis.request import Request, symbols_by_column
 from emlab.analysis.saved import NamedModel, alphabets
 from emlab.analysis.source import Source
 from emlab.data import Data
@@ -53,8 +48,7 @@ def fit_stream(source: Source, request: Request, on_cluster: bool) -> StreamedDe
         "--criterion held_out": request.criterion == "held_out",
         "--structure left_to_right": request.structure == "left_to_right",
     }
-    emissions = family_by_column(source, request) if source.columns else ()
-    symbols: list[Symbols] = [e == "categorical" and (request.symbols or True) for e in emissions]
+    symbols = symbols_by_column(source, request) if source.columns else []
     if (stream := open_stream(source, symbols, unable, on_cluster)) is None:
         return None
     source = stream.source

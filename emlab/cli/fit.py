@@ -122,8 +122,9 @@ def fit(
 ) -> None:
     """Fit a model to your own file. Writes model.json, states.csv and report.html."""
     with lasting_imports():
-        from emlab.analysis.fitting import MAX_STATES, Request, fit_file
+        from emlab.analysis.fitting import fit_file
         from emlab.analysis.folder import check_destination
+        from emlab.analysis.request import MAX_STATES, Request
         from emlab.analysis.source import Source
         from emlab.analysis.streaming import fit_stream
         from emlab.emissions.gaussian.family import COVARIANCE_TYPES

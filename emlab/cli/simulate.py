@@ -37,7 +37,7 @@ def simulate(
     worksheet: shared.Worksheet = None,
 ) -> None:
     """Draw data, with their true states, from a saved model."""
-    from emlab.analysis import rows
+    from emlab.analysis import simulation
     from emlab.analysis.saved import load_named, model_file
     from emlab.files import replacing
 
@@ -47,14 +47,14 @@ def simulate(
         raise ValueError("a sequence has a row for each of those in --covariates; drop --length")
     named = load_named(model_file(model))
     style = shared.style(encoding, separator, decimal, missing, blank_rows, header, worksheet)
-    given = None if covariates is None else rows.read_covariates(named, covariates, style)
-    columns = rows.simulate(named, length or _LENGTH, sequences, seed, given)
+    given = None if covariates is None else simulation.read_covariates(named, covariates, style)
+    columns = simulation.simulate(named, length or _LENGTH, sequences, seed, given)
     if out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # These are data, which `fit` reads as UTF-8.
-        rows.write_columns(columns, sys.stdout)
+        simulation.write_columns(columns, sys.stdout)
         return
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        rows.write_columns(columns, file)
+        simulation.write_columns(columns, file)
     typer.echo(f"Written to {out}: {len(next(iter(columns.values()))):,} rows")

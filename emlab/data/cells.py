@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from emlab.data.formats import WORKBOOKS
+from emlab.data.letter_strings import are_spelt_sequences
 from emlab.data.sheet import Sheet, Style, folded
-from emlab.data.spelt import are_spelt_sequences
 from emlab.escaping import from_text
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>"})
@@ -213,7 +213,7 @@ def labels(
                 raise sheet.error(row_of(text), column, problem)
         whole = all(_WHOLE.fullmatch(text) and text != "-0" for text in found)
         alphabet = sorted(map(int, found)) if whole else sorted(found)
-    places = places_among(alphabet, written)
+    places = codes_in(alphabet, written)
     for text, place in zip(texts, places.tolist(), strict=True):
         if place < 0 and text.lower() not in words:
             shown = ", ".join(map(repr, alphabet[:12])) + ", ..." * (len(alphabet) > 12)
@@ -222,7 +222,7 @@ def labels(
     return places[codes], tuple(alphabet)
 
 
-def places_among(alphabet: Sequence[Any], written: Iterable[str]) -> np.ndarray:
+def codes_in(alphabet: Sequence[Any], written: Iterable[str]) -> np.ndarray:
     """Each cell's index among the labels, or -1 if it is none of them."""
     index = {_label(str(label)): code for code, label in enumerate(alphabet)}
     return np.array([index.get(_label(cell), -1) for cell in written], np.int64)

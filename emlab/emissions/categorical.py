@@ -11,7 +11,7 @@ from emlab.compute.arrays import Numbers
 from emlab.compute.cached import cached
 from emlab.compute.jit import kernel
 from emlab.compute.lanes import LANES
-from emlab.data.spelt import are_spelt_sequences
+from emlab.data.letter_strings import are_spelt_sequences
 from emlab.data.values import numbers, refuse
 from emlab.family import (
     SIMPLEX,

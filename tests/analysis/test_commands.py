@@ -11,6 +11,7 @@ import pytest
 import emlab as em
 from emlab import referee
 from emlab.analysis import fitting, folder
+from emlab.analysis.request import Request
 from emlab.analysis.source import Source
 
 TRUTH = em.HMM(
@@ -101,7 +102,7 @@ def test_columns_of_different_families(tmp_path):
     frame = FRAME.assign(n=np.where(STATES, 7, 1), sky=np.where(STATES, "sun", "rain"))
     frame.to_csv(tmp_path / "data.csv", index=False)
     source = Source(tmp_path / "data.csv", ("rate", "n", "sky"))
-    result = fitting.fit_file(source, fitting.Request(("gaussian", "poisson", "categorical"), (2,)))
+    result = fitting.fit_file(source, Request(("gaussian", "poisson", "categorical"), (2,)))
     assert (result.path == STATES).all()
     np.testing.assert_allclose(result.named.model.emission.parts[1].rates, [[1], [7]], atol=1e-4)
 
@@ -110,7 +111,7 @@ def test_columns_of_different_families(tmp_path):
 def test_known_states_that_are_numbers(tmp_path, first):
     FRAME.assign(z=1 - STATES + first).to_csv(tmp_path / "data.csv", index=False)
     source = Source(tmp_path / "data.csv", ("rate",), known="z")
-    named = fitting.fit_file(source, fitting.Request(("gaussian",))).named
+    named = fitting.fit_file(source, Request(("gaussian",))).named
     assert named.states == (str(first), str(first + 1))
     means = FRAME.rate.groupby(1 - STATES).mean()
     np.testing.assert_allclose(named.model.emission.means[:, 0], means)

@@ -49,6 +49,6 @@ class Coding:
 
     def __call__(self, column: pd.Series) -> pd.Series:
         codes, written = _factorized(column)
-        places = cells.places_among(self.alphabet, written)
+        places = cells.codes_in(self.alphabet, written)
         symbols = pd.Categorical.from_codes(places[codes], list(self.alphabet))
         return pd.Series(symbols, column.index, name=column.name)

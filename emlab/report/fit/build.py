@@ -7,7 +7,7 @@ from pathlib import Path
 from emlab.analysis.decoding import Decoding
 from emlab.analysis.diagnosis import Diagnosis, diagnose
 from emlab.analysis.forking import SMALL, each_forked
-from emlab.analysis.rows import write_states
+from emlab.analysis.states_file import write_states
 from emlab.data.formats import is_text
 from emlab.family.layers import innermost
 from emlab.report.fit import frame, pictures, tables

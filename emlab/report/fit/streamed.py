@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from emlab.analysis.rows import write_streamed_states
+from emlab.analysis.states_file import write_streamed_states
 from emlab.analysis.streaming import StreamedDecoding
 from emlab.data.chunks.batches import in_batches
 from emlab.diagnostics.entries import Entries
