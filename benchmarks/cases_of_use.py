@@ -181,8 +181,14 @@ def plots(n_rows: int) -> Iterator[Case]:
     }
     line = partial(_as_png, lambda ax: ax.plot(x[:317, 0]))
     for name, own in arguments.items():
-        draw = partial(getattr(em.plot, name), *own)
+        draw = partial(_plot, name, *own)
         yield Case(f"`plot.{name}`", problem, partial(_as_png, draw), line)
+
+
+def _plot(name: str, subject: Any, *rest: Any, ax: Any) -> None:
+    """A fit is copied, so that the standard errors behind a curve's band are timed too."""
+    fresh = replace(subject) if isinstance(subject, em.Fit) else subject
+    getattr(em.plot, name)(fresh, *rest, ax=ax)
 
 
 @cache
