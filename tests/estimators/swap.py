@@ -22,19 +22,20 @@ def _seeded():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="leave out repeats and two slow tests")
+    parser.addoption("--quick", action="store_true", help="leave out slow tests that add nothing")
 
 
 def _adds_only_time(item, source):
-    """The second run of each test that fits, and two slow tests that show nothing here.
-
-    A test runs with each `implementation`, which makes no difference to emlab. `test_chunked`
-    fails for a reason that docs/estimators.md gives, and `test_criterion` asserts only that the
-    criteria are not zero.
-    """
+    """Whether a test is slow, and shows nothing about emlab that the others do not."""
+    # A test runs once with each `implementation`, which makes no difference here.
     fits = ".fit(" in source or "assert_log_likelihood_increasing" in source
-    is_repeat = fits and re.search(r"\[.*scaling", item.name)
-    return is_repeat or item.originalname in ("test_chunked", "test_criterion")
+    if fits and re.search(r"\[.*scaling", item.name):
+        return True
+    # Sequences are sorted before the type of covariance matters, and two other types remain.
+    if re.search(r"sequence_ordering\[.*(tied|full)", item.name):
+        return True
+    # The first fails, as docs/estimators.md explains. The second asserts only that AIC is not zero.
+    return item.originalname in ("test_chunked", "test_criterion")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -27,5 +27,5 @@ def test_hmmlearns_public_tests_pass(tmp_path):
         timeout=900,
     ).stdout
     # XPASS is a pass that hmmlearn marks as an expected failure.
-    assert len(re.findall(r"^(PASSED|XPASS) ", output, re.MULTILINE)) >= 120, output
+    assert len(re.findall(r"^(PASSED|XPASS) ", output, re.MULTILINE)) >= 118, output
     assert not re.findall(r"^(?:FAILED|ERROR) (.*)", output, re.MULTILINE)
