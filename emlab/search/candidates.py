@@ -14,7 +14,8 @@ from emlab.compute.arrays import Floats, Ints
 from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.parameters.context import Context
-from emlab.search.estimate import improved
+from emlab.search import chance
+from emlab.search.estimate import improved, unmixed_posteriors
 from emlab.search.spikes import fewest_rows
 
 # A round of partial EM has so many steps, after which only the best third of the candidates go on.
@@ -45,6 +46,7 @@ def additions(
     """
     background, before, after = _surroundings(model, data)
     weights = _weights(data)
+    around = _widths_around(model.emission, data, model.smooth(data))
     visits = (weights @ before + 1e-9)[:, None]
     entries, exits = np.tile(shares, (len(visits), 1)), np.tile(visits / visits.sum(), len(shares))
     first, second = _ROUNDS_OF_ADDITIONS
@@ -58,11 +60,12 @@ def additions(
         exits = exits * (after.T @ (weighted / left)) + 1e-12
         exits /= exits.sum(axis=0)
         if step == first:
-            best = _best_third(data, ratios)
+            best = _best_third(_gains(emission, data, posteriors, ratios, around))
             emission, posteriors = emission.take(best), posteriors[:, best]
             entries, exits = entries[:, best], exits[:, best]
         emission = improved(emission, data, posteriors, context)
-    return _judged(emission, data, context, posteriors, ratios)
+    gains = _gains(emission, data, posteriors, ratios, around)
+    return _judged(emission, data, context, posteriors, gains)
 
 
 def replacements(
@@ -70,16 +73,18 @@ def replacements(
 ) -> Candidates:
     """Each state of the emission fitted in place of `old`, a state with posteriors gamma (N, 1)."""
     background = np.maximum(data.log_density(old)[:, 0], -1e100)
+    around = _widths_around(old, data, np.ones((len(data), 1)))
     first, second = _ROUNDS_OF_REPLACEMENTS
     for step in range(first + second + 1):
         posteriors, ratios = _compete(emission, data, background, gamma, 1 - gamma)
         if step == first + second:
             break
         if step == first:
-            best = _best_third(data, ratios)
+            best = _best_third(_gains(emission, data, posteriors, ratios, around))
             emission, posteriors = emission.take(best), posteriors[:, best]
         emission = improved(emission, data, posteriors, context)
-    return _judged(emission, data, context, posteriors, ratios)
+    gains = _gains(emission, data, posteriors, ratios, around)
+    return _judged(emission, data, context, posteriors, gains)
 
 
 def _surroundings(model: Model, data: Prepared) -> tuple[Floats, Floats, Floats]:
@@ -121,12 +126,33 @@ def _weights(data: Prepared) -> Floats:
     return np.ones(len(data)) if data.weights is None else data.by_row(data.weights)
 
 
-def _best_third(data: Prepared, ratios: Floats) -> Ints:
-    return np.argsort(-(_weights(data) @ np.log(ratios)))[: ratios.shape[1] // 3]
+def _widths_around(emission: Emission, data: Prepared, gamma: Floats) -> Floats:
+    """(N, any): the `chance.log_widths` of the states or components that now hold each row."""
+    return unmixed_posteriors(emission, data, gamma) @ chance.log_widths(emission.unmixed())
+
+
+def _gains(
+    emission: Emission, data: Prepared, posteriors: Floats, ratios: Floats, around: Floats
+) -> Floats:
+    """(C,): the nats that each candidate gains, less what it pays for being narrow."""
+    weights = _weights(data)
+    gains = weights @ np.log(ratios)
+    if not around.size:
+        return gains
+    own = unmixed_posteriors(emission, data, posteriors)
+    surroundings = own.T @ around / (np.ones(len(own)) @ own + 1e-300)[:, None]
+    prices = chance.prices(emission.unmixed(), surroundings)
+    narrow = prices > 0
+    prices[narrow] = chance.unproven(prices[narrow], chance.evidence_for(own[:, narrow], weights))
+    return gains - prices.reshape(len(gains), -1).sum(axis=1)
+
+
+def _best_third(gains: Floats) -> Ints:
+    return np.argsort(-gains)[: len(gains) // 3]
 
 
 def _judged(
-    emission: Emission, data: Prepared, context: Context, posteriors: Floats, ratios: Floats
+    emission: Emission, data: Prepared, context: Context, posteriors: Floats, gains: Floats
 ) -> Candidates:
     weights = _weights(data)
     rows = weights @ posteriors
@@ -134,5 +160,4 @@ def _judged(
         rows *= emission.parameters()["mixing"].min(axis=1)
     collapsed = rows < fewest_rows(emission) * min(weights.mean(), 1.0)
     collapsed |= emission.floored(data.statistics(emission, posteriors), context)
-    gains = weights @ np.log(ratios)
     return Candidates(emission, posteriors, np.where(collapsed | np.isnan(gains), -np.inf, gains))

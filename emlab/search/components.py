@@ -10,7 +10,7 @@ from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.parameters.context import Context
 from emlab.search import candidates
-from emlab.search.estimate import improved
+from emlab.search.estimate import improved, unmixed_posteriors, within_states
 from emlab.search.groups import groups
 from emlab.search.regroup import posterior, root_shares
 from emlab.search.spikes import fewest_rows
@@ -41,7 +41,7 @@ def gather(starter: Starter, flat: Starter, point: Point) -> Model:
     count = starter.blank.n_states
     joined = np.eye(count)[cut_tree(ward(profiles), count)[:, 0]]
     model = starter.from_posterior(gamma @ joined, joined.T @ transitions @ joined)
-    shares = (gamma @ joined)[:, :, None] * _within_states(model.emission, flat.data)
+    shares = (gamma @ joined)[:, :, None] * within_states(model.emission, flat.data)
     for state in np.flatnonzero(joined.sum(axis=0) == shares.shape[2]):
         shares[:, state] = 0.999 * gamma[:, joined[:, state] > 0] + 0.001 * shares[:, state]
     emission = _from_shares(model.emission, flat.data, shares, starter.context)
@@ -50,23 +50,9 @@ def gather(starter: Starter, flat: Starter, point: Point) -> Model:
 
 def unbound(flat: Starter, model: Model, gamma: Floats) -> Model:
     """A model in which each of this one's components is a state, with transitions of its own."""
-    own = component_posteriors(flat, model, gamma)
+    own = unmixed_posteriors(model.emission, flat.data, gamma)
     pairs = own[:-1].T @ own[1:]
     return flat.from_posterior(own, pairs, model.emission.unmixed(), doubt=0.03)
-
-
-def component_posteriors(flat: Starter, model: Model, gamma: Floats) -> Floats:
-    """(N, K M), given the states' posteriors."""
-    return (gamma[:, :, None] * _within_states(model.emission, flat.data)).reshape(len(gamma), -1)
-
-
-def _within_states(emission: Emission, flat: Prepared) -> Floats:
-    """(N, K, M): P(component | state, row), from data prepared for the components."""
-    mixing = emission.parameters()["mixing"]
-    joint = flat.log_density(emission.unmixed()).reshape(-1, *mixing.shape)
-    joint = np.maximum(joint + np.log(mixing + 1e-300), -1e100)
-    odds = np.exp(joint - joint.max(axis=2, keepdims=True))
-    return odds / odds.sum(axis=2, keepdims=True)
 
 
 def refit_state(starter: Starter, model: Model, state: int, earlier: Floats) -> Model:
@@ -124,7 +110,7 @@ def _with_moved_components(
     count, mixing = places.shape[1], old.parameters()["mixing"]
     flat, copies = replace(data, emission=old.unmixed()), old.take(np.zeros(count, np.int64))
     moved = np.eye(mixing.size)[rng.integers(mixing.size, size=count)]
-    odds = (_within_states(old, flat) + 1e-9) * (1 - moved)
+    odds = (within_states(old, flat) + 1e-9) * (1 - moved)
     shares = odds / odds.sum(axis=2, keepdims=True) * (gamma * (1 - places))[:, :, None]
     shares += moved * (claims * places)[:, :, None]
     return _from_shares(copies, flat, shares, context)

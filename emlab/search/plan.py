@@ -13,6 +13,7 @@ from emlab.driver.problem import ModelProblem, Point
 from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search import components, misfit, noise
+from emlab.search.estimate import unmixed_posteriors
 from emlab.search.regroup import add_states, merge, split
 from emlab.search.relocate import SAME_FIT, Relocator
 from emlab.search.starts import Starter
@@ -73,9 +74,8 @@ class Plan:
         """Prepare for a new descent, which may use the best parts of the last one's leader."""
         self.relocator.forget_leader()
         last = self.leader().model
-        posteriors = last.smooth(self.starter.data)
-        if self.flat is not None:
-            posteriors = components.component_posteriors(self.flat, last, posteriors)
+        data = self.starter.data
+        posteriors = unmixed_posteriors(last.emission, data, last.smooth(data))
         self._earlier = np.hstack([self._earlier, posteriors])
 
     def opening(self) -> Iterator[Recipe]:

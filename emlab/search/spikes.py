@@ -11,6 +11,7 @@ cap leaves alone. If no density reaches its cap, the score is the likelihood its
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -23,9 +24,10 @@ from emlab.compute.cached import cached
 from emlab.data.resolution import Resolution
 from emlab.driver.problem import ModelProblem, Point
 from emlab.emissions.mixture import MixtureEmission
-from emlab.family import COVARIANCE, Emission, Nested, log_or_never
+from emlab.family import Emission, Nested, log_or_never
 from emlab.models import Model, Prepared
 from emlab.parameters.context import Context
+from emlab.search import chance
 
 _COLLAPSED = 1e-4  # A deviation below this share of the column's local spread is next to none.
 _NOTABLE = 1.0  # Nats that its caps must take from a state for it to be called a spike.
@@ -57,12 +59,27 @@ class Caps:
         and a width: without it, a spike on a stray point would beat a proper optimum by a little.
         A state that is held at the data's resolution would otherwise be a spike, and pays in full.
         """
-        data = self.problem.data
+        data, by_chance = self.problem.data, float(self._by_chance.sum())
         if (capped := self._capped_log_likelihood()) is None:
-            return 0.0
+            return by_chance
         taken = max(self.model.score(data) - capped, 0.0)
         price = math.log(self._rows.sum(axis=0).max(initial=1.0))
-        return taken + (price if self._is_held() else min(taken, price))
+        return by_chance + taken + (price if self._is_held() else min(taken, price))
+
+    @cached
+    def _by_chance(self) -> Floats:
+        """(K,): what each state pays for a narrowness that may be chance."""
+        emission = self.model.emission
+        if not chance.has_narrow_state(emission):
+            return np.zeros(emission.n_states)
+        return chance.discounts(emission, self._sum(partial(chance.row_sums, emission)))
+
+    def _sum(self, use: Callable[[Prepared, Floats], Floats]) -> Floats:
+        """use(rows, their weighted posteriors), summed over the chunks if there are any."""
+        data = self.problem.data
+        if data.chunks is None:
+            return use(data, self._gamma)
+        return data.chunks.posterior_sum(self.model, use)
 
     def _capped_log_likelihood(self) -> float | None:
         """None if no density reaches its cap."""
@@ -106,13 +123,8 @@ class Caps:
 
     def spikes(self) -> tuple[int, ...]:
         """The states whose own rows lose notably to the caps."""
-        data = self.problem.data
-        if data.chunks is None:
-            losses = self._losses(data, self._gamma)
-        elif caps := self._for_chunks():
-            losses = data.chunks.posterior_sum(self.model, caps._losses)
-        else:
-            return ()
+        caps = self if self.problem.data.chunks is None else self._for_chunks()
+        losses = self._by_chance + (self._sum(caps._losses) if caps else 0.0)
         return tuple(np.flatnonzero(losses > _NOTABLE).tolist())
 
     def log_density(self, data: Prepared) -> Floats:
@@ -135,13 +147,10 @@ class Caps:
     def _rows(self) -> Floats:
         """(K, D): how many values of each column each state was fitted to."""
         data = self.problem.data
-        count = partial(_values_by_state, self.model.emission)
         if not np.isnan(self._values(data if data.chunks is None else data.chunks.witnesses)).any():
             rows = self.visits[:, None].repeat(self.model.emission.n_features, axis=1)
-        elif data.chunks is None:
-            rows = count(data, self._gamma)
         else:
-            rows = data.chunks.posterior_sum(self.model, count)
+            rows = self._sum(partial(_values_by_state, self.model.emission))
         if data.weights is None:
             return rows
         # A row is still a row if the weights are fractions.
@@ -262,14 +271,8 @@ def _aliasing(deviations: Floats) -> Floats:
 
 
 def fewest_rows(emission: Emission) -> int:
-    """How many rows a state needs to have a width of its own: over two for each parameter.
-
-    A column's width rests on a centre, a spread and, under a covariance matrix, a slope on each
-    other column. In a regression the centre takes a coefficient for each term.
-    """
-    has_matrix = any(space is COVARIANCE for space in emission.spaces().values())
-    n_parameters = max(emission.n_inputs, 1) + 1 + (emission.n_features - 1 if has_matrix else 0)
-    return 2 * n_parameters + 1
+    """How many rows a state needs to have a width of its own: over two for each parameter."""
+    return 2 * chance.width_parameters(emission) + 1
 
 
 def _least_widths(emission: Emission, deviations: Floats, collapsed: Array, rows: Floats) -> Floats:
