@@ -16,7 +16,6 @@ from emlab.models import Model, Prepared
 from emlab.parameters.context import Context
 from emlab.search import chance
 from emlab.search.estimate import improved, unmixed_posteriors
-from emlab.search.spikes import fewest_rows
 
 # A round of partial EM has so many steps, after which only the best third of the candidates go on.
 _ROUNDS_OF_ADDITIONS = 2, 5
@@ -158,6 +157,6 @@ def _judged(
     rows = weights @ posteriors
     if emission.unmixed() is not emission:  # Each component needs rows of its own.
         rows *= emission.parameters()["mixing"].min(axis=1)
-    collapsed = rows < fewest_rows(emission) * min(weights.mean(), 1.0)
+    collapsed = rows < chance.fewest_rows(emission) * min(weights.mean(), 1.0)
     collapsed |= emission.floored(data.statistics(emission, posteriors), context)
     return Candidates(emission, posteriors, np.where(collapsed | np.isnan(gains), -np.inf, gains))

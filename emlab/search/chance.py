@@ -1,8 +1,8 @@
 """The price of a narrow state whose rows may lie close together by chance.
 
-Among a thousand rows from one smooth density, some five or ten always lie very close. A narrow state
-on them gains several nats, which is more than a state that the data hardly show. The narrower it is
-than the states around it, the more places there were in which to look for such rows, and the
+Among a thousand rows from one smooth density, some five or ten always lie very close. A narrow
+state on them gains several nats, which is more than a state that the data hardly show. The narrower
+it is than the states around it, the more places there were in which to look for such rows, and the
 chance gain grows as the logarithm of their number. So a narrow state pays that much, unless the
 evidence for it is far beyond what chance gives.
 """
@@ -18,7 +18,7 @@ _ORDINARY = 3.0  # A state may be this many times narrower than those around it 
 _NATS = 2.0  # For each parameter that places a state, and each further factor of e.
 
 
-def width_parameters(emission: Emission) -> int:
+def _width_parameters(emission: Emission) -> int:
     """How many parameters a state's width in one column rests on.
 
     They are a centre, a spread and, under a covariance matrix, a slope on each other column. In a
@@ -26,6 +26,11 @@ def width_parameters(emission: Emission) -> int:
     """
     has_matrix = any(space is COVARIANCE for space in emission.spaces().values())
     return max(emission.n_inputs, 1) + 1 + (emission.n_features - 1 if has_matrix else 0)
+
+
+def fewest_rows(emission: Emission) -> int:
+    """How many rows a state needs to have a width of its own: over two for each parameter."""
+    return 2 * _width_parameters(emission) + 1
 
 
 def log_widths(emission: Emission) -> Floats:
@@ -43,7 +48,7 @@ def log_widths(emission: Emission) -> Floats:
 def prices(emission: Emission, surroundings: Floats) -> Floats:
     """(K,): the nats that chance may give each state, among states with these `log_widths`."""
     narrowing = surroundings - log_widths(emission) - np.log(_ORDINARY)
-    return _NATS * width_parameters(emission) * narrowing.clip(min=0.0).sum(axis=1)
+    return _NATS * _width_parameters(emission) * narrowing.clip(min=0.0).sum(axis=1)
 
 
 def unproven(price: Floats, evidence: Floats) -> Floats:
@@ -59,9 +64,11 @@ def evidence_for(gamma: Floats, weights: Floats) -> Floats:
 def discounts(emission: Emission, sums: Floats) -> Floats:
     """(K,): what each state of a fit pays for itself or its components, given `row_sums`."""
     unmixed, evidence, overlaps = emission.unmixed(), sums[0], sums[1:] + 1e-300
+    # With fewer rows a state's width does not count in the first place, since it is capped.
+    has_width = overlaps.sum(axis=1) >= fewest_rows(unmixed)
     np.fill_diagonal(overlaps, 0.0)
     surroundings = overlaps @ log_widths(unmixed) / overlaps.sum(axis=1, keepdims=True)
-    paid = unproven(prices(unmixed, surroundings), evidence)
+    paid = has_width * unproven(prices(unmixed, surroundings), evidence)
     return paid.reshape(emission.n_states, -1).sum(axis=1)
 
 

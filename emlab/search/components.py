@@ -10,10 +10,10 @@ from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.parameters.context import Context
 from emlab.search import candidates
+from emlab.search.chance import fewest_rows
 from emlab.search.estimate import improved, unmixed_posteriors, within_states
 from emlab.search.groups import groups
 from emlab.search.regroup import posterior, root_shares
-from emlab.search.spikes import fewest_rows
 from emlab.search.starts import Starter, widened
 
 _CANDIDATES = 96

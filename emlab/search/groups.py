@@ -4,8 +4,8 @@ import numpy as np
 
 from emlab.compute.arrays import Array, Floats, Ints
 
-_DENSITIES = 200_000  # Rows times groups, which sets the cost of fitting a state to each group.
-_DISTANCES = 1_000_000  # Rows times the centres that are looked at.
+_DENSITIES = 100_000  # Rows times groups, which sets the cost of fitting a state to each group.
+_DISTANCES = 400_000  # Rows times the centres that are looked at.
 _SURROUNDINGS = 64  # The nearest rows, among which a crowd must stand out.
 _THINNEST = 30.0  # The most by which a group is thinner in one direction than in the others.
 
@@ -20,7 +20,7 @@ def groups(
     """
     width, n_rows = points.shape
     half = int(np.clip(min(_DENSITIES // n_rows, n_rows), 32, most)) // 2
-    n_centres = max(min(_DISTANCES // n_rows, width * n_rows, 1000), half)
+    n_centres = max(min(_DISTANCES // n_rows, width * n_rows, 400), half)
     distances = _distances(points, np.resize(rng.permutation(n_rows), n_centres), rng)
 
     sizes = fewest * max(largest / fewest, 1) ** rng.random(half) ** 2
@@ -28,7 +28,7 @@ def groups(
         np.arange(half), sizes.clip(1, n_rows).astype(int) - 1
     ]
     random = distances[:half] <= radii[:, None]
-    crowds = _crowds(distances, fewest, width, 8 * half)
+    crowds = _crowds(distances, fewest, width, 4 * half)
     held = crowds[:, crowds.any(axis=0)]
     chosen = np.vstack([crowds[distinct(held.T.astype(np.float32), 0.7)][:half], random])
     return chosen.T.astype(np.float64, order="C")

@@ -11,6 +11,7 @@ from emlab.compute.threads import run_jobs
 from emlab.driver.problem import ModelProblem, Point
 from emlab.driver.run import Run
 from emlab.models import Model
+from emlab.search.chance import log_widths
 from emlab.search.plan import FROM_LEADER, Plan, Recipe
 from emlab.search.settings import Settings, is_worth_threads
 from emlab.search.spikes import penalised_objective
@@ -24,6 +25,8 @@ _ROUGH = 1e-2  # The tolerance while starts are compared, unless the caller's is
 _ROUND = 4  # Updates between looks at whether a start can still win.
 _HORIZON = 15  # A start is dropped if this many rounds at its present pace would not catch up.
 _MAX_UPDATES = 120
+_POLISHED = 1e-4  # The tolerance for a new leader, if it has a state of under so many rows:
+_FEW_ROWS = 50
 
 _BETTER = 0.5  # Nats by which a start must gain to count as progress.
 _AGREEMENT = 3  # How many starts that fall short say as much as one of a new kind that agrees.
@@ -178,7 +181,7 @@ class Multistart:
         if (self._is_clear and not has_rival and others) or best < self.settings.to_beat - _RIVAL:
             return True
         doubt = self._crowding * self._doubt()
-        budget = min(self._work_at_lead + doubt * _BUDGET, _TOTAL_BUDGET)
+        budget = min(self._work_at_lead + doubt * self._crowding * _BUDGET, _TOTAL_BUDGET)
         return evidence >= doubt * _PATIENCE or self._work() > budget
 
     def _work(self) -> float:
@@ -207,7 +210,19 @@ class Multistart:
                 break
         if run.point.objective < lead - SAME:
             return run.point.objective, run
+        value = penalised_objective(self.problem, run.point)
+        if value < lead + _ROUGH or not self._may_collapse(run):
+            return value, run
+        # A state can collapse in the last, slow updates, and all later starts would inherit it.
+        self.settings.finish(run, _POLISHED)
         return penalised_objective(self.problem, run.point), run
+
+    def _may_collapse(self, run: Run) -> bool:
+        """Whether the run has a state or a component with a width, and so few rows to hold it."""
+        emission, visits = run.point.model.emission, run.point.statistics.dynamics.visits
+        if emission.unmixed() is not emission:
+            visits = visits[:, None] * emission.parameters()["mixing"]
+        return bool(log_widths(emission.unmixed()).size and visits.min() < _FEW_ROWS)
 
     def _search_components(self, flat: Starter, start: Model | None) -> Point:
         """For states that are mixtures: a short run or search with each component as a state."""

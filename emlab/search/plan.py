@@ -16,6 +16,7 @@ from emlab.search import components, misfit, noise
 from emlab.search.estimate import unmixed_posteriors
 from emlab.search.regroup import add_states, merge, split
 from emlab.search.relocate import SAME_FIT, Relocator
+from emlab.search.spikes import Caps
 from emlab.search.starts import Starter
 from emlab.search.views import running_mean
 
@@ -215,8 +216,12 @@ class Plan:
         return self._regrouped(running_mean(view) if self.starter.data.has_neighbours else view)
 
     def _refitted(self, state: int) -> Start:
-        model = self.leader().model
-        start = components.refit_state(self.starter, model, state, self._earlier)
+        """The leader with this state refitted or, half the time, one of its spikes."""
+        leader, rng = self.leader(), self.starter.rng
+        spikes = Caps(self.spare, leader.model, leader.statistics.dynamics.visits).spikes()
+        if spikes and rng.random() < 0.5:
+            state = int(rng.choice(spikes))
+        start = components.refit_state(self.starter, leader.model, state, self._earlier)
         return Start(FROM_LEADER, start)
 
     def _relocated(self) -> Start:

@@ -9,8 +9,9 @@ from emlab.driver.problem import ModelProblem, Point
 from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search import candidates, groups, regroup
+from emlab.search.chance import fewest_rows
 from emlab.search.estimate import improved
-from emlab.search.spikes import fewest_rows, penalised_objective
+from emlab.search.spikes import penalised_objective
 from emlab.search.starts import Starter
 
 _FEWEST_MOVES = 4  # From one leader. With K states there are up to K² / 2.

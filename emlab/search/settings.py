@@ -27,9 +27,10 @@ class Settings:
         """An accelerated run from this start."""
         return Run(problem, start, True, self.keep_models, self.callback)
 
-    def finish(self, run: Run) -> Run:
-        """The run, taken to the tolerance or the cap."""
-        return run.advance(self.max_iter - len(run.history) + 1, self.tol)
+    def finish(self, run: Run, roughly: float = 0.0) -> Run:
+        """The run, taken to the cap or to the tolerance, which is no finer than `roughly`."""
+        tol = max(self.tol or 0.0, roughly) if roughly else self.tol
+        return run.advance(self.max_iter - len(run.history) + 1, tol)
 
 
 def is_worth_threads(data: Prepared) -> bool:

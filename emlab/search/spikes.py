@@ -270,17 +270,12 @@ def _aliasing(deviations: Floats) -> Floats:
     return np.where(deviations < 1.001, np.log1p(excess), 0.0)
 
 
-def fewest_rows(emission: Emission) -> int:
-    """How many rows a state needs to have a width of its own: over two for each parameter."""
-    return 2 * chance.width_parameters(emission) + 1
-
-
 def _least_widths(emission: Emission, deviations: Floats, collapsed: Array, rows: Floats) -> Floats:
     """(K, D): an ordinary deviation where a state has too few `rows` for its own, else zero.
 
     The ordinary deviation is that of the median row's state, among those that have not collapsed.
     """
-    few = rows < fewest_rows(emission)
+    few = rows < chance.fewest_rows(emission)
     if not few.any():
         return np.zeros(deviations.shape)
     order, columns = deviations.argsort(axis=0), np.arange(emission.n_features)

@@ -15,7 +15,8 @@ from emlab.models.building import blank_model, data_for
 from emlab.parameters.context import Context
 from emlab.search.estimate import count_states, first_estimate, improved
 from emlab.search.misfit import neighbours
-from emlab.search.views import Views, about_centres
+from emlab.search.traces import with_traces
+from emlab.search.views import Views
 
 
 class Starter:
@@ -69,12 +70,7 @@ class Starter:
         The softening blurs a very narrow state, which lets it move. If `sharp`, it stays as it is.
         """
         count, visits = gamma.shape[1], np.einsum("tk->k", gamma)
-        soft = gamma
-        if not sharp:
-            # Each state sees a trace of all the data, too little to pull it towards far rows.
-            soft = self._nearness(gamma, visits)
-            soft *= doubt * (visits + 1) / len(gamma) * self._ordinary
-            soft += gamma
+        soft = gamma if sharp else with_traces(gamma, self.views, self._ordinary, doubt)
         if about is None:
             template = self.blank.emission.take(np.zeros(count, np.int64))
             emission = first_estimate(template, self.data, soft, self.context)
@@ -84,17 +80,6 @@ class Starter:
         return self.blank.evolve(
             dynamics=dynamics, emission=_widened(emission) if sharp else emission
         )
-
-    def _nearness(self, gamma: Floats, visits: Floats) -> Floats:
-        """(N, K): near one for a row close to a state's centre, and tiny for a far one.
-
-        Where states differ by orders of magnitude, even a trace of the largest values would swamp
-        the smallest state.
-        """
-        points = self.views.points
-        centres = points @ gamma / (visits + 1e-300)
-        exponents = self.views.expanded.T @ (about_centres(centres) / (-2 * len(points)))
-        return np.exp(exponents.clip(-100.0, 0.0, out=exponents), out=exponents)
 
     @cached_property
     def _ordinary(self) -> Floats:
