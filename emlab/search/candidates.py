@@ -140,9 +140,14 @@ def _gains(
         return gains
     own = unmixed_posteriors(emission, data, posteriors)
     surroundings = own.T @ around / (np.ones(len(own)) @ own + 1e-300)[:, None]
-    prices = chance.prices(emission.unmixed(), surroundings)
-    narrow = prices > 0
-    prices[narrow] = chance.unproven(prices[narrow], chance.evidence_for(own[:, narrow], weights))
+    prices = chance.row_weight(data) * chance.prices(emission.unmixed(), surroundings)
+    narrow = own[:, prices > 0]
+    evidence = chance.evidence_for(narrow, weights)
+    if data.has_neighbours:
+        # A candidate's visits are taken to last one step. Each longer one is far from chance.
+        stays = np.einsum("tc,tc->c", narrow[:-1], narrow[1:])
+        evidence -= stays * np.log(narrow.mean(axis=0) + 1e-300)
+    prices[prices > 0] = chance.unproven(prices[prices > 0], evidence)
     return gains - prices.reshape(len(gains), -1).sum(axis=1)
 
 
@@ -157,6 +162,6 @@ def _judged(
     rows = weights @ posteriors
     if emission.unmixed() is not emission:  # Each component needs rows of its own.
         rows *= emission.parameters()["mixing"].min(axis=1)
-    collapsed = rows < chance.fewest_rows(emission) * min(weights.mean(), 1.0)
+    collapsed = rows < chance.fewest_rows(emission) * chance.row_weight(data)
     collapsed |= emission.floored(data.statistics(emission, posteriors), context)
     return Candidates(emission, posteriors, np.where(collapsed | np.isnan(gains), -np.inf, gains))

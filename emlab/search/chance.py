@@ -15,6 +15,7 @@ from emlab.models import Prepared
 from emlab.search.estimate import unmixed_posteriors
 
 _ORDINARY = 3.0  # A state may be this many times narrower than those around it for nothing.
+_POINT = 1e4  # So much narrower it is a point, whose width is only that of a floor.
 _NATS = 2.0  # For each parameter that places a state, and each further factor of e.
 
 
@@ -47,8 +48,15 @@ def log_widths(emission: Emission) -> Floats:
 
 def prices(emission: Emission, surroundings: Floats) -> Floats:
     """(K,): the nats that chance may give each state, among states with these `log_widths`."""
-    narrowing = surroundings - log_widths(emission) - np.log(_ORDINARY)
-    return _NATS * _width_parameters(emission) * narrowing.clip(min=0.0).sum(axis=1)
+    narrowing = (surroundings - log_widths(emission)).clip(np.log(_ORDINARY), np.log(_POINT))
+    return _NATS * _width_parameters(emission) * (narrowing - np.log(_ORDINARY)).sum(axis=1)
+
+
+def row_weight(data: Prepared) -> float:
+    """The weight that counts as one row. A row is still a row if the weights are fractions."""
+    if data.weights is None:
+        return 1.0
+    return min(1.0, float(data.weights[data.weights > 0].mean()))
 
 
 def unproven(price: Floats, evidence: Floats) -> Floats:
@@ -61,11 +69,16 @@ def evidence_for(gamma: Floats, weights: Floats) -> Floats:
     return weights @ (-np.log1p(-gamma.clip(max=1 - 1e-15)) - gamma)
 
 
-def discounts(emission: Emission, sums: Floats) -> Floats:
-    """(K,): what each state of a fit pays for itself or its components, given `row_sums`."""
+def discounts(emission: Emission, sums: Floats, rows: Floats) -> Floats:
+    """(K,): what each state of a fit pays for itself or its components.
+
+    `sums` are its `row_sums`, and `rows` (K,) is how many values each state was fitted to.
+    """
     unmixed, evidence, overlaps = emission.unmixed(), sums[0], sums[1:] + 1e-300
+    if unmixed is not emission:
+        rows = (rows[:, None] * emission.parameters()["mixing"]).ravel()
     # With fewer rows a state's width does not count in the first place, since it is capped.
-    has_width = overlaps.sum(axis=1) >= fewest_rows(unmixed)
+    has_width = rows >= fewest_rows(unmixed)
     np.fill_diagonal(overlaps, 0.0)
     surroundings = overlaps @ log_widths(unmixed) / overlaps.sum(axis=1, keepdims=True)
     paid = has_width * unproven(prices(unmixed, surroundings), evidence)

@@ -7,7 +7,8 @@ state's density, in each column, capped at one over the interval's width. That w
 resolution or, for a state with too few rows to estimate a width, an ordinary state's deviation.
 
 A far outlier, a stuck sensor and a true point mass gain from where or when they occur, which the
-cap leaves alone. If no density reaches its cap, the score is the likelihood itself.
+cap leaves alone. A narrow state also pays for what it may have gained by `chance`. If none does,
+and no density reaches its cap, the score is the likelihood itself.
 """
 
 import math
@@ -58,6 +59,7 @@ class Caps:
         They are what the caps take, and as much again up to log n. That is BIC's price for a place
         and a width: without it, a spike on a stray point would beat a proper optimum by a little.
         A state that is held at the data's resolution would otherwise be a spike, and pays in full.
+        To that is added what narrow states pay for `chance`.
         """
         data, by_chance = self.problem.data, float(self._by_chance.sum())
         if (capped := self._capped_log_likelihood()) is None:
@@ -72,7 +74,9 @@ class Caps:
         emission = self.model.emission
         if not chance.has_narrow_state(emission):
             return np.zeros(emission.n_states)
-        return chance.discounts(emission, self._sum(partial(chance.row_sums, emission)))
+        unit = chance.row_weight(self.problem.data)
+        sums = self._sum(partial(chance.row_sums, emission)) / unit
+        return unit * chance.discounts(emission, sums, self._rows.min(axis=1))
 
     def _sum(self, use: Callable[[Prepared, Floats], Floats]) -> Floats:
         """use(rows, their weighted posteriors), summed over the chunks if there are any."""
@@ -122,7 +126,7 @@ class Caps:
         return bool(emission.floored(self.model.expect(self.problem.data).emission, context).any())
 
     def spikes(self) -> tuple[int, ...]:
-        """The states whose own rows lose notably to the caps."""
+        """The states whose own rows lose notably to the caps, or that pay notably for chance."""
         caps = self if self.problem.data.chunks is None else self._for_chunks()
         losses = self._by_chance + (self._sum(caps._losses) if caps else 0.0)
         return tuple(np.flatnonzero(losses > _NOTABLE).tolist())
@@ -151,10 +155,7 @@ class Caps:
             rows = self.visits[:, None].repeat(self.model.emission.n_features, axis=1)
         else:
             rows = self._sum(partial(_values_by_state, self.model.emission))
-        if data.weights is None:
-            return rows
-        # A row is still a row if the weights are fractions.
-        return rows / min(1.0, data.weights[data.weights > 0].mean())
+        return rows / chance.row_weight(data)
 
     def _values(self, data: Prepared) -> Array:
         """The observations (N, D) that have a density, with NaN for those on a point mass."""

@@ -126,10 +126,10 @@ def test_annealing_finds_a_cycle_through_many_faint_states(family):
 
 
 def crowded(seed):
-    """Normal rows, among which three groups of eight lie within 0.002, and the states of all."""
+    """Normal rows, among which three groups of 25 lie within 0.002, and the states of all."""
     rng = np.random.default_rng(seed)
     states = np.zeros(1500, int)
-    states[rng.choice(1500, 24, replace=False)] = np.arange(24) % 3 + 1
+    states[rng.choice(1500, 75, replace=False)] = np.arange(75) % 3 + 1
     x = rng.normal(size=1500)
     return np.where(states, 0.9 * (states - 2) + 0.0004 * x, x), states
 
@@ -143,9 +143,9 @@ def test_several_crowds_of_a_few_rows_are_all_found(seed):
 def test_a_crowd_within_a_state_gets_its_component():
     states = np.arange(1500) // 100 % 3
     x = np.random.default_rng(1).normal(10 * states)
-    x[::50] = 10 * states[::50] + 0.9 * (states[::50] - 1) + np.linspace(0, 0.001, 30)
+    x[::20] = 10 * states[::20] + 0.9 * (states[::20] - 1) + np.linspace(0, 0.001, 75)
     narrow_and_wide = em.Gaussian([0, -0.9, 10, 10, 20, 20.9], [1, 1e-6] * 3)
-    emission = em.MixtureEmission([[0.98, 0.02]] * 3, narrow_and_wide)
+    emission = em.MixtureEmission([[0.95, 0.05]] * 3, narrow_and_wide)
     truth = em.HMM(np.full(3, 1 / 3), 0.97 * np.eye(3) + 0.01, emission)
     fit = em.fit_hmm(x, 3, "mixture", n_starts=14)
     assert fit.log_likelihood > em.run_em(truth, x, accelerate=True).log_likelihood - 1

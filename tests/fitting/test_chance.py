@@ -1,0 +1,67 @@
+"""Rows that lie close by chance get no state of their own; a narrow state with evidence does."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import emlab as em
+
+
+def with_narrow_state(n_close, deviation):
+    """A thousand evenly spread normal rows, with a few more that lie close together at 0.3."""
+    quantiles = [stats.norm.ppf((np.arange(n) + 0.5) / n) for n in (1000, n_close)]
+    x = np.r_[quantiles[0], 0.3 + deviation * quantiles[1]]
+    share = n_close / len(x)
+    return x, [1 - share, share], em.Gaussian([0.0, 0.3], [1.0, deviation**2])
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    ("n_close", "deviation", "paid"),
+    [(8, 0.01, "all"), (32, 0.01, "part"), (80, 0.01, "none"), (8, 0.5, "none")],
+)
+def test_the_price_falls_away_as_the_evidence_grows(n_close, deviation, paid, nested):
+    x, weights, gaussian = with_narrow_state(n_close, deviation)
+    model = em.Mixture(weights, gaussian)
+    if nested:
+        model = em.Mixture([1.0], em.MixtureEmission([weights], gaussian))
+    odds = weights[1] * stats.norm.pdf(x, 0.3, deviation) / (weights[0] * stats.norm.pdf(x))
+    evidence = (np.log1p(odds) - odds / (1 + odds)).sum()
+    price = 4 * np.log(1 / deviation / 3)
+    expected = {"all": price, "part": 2 * price - evidence, "none": 0.0}[paid]
+    assert paid != "part" or 1 < expected < price
+    fit = em.run_em(model, x, max_iter=0)
+    assert_allclose(fit.discount, expected)
+    assert fit.spikes == (() if paid == "none" else (0 if nested else 1,))
+
+
+def test_weights_that_sum_to_one_shrink_the_price_like_the_likelihood():
+    x, weights, gaussian = with_narrow_state(32, 0.01)
+    whole, shrunk = (
+        em.run_em(em.Mixture(weights, gaussian), x, max_iter=0, weights=np.full(len(x), weight))
+        for weight in (1.0, 1 / len(x))
+    )
+    assert_allclose(shrunk.discount * len(x), whole.discount)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+def test_a_spare_state_does_not_shrink_onto_a_few_rows(family, seed):
+    x = np.random.default_rng(seed).normal(10, 1, 600)
+    deviations = em.fit_mixture(x, 2, family, n_starts=12).model.emission.standard_deviation()
+    assert deviations.min() > 0.03
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_four_groups_of_galaxies_are_the_published_ones(published, seed):
+    """Five of them lie within 55 km/s. A state for those is 0.6 nats likelier."""
+    fit = em.fit_mixture(published("galaxies")["velocity"], 4, seed=seed)
+    assert fit.model.emission.standard_deviation().min() > 400
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_two_years_of_interest_rates_near_zero_are_a_regime(published, seed):
+    rates = published("fedfunds")["fedfunds"]
+    states = em.fit_hmm(rates, 4, seed=seed).model.decode(rates)
+    assert np.array_equal(states == 0, rates < 0.3)
