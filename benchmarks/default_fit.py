@@ -6,11 +6,12 @@ A problem is a data set, a model and a seed. There are DRAWS data sets of each f
 rounded ones, and a quarter as many of each other shape and structure, each on three seeds. By
 default that is 36 problems in each family, so that one miss is under 3%. Each real data set, if the
 folder is named, has twenty seeds. Of the problems for which hmmlearn has the model, it fits one in
-EVERY. The seeds begin at 12000; the search is tuned on lower ones only.
+EVERY: by default, each drawn data set once. The seeds begin at 14000; the search is tuned on lower ones only.
 
 A fit succeeds if it is within one nat of the best known value: the highest of any seed, of EM from
 the truth, and of a longer search on a seed of its own. Values are the search's own penalised
-objective, so that a spike does not set the best.
+objective, so that a spike does not set the best. A second yardstick owes nothing to that score:
+whether the plain log-likelihood is within one nat of that of EM from the truth, or above it.
 """
 
 import os
@@ -38,7 +39,7 @@ from emlab.search.spikes import penalised_objective
 
 T = TypeVar("T")
 
-FIRST_SEED = 12_000
+FIRST_SEED = 14_000
 REAL_SEEDS, DRAWN_SEEDS = 20, 3
 REAL_STARTS, DRAWN_STARTS = 150, 20  # Of the longer search.
 _OURS = {"structure", "lags", "transition"}  # Options that hmmlearn has no match for.
@@ -49,6 +50,7 @@ class Trial(NamedTuple):
 
     case: Case
     shortfall: float  # Nats below the best known value.
+    matches_truth: bool | None  # By the plain log-likelihood; None for real data.
     seconds: float
     peer_seconds: float | None
 
@@ -83,12 +85,13 @@ def trials(cases: Iterator[Case], every: int, first_seed: int) -> Iterator[Trial
         timings = [_cpu_timed(partial(case.fit, seed)) for seed in seeds]
         values = [_value(case, fit.solution) for _, fit in timings]
         best = max(*values, *(_value(case, fit.solution) for fit in references))
-        for seed, (seconds, _), value in zip(seeds, timings, values, strict=True):
+        for seed, (seconds, fit), value in zip(seeds, timings, values, strict=True):
             peer_seconds = None
             if case.is_chain and case.family in PEER_FAMILIES and not _OURS & case.options.keys():
                 comparable += 1
                 peer_seconds = _peer_seconds(case, seed) if comparable % every == 0 else None
-            yield Trial(case, best - value, seconds, peer_seconds)
+            matches = None if is_real else fit.log_likelihood > references[1].log_likelihood - 1
+            yield Trial(case, best - value, matches, seconds, peer_seconds)
 
 
 def _groups(done: list[Trial]) -> Iterator[tuple[str, list[Trial]]]:
@@ -97,6 +100,7 @@ def _groups(done: list[Trial]) -> Iterator[tuple[str, list[Trial]]]:
         groups[source.capitalize()] = [t for t in done if t.case.source == source]
     for low, high in (2, 4), (5, 7), (8, 10):
         groups[f"{low} to {high} states"] = [t for t in done if low <= t.case.n_states <= high]
+    groups["All but mixture emissions"] = [t for t in done if t.case.family != "mixture"]
     groups["**All**"] = done
     return ((name, group) for name, group in groups.items() if group)
 
@@ -104,7 +108,9 @@ def _groups(done: list[Trial]) -> Iterator[tuple[str, list[Trial]]]:
 def _reached(name: str, group: list[Trial]) -> list[str]:
     reached = sum(trial.shortfall <= 1 for trial in group)
     share = f"{reached} of {len(group)} ({reached / len(group):.1%})"
-    return [name, share, figure(1e3 * median(trial.seconds for trial in group))]
+    drawn = [trial.matches_truth for trial in group if trial.matches_truth is not None]
+    by_truth = f"{sum(drawn)} of {len(drawn)}" if drawn else ""
+    return [name, share, by_truth, figure(1e3 * median(trial.seconds for trial in group))]
 
 
 def _beside(name: str, group: list[Trial]) -> list[str]:
@@ -152,7 +158,7 @@ def acceleration() -> Iterator[list[str]]:
         yield _savings(f"{name}, 5 samples", samples)
 
 
-def main(draws: int = 12, every: int = 13, first_seed: int = FIRST_SEED) -> None:
+def main(draws: int = 12, every: int = 3, first_seed: int = FIRST_SEED) -> None:
     silence()
     em.set_threads(1)
     plain("gaussian", 300).peer_fit()  # Loads hmmlearn. Each longer search loads emlab's kernels.
@@ -168,7 +174,7 @@ def main(draws: int = 12, every: int = 13, first_seed: int = FIRST_SEED) -> None
     done = list(trials(cases, every, first_seed))
     table(
         "Default fits within one nat of the best known value, one thread",
-        ["Problems", "Reached", "Median CPU ms"],
+        ["Problems", "Reached", "As likely as EM from the truth", "Median CPU ms"],
         (_reached(*group) for group in _groups(done)),
     )
     table("Misses", ["Data", "States", "Seeds", "Most nats short"], _misses(done))

@@ -1,8 +1,7 @@
 """Many candidates for one state, fitted side by side while the rest of the model stands still.
 
-Where a model has a state to spare, its best place is often a few rows that happen to lie close
-together. Starts placed at random seldom meet them. But an emission with a hundred states takes an
-EM step in little more Python than one with two, so a hundred places cost about one start.
+Starts placed at random seldom meet a state that has few rows. But an emission with a hundred states
+takes an EM step in little more Python than one with two, so a hundred places cost about one start.
 """
 
 from dataclasses import replace

@@ -155,7 +155,10 @@ class Multistart:
     def _doubt(self) -> float:
         """From one, if another kind of start or two other descents confirm the best, to `_LONE`."""
         kinds, descents = self._agreeing()
-        if kinds or descents > 1:
+        # Runs that a low max_iter cuts short all end at different values, and so confirm nothing.
+        cap = self.settings.max_iter
+        is_cut_short = cap < _MAX_UPDATES and len(self.results[0].run.history) > cap
+        if kinds or descents > 1 or is_cut_short:
             return 1.0
         return _LONE / 3 if descents or self.settings.is_excerpt else _LONE
 

@@ -99,7 +99,7 @@ def test_degenerate_data_give_a_valid_model_and_a_trace_that_never_falls(name, f
     x = DEGENERATE[name](np.random.default_rng(0))
     start = random_model(0, family, 3, x.shape[1])
     assert_sound(em.run_em(start, x, max_iter=40, tol=None), x)
-    assert_sound(fit_default(x, 3, family, max_iter=40), x)
+    assert_sound(fit_default(x, 3, family, max_iter=40, n_starts=18), x)
 
 
 def replaced(x, rows, value):
@@ -120,7 +120,7 @@ NEARLY_SINGULAR = {
 @pytest.mark.parametrize("name", NEARLY_SINGULAR)
 def test_the_trace_never_falls_where_a_state_is_long_and_thin(name, k):
     x = NEARLY_SINGULAR[name](np.random.default_rng(k - 1))
-    assert_sound(fit_default(x, k, "full", "mixture", max_iter=40), x)
+    assert_sound(fit_default(x, k, "full", "mixture", max_iter=40, n_starts=18), x)
 
 
 @pytest.mark.parametrize("structure", ["dense", "mixture"])
@@ -190,4 +190,4 @@ def test_a_constant_column_keeps_its_floor_beside_collinear_ones(seed):
 @pytest.mark.parametrize("seed", [1, 3, 8])
 def test_rounding_a_mean_at_an_offset_never_lowers_the_likelihood(seed):
     x = DEGENERATE["stuck at an offset"](np.random.default_rng(0))
-    assert em.fit_hmm(x, 3, seed=seed, max_iter=40).stop_reason == "converged"
+    assert em.fit_hmm(x, 3, seed=seed, max_iter=40, n_starts=18).stop_reason == "converged"

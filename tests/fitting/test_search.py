@@ -9,6 +9,7 @@ import emlab as em
 from emlab.driver.options import pose
 from emlab.driver.problem import ModelProblem
 from emlab.search import candidates, components, noise
+from emlab.search.multistart import MAX_STARTS
 from emlab.search.starts import Starter, random_start
 
 
@@ -123,6 +124,11 @@ def test_annealing_finds_a_cycle_through_many_faint_states(family):
     assert best(annealed) > best([truth]) - 1
     if family == "categorical":  # The same starts fall short without it.
         assert best(starts) < best([truth]) - 1
+
+
+def test_a_low_cap_on_updates_does_not_prolong_the_search():
+    x = np.random.default_rng(0).integers(4, size=60)
+    assert em.fit_hmm(x, 2, "categorical", max_iter=2).n_starts < MAX_STARTS / 2
 
 
 def crowded(seed):
