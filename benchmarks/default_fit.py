@@ -6,7 +6,8 @@ A problem is a data set, a model and a seed. There are DRAWS data sets of each f
 rounded ones, and a quarter as many of each other shape and structure, each on three seeds. By
 default that is 36 problems in each family, so that one miss is under 3%. Each real data set, if the
 folder is named, has twenty seeds. Of the problems for which hmmlearn has the model, it fits one in
-EVERY: by default, each drawn data set once. The seeds begin at 14000; the search is tuned on lower ones only.
+EVERY: by default, each drawn data set once. The seeds begin at 14000; the search is tuned on lower
+ones only.
 
 A fit succeeds if it is within one nat of the best known value: the highest of any seed, of EM from
 the truth, and of a longer search on a seed of its own. Values are the search's own penalised

@@ -55,7 +55,7 @@ def test_a_spare_state_does_not_shrink_onto_a_few_rows(family, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_four_groups_of_galaxies_are_the_published_ones(published, seed):
-    """Five of them lie within 55 km/s. A state for those is 0.6 nats likelier."""
+    """Six of them lie within 55 km/s. A state for those is 0.6 nats likelier."""
     fit = em.fit_mixture(published("galaxies")["velocity"], 4, seed=seed)
     assert fit.model.emission.standard_deviation().min() > 400
 
