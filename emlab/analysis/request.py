@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from emlab.analysis.source import Source
 from emlab.compute.arrays import Ints
 from emlab.data.files import Symbols
@@ -40,6 +42,15 @@ class Request:
 
     def __post_init__(self) -> None:
         _check_options(self)
+
+    @property
+    def never_returns(self) -> bool:
+        """Whether the structure lets no state come again once it has been left."""
+        if not isinstance(self.structure, tuple):
+            return self.structure == "left_to_right"
+        size = len(self.structure)
+        changes = np.array(self.structure) & ~np.eye(size, dtype=bool)
+        return size > 1 and not np.linalg.matrix_power(changes, size).any()
 
 
 def _check_options(request: Request) -> None:

@@ -46,7 +46,7 @@ def fit_stream(source: Source, request: Request, on_cluster: bool) -> StreamedDe
         "--shared": request.shared,
         "--exposure": request.exposure,
         "--criterion held_out": request.criterion == "held_out",
-        "--structure left_to_right": request.structure == "left_to_right",
+        "a --structure with no way back": request.never_returns,
     }
     symbols = symbols_by_column(source, request) if source.columns else []
     if (stream := open_stream(source, symbols, unable, on_cluster)) is None:

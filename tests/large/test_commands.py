@@ -66,6 +66,7 @@ def test_fit_and_apply(run, monkeypatch):
     [
         ("--columns y --lags 1", "--lags needs all rows in memory"),
         ("--columns y --time level", "--time needs all rows in memory"),
+        ("--columns y --structure 10,11", "--structure with no way back needs all rows"),
         ("--columns note", "column 'note' must be stored as numbers"),
         ("--columns levl", "no column 'levl'"),
         ("--columns y --emission gamma", "in column 'y' does not suit this emission"),
