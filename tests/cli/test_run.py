@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 import emlab as em
 from emlab.cli import app
+from tests.report.undrawn import undrawn_figures  # noqa: F401
 
 STUDY = """title = "Counts"
 replicates = 2
@@ -25,6 +26,7 @@ def emlab(tmp_path, monkeypatch):
     return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_a_config_becomes_results_and_a_report(emlab, tmp_path):
     result = emlab("run", "study.toml")
     assert result.exit_code == 0

@@ -7,7 +7,7 @@ import numpy as np
 from emlab.study.record import BackendInfo, Details, Labels, Measures, Outcome, StudyInfo
 from emlab.study.store import open_store
 
-HOSTILE = '=1+1 <script>alert(1)</script> | [x](y) *$\\frac$* [/bold] \x1b[2J "表"'
+HOSTILE = '=1+1 <script>alert(1)</script> | [x](y) *$\\frac$* [/bold] \x1b[2J "λ"'
 
 _LABELS = {
     "operation": "fit",

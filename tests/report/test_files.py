@@ -167,3 +167,9 @@ def test_a_benchmarks_summary_has_one_line_a_row_at_80_columns(tmp_path, undrawn
 def test_a_lone_small_panel_is_not_stretched_to_the_page():
     picture = small_multiples("one", "One", "", [Panel("", lambda axes: None)], {}, with_pdf=False)
     assert 'class="panels"' in render_html(Document("T", "", [], [Section("S", [picture])]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_name_in_a_script_that_the_font_lacks_is_drawn_without_a_warning():
+    picture = small_multiples("one", "One", "", [Panel("表", lambda axes: None)], {})
+    assert "表" in picture.svg and picture.pdf.startswith(b"%PDF")

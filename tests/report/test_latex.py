@@ -87,7 +87,7 @@ def test_every_table_of_a_report_compiles(full_report, tmp_path):
     assert "<script>alert(1)</script>" in shown and "/home/ann" not in shown
 
 
-def test_the_tables_stay_up_to_date_and_an_edited_one_is_kept(tmp_path):
+def test_the_tables_stay_up_to_date_and_an_edited_one_is_kept(tmp_path, undrawn_figures):
     first = store(tmp_path / "first", [trial("native", status="failed", message="0.125")])
     second = store(tmp_path / "second", [trial("native", status="failed", message="0.375")])
     out, name = tmp_path / "out", "trials-without-a-result"

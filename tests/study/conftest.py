@@ -1,9 +1,22 @@
+import functools
+
 import pandas as pd
 import pytest
 
-from emlab.study import execute, runner
+from emlab.study import execute, provenance, runner
 from emlab.study.plan import make_plan
 from tests.report.undrawn import undrawn_figures  # noqa: F401
+
+_REMEMBERED = {
+    name: functools.cache(getattr(provenance, name)) for name in ("own_code", "_version")
+}
+
+
+@pytest.fixture(autouse=True)
+def unchanging_installation(monkeypatch):
+    """Every plan reads emlab's files and the libraries' versions, which no test changes."""
+    for name, remembered in _REMEMBERED.items():
+        monkeypatch.setattr(provenance, name, remembered)
 
 
 @pytest.fixture

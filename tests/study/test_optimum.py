@@ -10,7 +10,7 @@ from emlab.study import optimum, problem
 from emlab.study.collapse import collapsed
 from emlab.study.plan import make_plan
 from tests.study.test_trials import run
-from tests.study.toys import config, toy
+from tests.study.toys import config
 
 GAUSSIAN = {"emission": "gaussian", "covariance_type": "diag", "states": 3, "features": 2}
 BULK = np.random.default_rng(0).normal(size=(200, 2))
@@ -130,8 +130,3 @@ def test_one_search_serves_every_backend_mode_and_start_on_seeds_of_its_own(monk
     results = [outcome.measures.search_log_likelihood for _, outcome in run(study)]
     assert (len(results), len(set(results)), len(seeds)) == (6, 1, 1)
     assert seeds[0] not in {trial.seed for trial in make_plan(study).trials()}
-
-
-def test_the_search_does_not_count_towards_the_timeout(tmp_path):
-    study = config(backends=[toy("SlowsTheSearch")], timeout=2, fit={"max_iter": 1, "audit": False})
-    assert list(em.run_study(study, tmp_path).status) == ["ok"]

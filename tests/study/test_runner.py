@@ -60,22 +60,31 @@ def test_every_kind_of_failure_is_a_result_and_the_study_goes_on(tmp_path):
     def misbehaves(*kinds):
         return [toy("Misbehaves", how=how) | {"name": how} for how in kinds]
 
-    # The last three each cost their worker its life.
+    # The last two each cost their worker its life.
     backends = [*misbehaves("raises"), toy("Absent"), toy("Swaps"), toy("Plain")]
-    backends += misbehaves("hangs", "dies", "allocates")
-    study = config(backends=backends, timeout=2, fit=BRIEF | {"audit": False})
+    backends += misbehaves("hangs", "dies")
+    study = config({"backends": [b["name"] for b in backends]}, fit=BRIEF | {"audit": False})
+    # The search for the best likelihood is outside the timeout.
+    searched = config({"name": "searched", "backends": "SlowsTheSearch", "fit": {"search": True}})
+    study["scenario"][:0] = searched["scenario"]
+    study |= {"backends": [toy("SlowsTheSearch"), *backends], "timeout": 2}
     results = em.run_study(study, tmp_path).set_index("backend")
     assert results["status"].to_dict() == {
         "raises": "failed",
         "hangs": "timeout",
         "dies": "crashed",
-        "allocates": "out_of_memory",
+        "SlowsTheSearch": "ok",
         "Absent": "unavailable",
         "Swaps": "unsupported",
         "Plain": "ok",
     }
     assert "no luck" in results.loc["raises", "message"]
     assert "pip install a_library" in results.loc["Absent", "message"]
+
+
+def test_running_out_of_memory_is_a_result(run_here):
+    study = config(backends=[toy("Misbehaves", how="allocates")], fit=BRIEF)
+    assert run_here(study).status[0] == "out_of_memory"
 
 
 def test_a_study_grows_and_changes_without_losing_anything(tmp_path, no_workers):

@@ -94,6 +94,8 @@ class Contrast:
 
 def all_pairs(fits: pd.DataFrame, backends: Sequence[str], measure: Measure) -> list[Contrast]:
     """Each later backend against each earlier one, over all the grid points that they share."""
+    if not _has_pairs(fits, measure):
+        return []
     table = _side_by_side(fits, measure)
     present = [backend for backend in backends if backend in table.values]
     family = [(b, a, table.pairs(b, a)[0]) for a, b in combinations(present, 2)]
@@ -104,6 +106,8 @@ def per_cell(
     fits: pd.DataFrame, baseline: str, measure: Measure
 ) -> dict[tuple[str, str], Contrast]:
     """Each backend against the baseline at each grid point, by (cell, backend)."""
+    if not _has_pairs(fits, measure):
+        return {}
     table = _side_by_side(fits, measure)
     if baseline not in table.values:
         return {}
@@ -113,6 +117,10 @@ def per_cell(
         for cell, rows in pd.Series(cells).groupby(cells).indices.items():
             found[cell, backend] = backend, baseline, pairs[rows]
     return dict(zip(found, _contrasts(measure, list(found.values())), strict=True))
+
+
+def _has_pairs(fits: pd.DataFrame, measure: Measure) -> bool:
+    return fits.backend[fits[measure.column].notna()].nunique() > 1
 
 
 @dataclass(frozen=True)
