@@ -123,7 +123,12 @@ def as_floats(value: Any, expected: str) -> np.ndarray:
             return np.asarray(value, dtype=np.float64)
     except (ValueError, TypeError, OverflowError):
         pass
-    raise WrongAnswer(f"{expected}, but it is {_kind(value)}: {reprlib.repr(value)}")
+    size = (
+        f" of {len(value)} items that are no array of numbers"
+        if isinstance(value, list | tuple)
+        else ""
+    )
+    raise WrongAnswer(f"{expected}, but it is {_kind(value)}{size}")
 
 
 def _number(value: Any, name: str) -> float:

@@ -112,7 +112,8 @@ def _idle_families(label: str, backend: Backend, cases: Sequence[Case]) -> Itera
     """A misspelt family would otherwise go unchecked, among the many cases that are unsupported."""
     met = sorted({family_of(case.model.emission) for case in cases})
     for family in backend.families or ():
-        if not any(covers(family, other) for other in met):
+        inner = family.removeprefix("mixture/")  # Any family can be a mixture's components.
+        if not any(covers(inner, other) for other in met):
             hint = did_you_mean(family, met)
             yield f"{label} lists the family {family!r}, which no case has. {hint}".strip()
 

@@ -17,12 +17,12 @@ ONE_STATE = em.HMM([1.0], [[1.0]], em.Poisson([[1.0, 2.0]]))
 @pytest.mark.parametrize(
     ("method", "answer", "words"),
     [
-        ("log_likelihood", None, "should be one number, but it is None"),
-        ("log_likelihood", "high", "it is a str: 'high'"),
+        ("log_likelihood", None, "should be one number, but it is None."),
+        ("log_likelihood", "high", "it is a str."),
         ("log_likelihood", [-1.0] * 6, "summed over the sequences, should be one number"),
         ("posterior", np.ones((3, 240)), "shape (240, 3), with the sequences end to end, but it"),
         ("posterior", np.ones((240, 2)), "it has the shape (240, 2)"),
-        ("posterior", [np.ones((200, 3)), np.ones((40, 3))], "but it is a list"),
+        ("posterior", [np.ones((200, 3)), np.ones((40, 3))], "but it is a list of 2 items"),
         ("viterbi", (0.0, np.zeros(240)), "but it is a tuple"),
         ("viterbi", np.full(240, 3), "the state 3, but they are numbered from 0 to 2"),
         ("viterbi", np.full(240, 0.5), "the state 0.5"),

@@ -163,7 +163,7 @@ def test_an_exception_is_a_difference_that_says_where_it_arose(error, words):
 
 
 class Misspelt(Backend):
-    families = ("poison", "gaussian")
+    families = ("poison", "gaussian", "mixture/gamma")
 
 
 def test_a_misspelt_family_is_pointed_out(monkeypatch):

@@ -104,6 +104,12 @@ def test_spoiled_descriptions(tmp_path):
         try_spoiled_description(tmp_path, np.random.default_rng(seed))
 
 
+def test_a_source_that_no_file_could_be_named_does_not_exist(program):
+    (program.folder / "describe").write_text(json.dumps(DESCRIPTION | {"sources": ["x" * 5000]}))
+    with pytest.raises(ValueError, match="which does not exist"):
+        program.sources()
+
+
 @pytest.mark.parametrize(
     ("operation", "reply", "error", "words"),
     [

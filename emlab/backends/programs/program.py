@@ -99,7 +99,7 @@ class Program(Backend):
         named = (self.command[:1] if is_file[0] else []) + scripts[:1]
         files = []
         for source in [*named, *self._sources, *self.description().sources]:
-            if not (path := self.folder / source).exists() and self.installed():
+            if not os.path.exists(path := self.folder / source) and self.installed():
                 raise ValueError(f"{self.label}'s sources include {source}, which does not exist.")
             files += sorted(path.rglob("*")) if path.is_dir() else [path]
         return [file for file in files if file.is_file() and "__pycache__" not in file.parts]
