@@ -41,6 +41,7 @@ def run(
 
     from emlab.cli.progress import StudyProgress
     from emlab.report import write_and_summarise
+    from emlab.report.page.text import count
     from emlab.study.plan import make_plan
     from emlab.study.runner import run_plan
 
@@ -51,7 +52,8 @@ def run(
         for trial in plan.trials():
             labels = trial.labels
             print(f"{labels.cell}\t{labels.backend}\treplicate {labels.replicate}")
-        print(f"{len(plan):,} trials at {len(plan.cells):,} grid points. Nothing was run.")
+        size = f"{count(len(plan), 'trial')} at {count(len(plan.cells), 'grid point')}"
+        print(f"{size}. Nothing was run.")
         return
 
     from emlab.report.study.destination import check_destination

@@ -25,6 +25,7 @@ from emlab.study.seeds import digest, seed_of, stream
 from emlab.study.truths import RandomTruth
 
 if TYPE_CHECKING:
+    from emlab.data.files import DataFile
     from emlab.referee.lattice import Lattice
 
 # The families in which an outlier means something, and whether it can lie below the data too.
@@ -202,10 +203,7 @@ def same_truth(one: Dataset, other: Dataset) -> bool:
     return all(np.array_equal(block, second.get(name, ())) for name, block in first.items())
 
 
-def read_recording(
-    data: DataTable, folder: Path, symbols: bool, formulas: Sequence[str] = ()
-) -> Recording:
-    """Read a user's file, with the columns that `formulas` read. Hold out each sequence's end."""
+def read_data_file(data: DataTable, folder: Path, symbols: bool) -> "DataFile":
     from emlab.data.files import read_file  # Only now, so that a worker starts without waiting.
 
     style = Style(
@@ -218,24 +216,30 @@ def read_recording(
         data.header,
         data.worksheet,
     )
-    table = read_file(folder / data.path, data.columns, data.sequence, symbols, style=style)
+    return read_file(folder / data.path, data.columns, data.sequence, symbols, style=style)
+
+
+def recording_of(
+    table: "DataFile", heldout: float, symbols: bool, formulas: Sequence[str]
+) -> Recording:
+    """With the columns that `formulas` read. The share `heldout` of each sequence is its end."""
     x, lengths = table.x, table.lengths
     if symbols:
         x = _as_symbols(x)
-    contents = [hashlib.sha256(x.tobytes()).hexdigest(), x.shape, lengths.tolist(), data.heldout]
+    contents = [hashlib.sha256(x.tobytes()).hexdigest(), x.shape, lengths.tolist(), heldout]
     if (frame := _covariates_in(table, formulas)) is not None:
         contents.append(frame.to_dict("list"))
     whole = Dataset(x, lengths, covariates=frame)
 
     # Rounding the running total lets short sequences give their share too.
     ends = np.cumsum(lengths)
-    held = np.diff((ends * data.heldout).astype(int), prepend=0)
+    held = np.diff((ends * heldout).astype(int), prepend=0)
     kept = np.arange(len(x)) < np.repeat(ends - held, lengths)
     test = whole.take(~kept) if held.any() else None
     return Recording(digest(*contents), whole, whole.take(kept), test, table.notes)
 
 
-def _covariates_in(table: Any, formulas: Sequence[str]) -> Any:
+def _covariates_in(table: "DataFile", formulas: Sequence[str]) -> Any:
     """A DataFrame of the file's columns that the formulas read; None if there are none."""
     import pandas as pd
 

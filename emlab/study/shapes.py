@@ -107,7 +107,7 @@ def fitted_shape(origin: Origin, labels: dict[str, Any], point: Point, fit: FitT
 
 def _blank(origin: Origin, kind: str, family: str, states: int, keywords: dict[str, Any]) -> Model:
     chain, options = apart(keywords)
-    data = data_for(kind, family, *_specimen(origin).arguments)
+    data = data_for(kind, family, *_specimen(origin).arguments).evolve(origin=origin.file)
     blank = with_chain(blank_model(kind, family, data, states, options), data, chain, None)
     blank.prepare(data)
     return blank

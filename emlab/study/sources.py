@@ -20,7 +20,8 @@ from emlab.study.data import (
     Dataset,
     Recording,
     Simulation,
-    read_recording,
+    read_data_file,
+    recording_of,
     shape_of,
 )
 from emlab.study.errors import StudyError
@@ -62,6 +63,7 @@ class Origin:
     recipe: Any  # all that decides the data, apart from the replicate and the user's code
     x: Any = None  # data of its kind; None where the truth can give some
     covariates: Any = None  # likewise, a DataFrame from which the fit's formulas learn
+    file: Any = None  # the `DataFile` of a recording, by which messages name a line
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -123,8 +125,8 @@ class Sources:
         if drawn not in self._bases:
             self._bases[drawn] = self._base(point, symbols)
         base = self._bases[drawn]
-        if isinstance(base, Recording):
-            return Origin(base, None, base.name, base.whole.x, base.whole.covariates)
+        if isinstance(base, Origin):
+            return base
 
         design = {axis: point[axis] for axis in DESIGN_AXES}
         if scenario.ends_by_itself:
@@ -151,11 +153,14 @@ class Sources:
         _check_damage(origin, point)
         return origin
 
-    def _base(self, point: Point, symbols: bool) -> Model | Recording | None:
+    def _base(self, point: Point, symbols: bool) -> Model | Origin | None:
+        """The scenario's truth, if it has one; or a file, which no other axis changes."""
         scenario = self.scenario
         if scenario.data:
             with located("data"):
-                return read_recording(scenario.data, self.folder, symbols, self.formulas)
+                file = read_data_file(scenario.data, self.folder, symbols)
+                read = recording_of(file, scenario.data.heldout, symbols, self.formulas)
+            return Origin(read, None, read.name, read.whole.x, read.whole.covariates, file)
         if scenario.random:
             recipe = self._random(point)
             try:

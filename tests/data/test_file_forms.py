@@ -241,13 +241,13 @@ def test_emlab_reads_what_it_wrote():
 
 def test_a_study_reads_a_file_with_no_header(tmp_path):
     from emlab.study.config import DataTable
-    from emlab.study.data import read_recording
+    from emlab.study.data import read_data_file
 
     path = write(rows("{i},{v}"))
     with pytest.raises(TableError, match=r"data\.header = false"):
-        read_recording(DataTable(path=path, columns=["2"]), tmp_path, False)
-    recording = read_recording(DataTable(path=path, columns=["2"], header=False), tmp_path, False)
-    assert recording.whole.x[:, 0].tolist() == LEVELS
+        read_data_file(DataTable(path=path, columns=["2"]), tmp_path, False)
+    file = read_data_file(DataTable(path=path, columns=["2"], header=False), tmp_path, False)
+    assert file.x[:, 0].tolist() == LEVELS
 
 
 @pytest.mark.filterwarnings("ignore:d.xlsx")

@@ -84,3 +84,8 @@ def test_a_symbol_that_is_only_held_out_is_still_in_the_alphabet(tmp_path):
 def test_a_remedy_for_a_file_names_the_key_of_the_config(tmp_path):
     with pytest.raises(StudyError, match=r"line 3.*data\.missing"):
         recording(tmp_path, "n\n1\nbroken\n2\n")
+
+
+def test_a_value_that_the_family_cannot_take_is_named_by_its_line(tmp_path):
+    with pytest.raises(StudyError, match=r"mine.csv, line 4, column 'n'.*whole numbers"):
+        recording(tmp_path, "site,n\na,1\nb,2\na,2.5\nb,3\n", sequence="site")
