@@ -5,6 +5,7 @@ centre holds the expected means and E[Λ]⁻¹, and the weights are β and ν. M
 distribution, and the variances of a diagonal or spherical Gaussian each have a gamma's.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from scipy.special import digamma, gammaincinv, gammaln, stdtrit
 
 from emlab.compute.arrays import Floats
 from emlab.compute.cached import cached
+from emlab.compute.jit import brief_kernel
 from emlab.emissions.gaussian import Gaussian, kernels
 from emlab.emissions.gaussian.segments import Columns
 from emlab.parameters.statistics import Moments
@@ -30,18 +32,19 @@ class ExpectedGaussian(Gaussian):
     """
 
     offsets: Floats
+    centre: Gaussian  # The same without offsets, whose matrices the M-step has already factored.
 
     def __post_init__(self) -> None:
         """It is made from values that have been checked."""
 
     @cached
     def _diagonal_terms(self) -> kernels.Diagonal:
-        terms = super()._diagonal_terms
+        terms = self.centre._diagonal_terms
         return terms._replace(peaks=terms.peaks + self.offsets)
 
     @cached
     def _full_terms(self) -> kernels.Full:
-        terms = super()._full_terms
+        terms = self.centre._full_terms
         return terms._replace(peaks=terms.peaks + self.offsets.sum(axis=1))
 
     def log_density(self, features: Columns, out: Floats) -> None:
@@ -121,30 +124,24 @@ class Normals(Conjugate):
         shapes, rates = self._gammas
         return float((gammaln(shapes) - rates * (np.log(rates) - 1)).sum())
 
-    @cached
-    def _expected(self) -> ExpectedGaussian:
+    def expected(self) -> ExpectedGaussian:
         own, offsets = self.centre, np.empty(self.centre.means.shape)
         offsets[:] = (self._gaps - 1 / self.weights["means"]) / 2
-        return ExpectedGaussian(own.means, own.covariances, own.covariance_type, offsets=offsets)
-
-    def expected(self) -> ExpectedGaussian:
-        return self._expected
+        blocks = own.means, own.covariances, own.covariance_type
+        return ExpectedGaussian(*blocks, offsets=offsets, centre=own)
 
     def divergence(self, prior: Self) -> float:
-        own, beta, prior_beta = self._expected, self.weights["means"], prior.weights["means"]
+        own, beta, prior_beta = self.centre, self.weights["means"], prior.weights["means"]
         shift = (own.means - prior.centre.means) * np.sqrt(prior_beta)
         if own._diagonal:
             distance = (shift * shift / own.variance()).sum()
-            ratios = prior._expected.variance() / own.variance()
+            ratios = prior.centre.variance() / own.variance()
             of_scales = (prior._dof * mean_divergence(ratios))[: len(self._dof)].sum()
         else:
             whiteners = own._full_terms.whiteners
             whitened = whiteners @ shift[:, :, None]
             distance = np.vdot(whitened, whitened)
-            # The ratio of two triangular factors has that of the determinants on its diagonal.
-            ratios = whiteners[: len(self._dof)] @ prior._factors
-            terms = np.vecdot(ratios, ratios) - 1 - 2 * np.log(ratios.diagonal(0, 1, 2))
-            of_scales = (prior._dof * terms).sum()
+            of_scales = _matrix_divergence(whiteners, prior._factors, prior._dof.flatten())
         of_beta = mean_divergence(prior_beta / beta).sum() * (shift.size / beta.size)
         of_dof = ((self._gammas[1] - prior._gammas[1]) * self._gaps).sum()
         normalisers = prior._log_normaliser - self._log_normaliser
@@ -219,3 +216,21 @@ class WishartNormals(Normals):
     def _gammas(self) -> tuple[Floats, Floats]:
         half = self._dof / 2
         return half - np.arange(self.centre.n_features) / 2, half
+
+
+@brief_kernel
+def _matrix_divergence(whiteners: Floats, prior_factors: Floats, prior_dof: Floats) -> float:
+    """Σ ν₀ (tr R − D − log |R|) over the covariances C, where R = C⁻¹ C₀.
+
+    Both terms follow from the triangular product of C's whitener and C₀'s Cholesky factor.
+    """
+    total = 0.0
+    for k, dof in enumerate(prior_dof):
+        for i in range(whiteners.shape[1]):
+            for j in range(i + 1):
+                entry = 0.0
+                for m in range(j, i + 1):
+                    entry += whiteners[k, i, m] * prior_factors[k, m, j]
+                total += dof * entry * entry
+            total -= dof * (1 + 2 * math.log(whiteners[k, i, i] * prior_factors[k, i, i]))
+    return total
