@@ -41,8 +41,7 @@ def check_baseline(
 
     The stored config is rerun only if it names no code. Otherwise it must come from `config_file`.
     """
-    info, old = load_info(folder), _trials(folder)
-    _require_whole(folder, info, old)
+    info, old = _read_whole(folder)
     config = _restricted(_from_file(config_file) if config_file else _stored(folder), names)
     if not config_file and (code := [name for name in _code_in(config) if name not in names]):
         raise StudyError(
@@ -116,17 +115,21 @@ class _Provenance(BaseModel):
     jobs: PositiveInt
 
 
-def _require_whole(folder: Path, info: StudyInfo, trials: pd.DataFrame) -> None:
-    """Read all of the description that will be needed, before a rerun that may take hours."""
+def _read_whole(folder: Path) -> tuple[StudyInfo, pd.DataFrame]:
+    """The description and the trials. Damage must show now, not after a rerun that takes hours."""
     try:
+        info, trials = load_info(folder), _trials(folder)
         _Provenance.model_validate(info.provenance, strict=True)
         load_config(folder)
         pair_problems([trials], [info])
+    except StudyError:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
         raise StudyError(
-            f"The description of the study in {folder} is damaged. Restore the folder, or make a "
-            "new baseline with `emlab run`."
+            f"The study in {folder} is damaged. Restore the folder, or make a new baseline with "
+            "`emlab run`."
         ) from None
+    return info, trials
 
 
 def _stored(folder: Path) -> dict[str, Any]:
@@ -236,6 +239,8 @@ def _changed_numbers(both: pd.DataFrame) -> Iterator[Difference]:
         old, new = both[f"{column}_old"], both[column]
         scale = 1 if column == "parameter_error" else np.maximum(old.abs(), both["n_observations"])
         change = (new - old).abs() / scale
+        # A change from an infinity, or to no number at all, has no size, and must count anyway.
+        change = change.mask(change.isna() & old.notna() & (new != old), np.inf)
         if len(moved := both[change > both["precision_old"].map(tolerances).astype(float)]):
             at = change[moved.index].idxmax()
             detail = (

@@ -73,6 +73,10 @@ class Case:
         )
         return replace(self, x=self.x[rows], lengths=lengths, covariates=frame)
 
+    def joined(self) -> "Case":
+        """The case with its sequences end to end as one."""
+        return replace(self, lengths=np.array([len(self.x)]))
+
     @property
     def sequences(self) -> list[np.ndarray]:
         """The numbers of each sequence's rows."""

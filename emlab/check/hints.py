@@ -1,7 +1,6 @@
 """Likely causes of a difference. Each is offered only if a test of it succeeds."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,10 +35,6 @@ def _is_float32(values: Any) -> bool:
     values = np.asarray(values, dtype=np.float64)
     inexact = (values != np.round(values, 3)).any()  # 0, 1 and 0.5 are no evidence
     return bool(inexact and np.array_equal(values, values.astype(np.float32)))
-
-
-def _joined(case: Case) -> Case:
-    return replace(case, lengths=np.array([len(case.x)]))
 
 
 def _misread(case: Case, model: Model, fits: Callable[[Lattice], Any]) -> dict[str, Any]:
@@ -89,7 +84,7 @@ def for_posterior(case: Case, theirs: np.ndarray) -> str:
             "These are the filtered probabilities: the backward pass has no effect.": lambda: (
                 _close(theirs, case.lattice().filtered)
             ),
-            _JOINED: lambda: _close(theirs, _joined(case).lattice().gamma),
+            _JOINED: lambda: _close(theirs, case.joined().lattice().gamma),
             **_misread(case, case.model, lambda lattice: _close(theirs, lattice.gamma)),
         }
     )
@@ -106,7 +101,7 @@ def for_path(case: Case, path: np.ndarray, best: np.ndarray) -> str:
         {
             "It is the argmax of each posterior, not the best path.": pointwise,
             "It is the best path backwards.": backwards,
-            _JOINED: lambda: (path == _joined(case).lattice().best_path()).all(),
+            _JOINED: lambda: (path == case.joined().lattice().best_path()).all(),
             **_misread(case, case.model, lambda lattice: (path == lattice.best_path()).all()),
         }
     )
@@ -141,6 +136,18 @@ def for_update(backend: Backend, case: Case, before: Model, given: Blocks, wante
         counts = (leaving[:, None] * wanted["transition"]).T
         return _close(given["transition"], counts / counts.sum(axis=1, keepdims=True))
 
+    def start_from_all_rows() -> bool:
+        return _close(given["start"], case.lattice(before).gamma.mean(axis=0))
+
+    def from_hard_states() -> bool:
+        lattice = case.lattice(before)
+        for states in lattice.best_path(), lattice.gamma.argmax(axis=1):
+            weights = np.eye(before.n_states)[states]
+            hard = lattice.model.emission.maximize(lattice.data.x, weights).blocks()
+            if _close(given[block], hard[block]):
+                return True
+        return False
+
     def uniform(values: np.ndarray) -> bool:
         values = values[np.abs(values) > 1e-3 * np.abs(values).max()]
         return values.size > 1 and np.ptp(values) < 1e-4 * np.abs(values).max()
@@ -160,7 +167,13 @@ def for_update(backend: Backend, case: Case, before: Model, given: Blocks, wante
             f"It leaves {block} as it was.": lambda: _close(given[block], old[block]),
             "The covariances are taken about the previous means, not the new ones.": stale_means,
             "The transition counts are transposed.": transposed,
-            _JOINED: lambda: is_update_of(_joined(case).lattice(before)),
+            "The start averages the posteriors of all rows, not of each sequence's first.": (
+                start_from_all_rows
+            ),
+            "Each row counts for one state alone, where EM weighs it by its posterior.": (
+                from_hard_states
+            ),
+            _JOINED: lambda: is_update_of(case.joined().lattice(before)),
             **_misread(case, before, is_update_of),
             "It is right on a single sequence, so look at how several are combined.": right_on_one,
             "The error fades as the data are repeated: look for a prior or a pseudocount.": fades,

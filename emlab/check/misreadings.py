@@ -78,7 +78,7 @@ def _against_first_state(case: Case, model: Model) -> Lattice:
 
 def _lags_across(case: Case, model: Model) -> Lattice:
     """The chain begins afresh in each sequence, but only the first loses rows to the lags."""
-    joined = replace(case, lengths=np.array([len(case.x)])).lattice(model)
+    joined = case.joined().lattice(model)
     bounds = np.append(0, np.cumsum(case.lengths) - model.emission.lags)
     data = replace(joined.data, bounds=bounds, weights=np.ones(len(case.lengths)))
     return Lattice(joined.model, data)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from emlab.arguments import did_you_mean
 from emlab.backends import Backend, backend_names
+from emlab.backends.extensions import EXTENSIONS
+from emlab.backends.plain import METHODS
 from emlab.backends.programs.program import Program
 from emlab.backends.programs.watch import watched
 from emlab.backends.support import covers, family_of
@@ -93,29 +95,44 @@ def _check(names: Sequence[Subject], job: _Job) -> Outcome:
         if obstacle:
             results.append(obstacle)
             continue
-        own = []
+        label, own = _label(variant, backend), []
         with backend.threads(1):  # on cases this small, a busy machine makes a pool crawl
             for result in _examine(variant, backend, job):
                 own.append(result)
                 job.progress(result)
         # One that takes none of a few chosen cases is no fault, unless it was asked for by name.
         if (names or job.whole_suite) and (note := _too_little(own)):
-            label = _label(variant, backend)
             own.append(Result(label, backend.version(), "", "", "error", note=note))
         results += own
         if job.whole_suite:
-            notes += _idle_families(_label(variant, backend), backend, job.cases)
+            notes += _misspelt(label, backend, job.cases)
+        if names:
+            notes += _lacking(label, backend)
     return Outcome(results, notes=notes)
 
 
-def _idle_families(label: str, backend: Backend, cases: Sequence[Case]) -> Iterator[str]:
-    """A misspelt family would otherwise go unchecked, among the many cases that are unsupported."""
-    met = sorted({family_of(case.model.emission) for case in cases})
-    for family in backend.families or ():
-        inner = family.removeprefix("mixture/")  # Any family can be a mixture's components.
-        if not any(covers(inner, other) for other in met):
-            hint = did_you_mean(family, met)
-            yield f"{label} lists the family {family!r}, which no case has. {hint}".strip()
+def _misspelt(label: str, backend: Backend, cases: Sequence[Case]) -> Iterator[str]:
+    """A misspelt entry would otherwise go unchecked, among the many cases that are unsupported."""
+    families = {family_of(case.model.emission) for case in cases}
+    for what, entries, known in [
+        ("model", backend.models, ["hmm", "mixture"]),
+        ("family", backend.families or (), sorted(families)),
+        ("extension", backend.extensions, list(EXTENSIONS)),
+    ]:
+        for entry in entries:
+            inner = entry.removeprefix("mixture/")  # Any family can be a mixture's components.
+            if not any(covers(inner, other) for other in known):
+                hint = did_you_mean(entry.lower(), known)
+                yield f"{label} lists the {what} {entry!r}, which no case has. {hint}".strip()
+
+
+def _lacking(label: str, backend: Backend) -> Iterator[str]:
+    """A method under another name is never called, and the rest would pass without it."""
+    checked = ("log_likelihood", "posterior", "viterbi", "em")
+    absent = [operation for operation in checked if operation not in backend.operations]
+    if absent:
+        names = [METHODS[operation] for operation in absent] if backend.is_plain() else absent
+        yield f"{label} has no {' or '.join(names)}, so that was not checked."
 
 
 def _label(variant: Variant, backend: Backend) -> str:

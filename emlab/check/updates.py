@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,12 +65,12 @@ def compare_updates(backend: Backend, case: Case, lent: Case) -> Iterator[Differ
     if case.unique_update:
         yield from reported_scores(case, steps, scores[:-1])
         yield from _short_of_q(case, lattices)
-        yield from _whole_loop(backend, case, lent, models[-1])
+        yield from whole_loop(backend, case, lent, models[-1])
         return
     yield from list(_falls(case, scores)) or _wrong_limit(backend, case, lent)
     if case.model.designs:
         yield from reported_scores(case, steps, scores[:-1])
-        yield from _whole_loop(backend, case, lent, models[-1])
+        yield from whole_loop(backend, case, lent, models[-1])
 
 
 def _short_of_q(case: Case, lattices: Sequence[Lattice]) -> Iterator[Difference]:
@@ -243,9 +244,9 @@ def reported_scores(case: Case, steps: Sequence[Step], scores: list[float]) -> I
             return
 
 
-def _whole_loop(backend: Backend, case: Case, lent: Case, last: Model) -> Iterator[Difference]:
+def whole_loop(backend: Backend, case: Case, lent: Case, last: Any) -> Iterator[Difference]:
     """The call that a study times must end where the single updates, all verified, have ended."""
-    theirs = _updated(backend, lent, lent.model, case.n_steps).parameters()
+    theirs = _updated(backend, lent, lent.start, case.n_steps).parameters()
     right = last.parameters()
     tolerance = TOLERANCES[case.tier].parameter
     if (error := max(block_errors(theirs, right).values())) > tolerance:
@@ -253,4 +254,6 @@ def _whole_loop(backend: Backend, case: Case, lent: Case, last: Model) -> Iterat
             f"After {case.n_steps} updates in one call, {worst_entry(theirs, right, tolerance)}"
         )
         hint = "Taken one at a time they agree, so look at the loop and the state that it carries."
-        yield Difference("loop", "short of Q's maximum", detail, error, tolerance, hint)
+        is_em = case.method == "em"
+        verdict: Verdict = "short of Q's maximum" if is_em else "short of the best ELBO"
+        yield Difference("loop", verdict, detail, error, tolerance, hint)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from emlab.backends import Backend
-from emlab.backends.answers import checked_model, checked_step
+from emlab.backends.answers import checked_step
 from emlab.check.case import Case, Planned
 from emlab.check.core import generator, plan_core_case
 from emlab.check.result import Difference, Verdict
 from emlab.check.tolerance import TOLERANCES, block_errors, score_scale
-from emlab.check.updates import reported_scores, worst_entry
+from emlab.check.updates import reported_scores, whole_loop, worst_entry
 from emlab.referee.variational_update import updated
 
 _STEPS = 3
@@ -65,9 +65,4 @@ def compare_variational(backend: Backend, case: Case, lent: Case) -> Iterator[Di
             return
         before = after
     yield from reported_scores(case, steps, bounds)
-    call = backend.prepare("em", lent.start, lent.x, lent.lengths, case.n_steps)
-    theirs, stepped = checked_model(call.answer(), before).parameters(), before.parameters()
-    if (error := max(block_errors(theirs, stepped).values())) > tolerance:
-        entry = worst_entry(theirs, stepped, tolerance)
-        detail = f"After {case.n_steps} updates in one call, {entry}"
-        yield Difference("loop", "short of the best ELBO", detail, error, tolerance)
+    yield from whole_loop(backend, case, lent, before)

@@ -65,6 +65,7 @@ def test_what_cannot_be_rerun_is_an_error(folder, tmp_path):
         ({}, []),
         ({"log_likelihood": lambda t: t["log_likelihood"] + 1e-11}, []),
         ({"log_likelihood": lambda t: t["log_likelihood"] - [0, 0, 1e-3, 0]}, ["log_likelihood"]),
+        ({"log_likelihood": lambda t: t["log_likelihood"] * [1, np.nan, 1, 1]}, ["log_likelihood"]),
         ({"parameter_error": lambda t: t["parameter_error"] + 1e-4}, ["parameter_error"]),
         ({"monotone": lambda t: t["monotone"] & False, "largest_fall": 0.5}, ["monotonicity"]),
         ({"status": ["ok", "failed", "ok", "ok"]}, ["failures"]),

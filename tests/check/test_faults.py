@@ -47,6 +47,8 @@ FAULTS = [
     ("unscaled", "poisson/long", "log_likelihood", "wrong score", "underflow"),
     ("variance as deviation", "diag/equal", "log_likelihood", "wrong score", "relative error"),
     ("first sequence's start", "poisson/equal", "update", None, "how several are combined"),
+    ("start from all rows", "poisson/equal", "update", None, "posteriors of all rows"),
+    ("hard states", "poisson/equal", "update", None, "one state alone"),
     ("frozen start", "poisson/equal", "update", SHORT, "leaves start as it was"),
     ("floored transitions", "poisson/zeros", "zeros", "loses a zero", "was 0 and is"),
     ("unnormalised rows", "poisson/equal", "update", "no valid answer", "transition[0] sums to"),
@@ -163,13 +165,22 @@ def test_an_exception_is_a_difference_that_says_where_it_arose(error, words):
 
 
 class Misspelt(Backend):
+    models = ("HMM",)
     families = ("poison", "gaussian", "mixture/gamma")
 
+    def log_likelihood(self, model, x, lengths):
+        return Toy().log_likelihood(model, x, lengths)
 
-def test_a_misspelt_family_is_pointed_out(monkeypatch):
+    def emstep(self, model, x, lengths):
+        return Toy().em_step(model, x, lengths)
+
+
+def test_a_misspelt_model_family_or_method_is_pointed_out(monkeypatch):
     monkeypatch.setattr("emlab.check.run.suite", lambda *choice: cases())
     assert run_check([f"{__name__}:Misspelt"]).notes == [
-        "Misspelt lists the family 'poison', which no case has. Did you mean 'poisson'?"
+        "Misspelt lists the model 'HMM', which no case has. Did you mean 'hmm'?",
+        "Misspelt lists the family 'poison', which no case has. Did you mean 'poisson'?",
+        "Misspelt has no posterior or viterbi or em_step, so that was not checked.",
     ]
 
 

@@ -77,3 +77,20 @@ def test_spoiled_baselines(tmp_path, monkeypatch):
     monkeypatch.setattr(baseline, "_rerun", lambda config, old: (info, trials.copy()))
     for seed in range(8):
         try_spoiled_baseline(tmp_path, np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        f"UPDATE trials SET measures = replace(measures, 'n_iter\": ', 'n_iter\": {'9' * 400}')",
+        # SQLite quotes the broken definition in its message, which is then no UTF-8.
+        "UPDATE sqlite_master SET sql = 'CREATE ' || CAST(x'b7' AS TEXT) WHERE name = 'runs'",
+    ],
+    ids=["huge count", "schema"],
+)
+def test_a_baseline_that_cannot_be_read_is_called_damaged(tmp_path, damage):
+    with closing(sqlite3.connect(shutil.copy(STUDY / "results.sqlite", tmp_path))) as db, db:
+        db.execute("PRAGMA writable_schema = ON")
+        db.execute(damage)
+    with pytest.raises(StudyError, match="is damaged"), warnings.catch_warnings(action="ignore"):
+        baseline.check_baseline(tmp_path)

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from emlab.backends.hmmlearn import Hmmlearn
 from emlab.backends.native import Native
 from emlab.backends.variational.native import NativeVariational
 from emlab.check.case import load_case, save_case
@@ -22,6 +24,11 @@ def test_the_libraries_agree_but_for_scikit_learns_tied_covariance():
     assert [(r.backend, r.case, r.status) for r in compared if r.status != "agrees"] == [
         ("scikit-learn", "variational/mixture/gaussian/tied", "known")
     ]
+
+
+def test_hmmlearn_is_not_given_an_empty_sequence():
+    case = replace(CASE, lengths=np.insert(CASE.lengths, 1, 0))
+    assert "sequence of length 0" in compare(Hmmlearn(), case).declined
 
 
 def with_moves(step, change):

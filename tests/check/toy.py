@@ -107,11 +107,15 @@ class Toy(Backend):
         transition = counts / counts.sum(axis=1, keepdims=True)
         if self.fault == "frozen start":
             start = model.start
+        if self.fault == "start from all rows":
+            start = np.concatenate(gammas).mean(axis=0)
         if self.fault == "floored transitions":
             transition = np.maximum(transition, 1e-300)
         if self.fault == "unnormalised rows":
             transition = counts / sum(gamma.sum(axis=0) for gamma in gammas)[:, None]
         gamma = np.concatenate(gammas)
+        if self.fault == "hard states":
+            gamma = np.eye(model.n_states)[self.viterbi(model, x, lengths)]
         return em.HMM(start, transition, self._emission(model.emission, x, gamma / gamma.sum(0)))
 
     def _emission(self, old, x, weights):

@@ -62,6 +62,8 @@ class ScikitLearnVariational(VariationalBackend):
         own = [
             "The weights have a Dirichlet distribution; its default is a Dirichlet process.",
             "Its own lower bound leaves out constants, and is not compared with the referee's.",
+            "With a tied covariance it counts the prior once for each component. The referee's "
+            "bound counts it once, so its fits fall short of the best bound.",
         ]
         if mode == "matched":
             own.append(
