@@ -89,14 +89,18 @@ class Recording:
     name: str  # a digest of the contents
     whole: Dataset
     train: Dataset
-    test: Dataset | None
     notes: tuple[str, ...]  # what the user should know about how the file was read
 
     def training(self, replicate: int) -> Dataset:
         return self.train
 
+    @property
+    def holds_rows_out(self) -> bool:
+        return len(self.train.x) < len(self.whole.x)
+
     def heldout(self, replicate: int) -> Dataset | None:
-        return self.test
+        """The held-out rows, after the training rows that they are predicted from."""
+        return self.whole if self.holds_rows_out else None
 
 
 @dataclass(frozen=True)
@@ -235,8 +239,7 @@ def recording_of(
     ends = np.cumsum(lengths)
     held = np.diff((ends * heldout).astype(int), prepend=0)
     kept = np.arange(len(x)) < np.repeat(ends - held, lengths)
-    test = whole.take(~kept) if held.any() else None
-    return Recording(digest(*contents), whole, whole.take(kept), test, table.notes)
+    return Recording(digest(*contents), whole, whole.take(kept), table.notes)
 
 
 def _covariates_in(table: "DataFile", formulas: Sequence[str]) -> Any:

@@ -22,7 +22,7 @@ from emlab.referee.lattice import Lattice
 from emlab.search.starts import data_start, random_start
 from emlab.study import recovery
 from emlab.study.collapse import collapsed
-from emlab.study.data import Dataset, Simulation, same_truth
+from emlab.study.data import Dataset, Recording, Simulation, same_truth
 from emlab.study.formulas import apart, with_chain
 from emlab.study.intervals import judge_intervals
 from emlab.study.lags import FewerLags
@@ -80,6 +80,9 @@ class Problem:
         self._drawn = trial.source.training(trial.labels.replicate)
         self.data = self._fewer.rows(self._drawn)
         self.truth: Model | None = self.data.truth
+        # A file's held-out rows continue its sequences, so they are scored given the training rows.
+        # As sequences of their own, they would have to begin in the state of the file's first row.
+        self._heldout_continues = isinstance(trial.source, Recording)
 
     def trajectory(self, audited: bool) -> Trajectory:
         return Trajectory(self, audited)
@@ -138,16 +141,21 @@ class Problem:
     def heldout(self) -> Dataset | None:
         """None also if a generator has drawn it from another truth, so that it tests nothing."""
         heldout = self._source.heldout(self._labels.replicate)
-        if heldout and same_truth(heldout, self.data) and heldout.lengths.max() > self._most_lags:
+        if heldout and same_truth(heldout, self.data) and self._unseen_rows(heldout):
             return heldout
         return None
 
     @property
     def heldout_observations(self) -> int | None:
-        """The held-out rows, but for those that only supply lags."""
-        if self.heldout is None:
-            return None
-        return int(np.maximum(self.heldout.lengths - self._most_lags, 0).sum())
+        return self._unseen_rows(self.heldout) if self.heldout else None
+
+    def _unseen_rows(self, heldout: Dataset) -> int:
+        """How many rows the held-out likelihood covers, without those that only supply lags."""
+
+        def scored(data: Dataset) -> int:
+            return int(np.maximum(data.lengths - self._most_lags, 0).sum())
+
+        return scored(heldout) - (scored(self._drawn) if self._heldout_continues else 0)
 
     @cached_property
     def supervised(self) -> Model | None:
@@ -191,7 +199,8 @@ class Problem:
         scores: dict[str, float | None] = {"log_likelihood": float(total)}
         if heldout:
             unseen = self._rows_for(model, heldout).lattice(model).log_likelihood
-            scores["heldout_log_likelihood"] = float(unseen)
+            given = total if self._heldout_continues else 0.0
+            scores["heldout_log_likelihood"] = float(unseen) - float(given)
         if data.states is not None and np.isfinite(total):
             rows = lattice.data.is_kept  # Those that only supply lags have no state of their own.
             scores["accuracy"] = recovery.accuracy(data.states[rows], lattice.best_path()[rows])

@@ -66,7 +66,8 @@ class Measures:
     status: Status
     message: str = ""
 
-    # Totals in nats, from the log-space route. Held-out data is a fresh draw of the same size.
+    # Totals in nats, from the log-space route. Held-out data is a fresh draw of the same size, or
+    # the end of each sequence of a file, given the rows before it.
     log_likelihood: float | None = None
     true_log_likelihood: float | None = None
     heldout_log_likelihood: float | None = None

@@ -138,7 +138,7 @@ def _check_ends(origin: Origin, model: Model) -> None:
             "only one of the truth and the fit has ends, so their likelihoods cannot be compared. "
             "Fit an HMM, and give ends to both or to neither."
         )
-    if has_ends and isinstance(origin.source, Recording) and origin.source.test:
+    if has_ends and isinstance(origin.source, Recording) and origin.source.holds_rows_out:
         raise StudyError("fit.ends needs whole sequences. Set heldout = 0 under [scenario.data].")
 
 

@@ -67,7 +67,7 @@ def test_a_file_is_split_at_the_end_of_each_sequence(tmp_path):
         [0, 1, 2, 4, 5, 6],
         [3, 3],
     )
-    assert (found.test.x.ravel().tolist(), list(found.test.lengths)) == ([3, 7], [1, 1])
+    assert list(found.heldout(0).lengths) == [4, 4]
 
 
 def test_a_file_is_known_by_its_values(tmp_path):

@@ -136,6 +136,34 @@ def test_a_users_file_is_scored_on_its_heldout_part(tmp_path):
     assert outcome.measures.parameter_error is None
 
 
+def test_a_files_heldout_rows_are_predicted_from_the_rows_before_them(tmp_path):
+    """Each sequence begins low and ends high, so the fitted start rules out the high state."""
+    counts = np.random.default_rng(0).poisson(np.tile(np.repeat([2.0, 40.0], 10), 3))
+    rows = (f"{i // 20},{n}" for i, n in enumerate(counts))
+    (tmp_path / "mine.csv").write_text("\n".join(["site,n", *rows]))
+    data = {"path": tmp_path / "mine.csv", "columns": "n", "sequence": "site"}
+    study = config(fit={"states": 2, "emission": "poisson", "search": False})
+    ((_, outcome),) = run(study | {"scenario": {"name": "mine", "data": data}})
+    high, unseen = np.hsplit(counts.reshape(3, 20)[:, 10:], [6])
+    expected = scipy.stats.poisson(high.mean()).logpmf(unseen).sum()
+    assert outcome.measures.heldout_log_likelihood == pytest.approx(expected)
+    assert outcome.measures.heldout_observations == 12
+
+
+def test_a_files_heldout_rows_take_their_lags_from_the_rows_before_them(tmp_path):
+    x = np.random.default_rng(0).normal(size=50).cumsum()
+    (tmp_path / "mine.csv").write_text("\n".join(["x", *map(str, x)]))
+    scenario = {"name": "mine", "data": {"path": tmp_path / "mine.csv", "columns": "x"}}
+    fit = {"states": 1, "emission": "gaussian", "lags": [0, 1], "search": False}
+    plain, lagged = (o.measures for _, o in run(config(fit=fit) | {"scenario": scenario}))
+    residuals = x[1:] - np.polyval(np.polyfit(x[:39], x[1:40], 1), x[:-1])
+    with_lag = scipy.stats.norm(0, residuals[:39].std()).logpdf(residuals[39:]).sum()
+    without = scipy.stats.norm(x[1:40].mean(), x[1:40].std()).logpdf(x[40:]).sum()
+    assert lagged.heldout_log_likelihood == pytest.approx(with_lag)
+    assert plain.heldout_log_likelihood == pytest.approx(without)
+    assert plain.heldout_observations == lagged.heldout_observations == 10
+
+
 def test_the_components_of_a_mixture_emission_are_matched_too():
     rates = np.array([[1.0], [4.0], [9.0], [20.0], [30.0], [50.0]])
     mixing = np.array([[0.2, 0.3, 0.5], [0.1, 0.6, 0.3]])
