@@ -47,7 +47,7 @@ def test_a_clear_lead_is_named_with_its_paired_ratio(tmp_path):
     [
         ([3.0, 0.5, 2.0, 0.8], "No clear difference in speed."),
         ([1.01, 1.011, 1.01, 1.012], "No clear difference in speed."),
-        ([50.0], "Too few pairs to tell a difference in speed."),
+        ([50.0], "Too few replicates to tell a difference in speed."),
         ([1.01], "No clear difference in speed."),
     ],
     ids=["noisy", "consistent but negligible", "one replicate", "one replicate, negligible"],

@@ -7,6 +7,7 @@ from emlab.report.page.document import Table
 from emlab.report.page.markdown import render_markdown
 from emlab.report.study.build import compose
 from emlab.report.study.contrasts import LIKELIHOOD
+from emlab.report.study.findings import fit_findings
 from tests.report.stores import fit, store, trial
 from tests.report.test_findings import analyse, findings, race, scorecards
 
@@ -166,7 +167,7 @@ def test_a_gap_that_no_test_could_confirm_is_not_called_no_difference(tmp_path):
     rows = [fit(backend, r) for backend in ("native", "same") for r in range(6)]
     rows += [fit("stuck", r, log_likelihood=-150.0) for r in range(6)]
     found = findings(store(tmp_path, rows))
-    claim = "Too few pairs to tell a difference in reaching the best known likelihood."
+    claim = "Too few replicates to tell a difference in reaching the best known likelihood."
     assert "With 6 replicates" in found[claim]
 
 
@@ -237,3 +238,58 @@ def test_a_cap_is_said_to_withhold_only_the_backend_that_met_it(tmp_path):
     assert "Errors are 2.00×" in " ".join(found)
     evidence = found["1 of 2 finished fits stopped at the iteration cap."]
     assert "no finding on that backend's error" in evidence
+
+
+def test_em_and_variational_fits_are_never_pooled(tmp_path):
+    def method(name, theirs, **values):
+        times = {"native": [1.0] * 4, "hmmlearn": [theirs] * 4}
+        return race(times, point=f", fit_method={name}", axes={"fit_method": name}, **values)
+
+    analysis = analyse(store(tmp_path, method("em", 4.0) + method("variational", 0.25, elbo=-9.0)))
+    speeds = {f.tag: f.claim for f in fit_findings(analysis) if "faster" in f.claim}
+    assert speeds == {
+        "matched mode, EM": "native is faster than hmmlearn.",
+        "matched mode, variational": "hmmlearn is faster than native.",
+    }
+    tables = {table.name: table.title for table in compose(analysis).tables}
+    assert tables["scorecard-matched"].startswith("Matched mode, EM:")
+    assert tables["scorecard-matched-variational"].startswith("Matched mode, variational:")
+
+
+def predicting(backend, replicate, nats, **values):
+    unseen = {"heldout_log_likelihood": nats, "heldout_observations": 10}
+    return fit(backend, replicate, parameter_error=None, **unseen | values)
+
+
+@pytest.mark.parametrize("from_file", [True, False])
+def test_a_lead_on_one_data_file_is_not_passed_off_as_general(tmp_path, from_file):
+    rows = [
+        predicting(backend, r, nats, problem="the file" if from_file else f"draw {r}")
+        for backend, nats in {"native": -30.0, "other": -29.0}.items()
+        for r in range(3)
+    ]
+    evidence = findings(store(tmp_path, rows))["other predicts held-out data better than native."]
+    assert ("± reflects only the starts" in evidence) == from_file
+
+
+def test_a_comparison_says_what_capped_fits_keep_out_of_it(tmp_path):
+    easy = [predicting(b, r, -30.0, scenario="easy") for b in ("native", "other") for r in range(3)]
+    hard = [predicting("native", r, -30.0) for r in range(3)]
+    hard += [predicting("other", r, -90.0, log_likelihood=-150.0, **CAPPED) for r in range(3)]
+    found = findings(store(tmp_path, easy + hard))
+    evidence = found["No clear difference in held-out likelihood."]
+    assert evidence.endswith("It leaves out other at 1 grid point with capped fits.")
+    assert "leaves out" not in found["No clear difference in speed."]
+
+
+def test_backends_that_choose_different_numbers_of_states_are_not_pooled(tmp_path):
+    rows = [
+        fit(backend, point=f", fit_states={k}", fit_states=k, states=None, aic=c, bic=c, icl=c)
+        for backend, best in {"native": 3, "other": 2}.items()
+        for k in (2, 3)
+        for c in [float(k != best)]
+    ]
+    claim = (
+        "With native, the number of states most often chosen is 3 by AIC, 3 by BIC and 3 by ICL."
+    )
+    assert "With other it is 2 by AIC" in findings(store(tmp_path, rows))[claim]

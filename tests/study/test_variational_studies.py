@@ -144,4 +144,4 @@ def test_the_report_holds_each_fit_against_its_own_objective(tmp_path, no_worker
     assert set(bayes.best) == {bayes.elbo.max()}
     assert list(bayes.reached) == [True, False]  # scikit-learn's tied update is not the best one
     claims = [finding.claim for finding in fit_findings(Analysis(loaded))]
-    assert "1 of 4 fits stop short of the best known ELBO." in claims
+    assert "1 of 2 fits stop short of the best known ELBO." in claims

@@ -15,6 +15,7 @@ from emlab.report.page.document import (
     Picture,
     Table,
 )
+from emlab.report.page.text import capitalised
 
 
 def render_markdown(document: Document) -> str:
@@ -49,7 +50,7 @@ def _heading(title: str) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    tag = finding.tag and f"*{escape(finding.tag.capitalize())}:* "
+    tag = finding.tag and f"*{escape(capitalised(finding.tag))}:* "
     return f"- {tag}**{escape(finding.claim)}** {escape(finding.evidence)}".rstrip()
 
 

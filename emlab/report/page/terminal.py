@@ -9,6 +9,7 @@ from rich.text import Text
 
 from emlab.escaping import one_line
 from emlab.report.page.document import Cell, Element, Finding, Findings, Table
+from emlab.report.page.text import capitalised
 
 _TONES = {"": "", "good": "bold", "bad": "bold yellow"}
 
@@ -48,5 +49,5 @@ def _cell(cell: Cell) -> Text:
 
 
 def _finding(finding: Finding) -> Text:
-    tag = finding.tag and f"{finding.tag.capitalize()}: "
+    tag = finding.tag and f"{capitalised(finding.tag)}: "
     return Text.assemble(tag, (one_line(finding.claim), "bold"), " ", one_line(finding.evidence))

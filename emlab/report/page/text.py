@@ -56,6 +56,11 @@ def from_to(low: str, high: str) -> str:
     return low if low == high else f"from {low} to {high}"
 
 
+def capitalised(text: str) -> str:
+    """With a capital first letter. `str.capitalize` would also turn "EM" into "em"."""
+    return text[:1].upper() + text[1:]
+
+
 def count(n: float, noun: str) -> str:
     return f"{int(n):,} {noun}{'' if n == 1 else 's'}"
 

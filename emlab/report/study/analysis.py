@@ -18,13 +18,24 @@ from emlab.report.study.sweeps import Slope, Sweep, error_slopes, find_option_sw
 
 @dataclass(frozen=True)
 class Contest:
-    """The fits of one mode. Modes answer different questions and are never pooled."""
+    """The fits of one mode and method. Each answers its own question, so none are pooled."""
 
     mode: str
+    variational: bool
+    title: str  # such as "matched mode", or "default mode, variational"
     fits: pd.DataFrame
     backends: list[str]
     baseline: str
     own_measures: list[Measure]
+
+    @property
+    def name(self) -> str:
+        """For the files of its tables."""
+        return f"{self.mode}-variational" if self.variational else self.mode
+
+    @cached_property
+    def cells(self) -> set[str]:
+        return set(self.fits.cell)
 
     @property
     def measures(self) -> list[Measure]:
@@ -59,11 +70,15 @@ class Contest:
         return found.seen_from(backend) if found else None
 
 
-def contest_of(study: Study, mode: str, fits: pd.DataFrame) -> Contest:
+def contest_of(study: Study, fits: pd.DataFrame) -> Contest:
+    mode, variational = fits["mode"].iloc[0], bool(fits.variational.iloc[0])
+    title = f"{mode} mode"
+    if study.fits.variational.any():
+        title += ", variational" if variational else ", EM"
     own = [
         m for m in map(contrasts.own_measure, study.metric_names) if fits[m.column].notna().any()
     ]
-    return Contest(mode, fits, study.backends(fits), study.baseline(fits), own)
+    return Contest(mode, variational, title, fits, study.backends(fits), study.baseline(fits), own)
 
 
 @dataclass(frozen=True)
@@ -72,9 +87,10 @@ class Analysis:
 
     @cached_property
     def contests(self) -> list[Contest]:
-        study = self.study
-        groups = {mode: study.fits[study.fits["mode"] == mode] for mode in study.modes}
-        return [contest_of(study, mode, fits) for mode, fits in groups.items()]
+        """Matched mode before default mode, and in each EM before variational Bayes."""
+        fits = self.study.fits
+        groups = fits.groupby([fits["mode"] == "default", fits.variational])
+        return [contest_of(self.study, rows) for _, rows in groups]
 
     @cached_property
     def performances(self) -> list[Performance]:

@@ -88,6 +88,6 @@ def changes(analysis: Analysis) -> Iterator[Finding]:
                 f"{label} {'differs' if moved else 'shows no clear change'} from {before}.",
                 f"Version {' → '.join(map(str, versions))}, "
                 f"{count(contrasts[0].pairs, 'paired fit')}. {' '.join(figures)}".strip(),
-                f"{contest.mode} mode" if len(analysis.contests) > 1 else "",
+                contest.title if len(analysis.contests) > 1 else "",
                 any(c.loser == label for c in contrasts),
             )

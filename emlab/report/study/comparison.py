@@ -58,7 +58,7 @@ def compare(analysis: Analysis, quantity: Quantity) -> list[Picture]:
         for group in (sweeps, _with_values(analysis.option_sweeps, quantity))
         for axis in dict.fromkeys(sweep.axis for sweep in group)
     ]
-    drawn = {p.cell for sweep in sweeps for curve in sweep.curves.values() for _, p in curve}
+    drawn = {cell for sweep in sweeps for cell in sweep.cells}
     rest = [p for p in analysis.performances if p.cell not in drawn and quantity.known(p)]
     return [*pictures, _dots(analysis, quantity, rest)] if rest else pictures
 

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from emlab.report.page.text import number, plus_minus, times
+from emlab.report.page.text import count, listing, number, plus_minus, times
 from emlab.report.study.data import METRIC, objective_of
 from emlab.study import statistics
 from emlab.study.statistics import Estimate
@@ -119,6 +119,26 @@ def per_cell(
     return dict(zip(found, _contrasts(measure, list(found.values())), strict=True))
 
 
+def _is_withheld(fits: pd.DataFrame, measure: Measure) -> pd.Series:
+    """The fits whose value of this measure would show the cap more than the backend."""
+    if measure is TIME:
+        return pd.Series(False, fits.index)
+    if measure is REACHED:  # To miss the best at a library's own cap is that library's result.
+        return fits.withheld & (fits["mode"] == "matched")
+    return fits.withheld
+
+
+def left_out(fits: pd.DataFrame, measure: Measure) -> str:
+    """A sentence to follow a comparison that lacks some grid points, which may be the hard ones."""
+    withheld = fits[_is_withheld(fits, measure) & fits[measure.column].notna()]
+    if withheld.empty:
+        return ""
+    return (
+        f" It leaves out {listing(withheld.backend.unique())} at "
+        f"{count(withheld.cell.nunique(), 'grid point')} with capped fits."
+    )
+
+
 def _has_pairs(fits: pd.DataFrame, measure: Measure) -> bool:
     return fits.backend[fits[measure.column].notna()].nunique() > 1
 
@@ -156,10 +176,7 @@ def _side_by_side(fits: pd.DataFrame, measure: Measure) -> _SideBySide:
     if measure is TIME:
         updates = fits.n_iter.where(matched & fits.cut_short, 0.0)
         rows = rows.assign(machine=fits.machine.fillna(""), updates=updates)
-    elif measure is REACHED:  # to miss the best at a library's own cap is that library's result
-        values = values.mask(matched & fits.withheld)
-    else:
-        values = values.mask(fits.withheld)
+    values = values.mask(_is_withheld(fits, measure))
     index = ["scenario", "cell", "replicate", "machine", "updates"]
     rows = rows.assign(value=values)[np.isfinite(values)]
     wide = rows.pivot(index=index, columns="backend", values="value")

@@ -77,10 +77,6 @@ class Study:
         """The whole fits that a library attempted, failures included."""
         return self.trials[(self.trials.operation == "fit") & self.trials.attempted]
 
-    @cached_property
-    def modes(self) -> list[str]:
-        return [mode for mode in MODES if (self.fits["mode"] == mode).any()]
-
     def backends(self, rows: pd.DataFrame) -> list[str]:
         """The backends among `rows`, in the config's order."""
         present = set(rows.backend)
@@ -113,6 +109,16 @@ def objective_of(fits: pd.DataFrame, likelihood: str = "likelihood", elbo: str =
     if not fits.variational.any():
         return likelihood
     return elbo if fits.variational.all() else f"{likelihood} or {elbo}"
+
+
+def file_caveat(fits: pd.DataFrame) -> str:
+    """A sentence to follow any error of these fits, if replicates of them share their data."""
+    if not (fits.groupby("problem").replicate.nunique() > 1).any():
+        return ""
+    return (
+        " A data file is the same in every replicate, so there ± reflects only the starts, and "
+        "other data could give another answer."
+    )
 
 
 def grid_point(scenario: str, cell: str) -> dict[str, str]:

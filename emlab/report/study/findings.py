@@ -7,8 +7,16 @@ from emlab.report.page.document import Finding
 from emlab.report.page.text import count, listing, number
 from emlab.report.study import optima, steps, trends
 from emlab.report.study.analysis import Analysis, Contest
-from emlab.report.study.contrasts import ERROR, HELDOUT, LIKELIHOOD, REACHED, TIME, Measure
-from emlab.report.study.data import Study, objective_of
+from emlab.report.study.contrasts import (
+    ERROR,
+    HELDOUT,
+    LIKELIHOOD,
+    REACHED,
+    TIME,
+    Measure,
+    left_out,
+)
+from emlab.report.study.data import Study, file_caveat, objective_of
 from emlab.report.study.sections.order import order_finding
 from emlab.report.study.sections.own_measures import own_findings
 
@@ -63,7 +71,7 @@ def fit_findings(analysis: Analysis) -> list[Finding]:
             *(_verdict(contest, m) for m in ([TIME] if agreement else [*quality, TIME])),
             *_losses(analysis.study, contest),
             *own_findings(analysis, contest),
-            order_finding(analysis, contest.mode),
+            order_finding(analysis, contest),
             optima.below_the_best(analysis.study, contest),
             optima.collapses(contest),
             optima.caps(contest),
@@ -72,10 +80,10 @@ def fit_findings(analysis: Analysis) -> list[Finding]:
             *steps.falls(analysis.study, contest),
             *steps.inexact_updates(contest),
             trends.yardstick(contest, distinct),
-            trends.slopes(analysis, contest.mode),
+            trends.slopes(analysis, contest),
             *trends.effects(analysis, contest),
         ]
-        tag = f"{contest.mode} mode" if len(analysis.contests) > 1 else ""
+        tag = contest.title if len(analysis.contests) > 1 else ""
         found += [replace(item, tag=tag) for item in items if item]
     return [*found, *filter(None, [optima.unchecked(analysis.study)])]
 
@@ -122,7 +130,7 @@ def _verdict(contest: Contest, measure: Measure) -> Finding | None:
     claim = "; ".join(claims or [f"No clear difference in {words.topic}"]) + "."
     is_undecidable = not claims and any(c.too_few for c in contrasts)
     if is_undecidable:
-        claim = f"Too few pairs to tell a difference in {words.topic}."
+        claim = f"Too few replicates to tell a difference in {words.topic}."
     figures = [
         f"{c.backend} {c} ({count(c.pairs, 'pair')}"
         + (f", {c.verdict})" if c.too_few or (claims and not c.winner) else ")")
@@ -136,6 +144,9 @@ def _verdict(contest: Contest, measure: Measure) -> Finding | None:
         evidence += f" With {draws} replicates, even a large difference can be within noise."
     if measure is TIME and contest.mode == "default" and contest.fits.cut_short.any():
         evidence += " That includes fits that stopped at their library's cap."
+    evidence += left_out(contest.fits, measure)
+    if measure is HELDOUT:
+        evidence += file_caveat(contest.fits)
     return Finding(claim, evidence)
 
 

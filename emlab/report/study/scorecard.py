@@ -12,6 +12,7 @@ from emlab.report.page.document import Cell, Table
 from emlab.report.page.tables import Columns, tabulate
 from emlab.report.page.text import (
     MISSING,
+    capitalised,
     count,
     duration,
     listing,
@@ -21,23 +22,24 @@ from emlab.report.page.text import (
 )
 from emlab.report.study.analysis import Analysis, Contest, contest_of
 from emlab.report.study.contrasts import ERROR, HELDOUT, REACHED, TIME, Measure
-from emlab.report.study.data import MODES, Study, objective_of
+from emlab.report.study.data import MODES, Study, file_caveat, objective_of
 from emlab.report.study.optima import meaning_of_best
 from emlab.report.study.tables import backend_cell
 from emlab.study.statistics import rate
 
 
 def scorecards(analysis: Analysis, narrow: bool = False) -> list[Table]:
-    """A table for each mode and each set of backends that met on the same data."""
+    """A table for each mode, each method and each set of backends that met on the same data."""
     study, tables = analysis.study, []
     for contest in analysis.contests:
         parts = _by_entrants(study, contest)
         planned = study.trials[study.trials.operation == "fit"]
         planned = planned[planned["mode"] == contest.mode]
+        planned = planned[planned.variational == contest.variational]
         # A backend that ran nothing is listed once, with the reason.
         idle = [backend for backend in study.backends(planned) if backend not in contest.backends]
         for part in parts:
-            title = f"{contest.mode.capitalize()} mode: {_terms(study, contest)}"
+            title = f"{capitalised(contest.title)}: {_terms(study, contest)}"
             if len(parts) > 1:
                 title += f", on {_scope(part.fits, contest.fits)}"
             listed = [*part.backends, *(idle if part is parts[0] else [])]
@@ -65,7 +67,7 @@ def _by_entrants(study: Study, contest: Contest) -> list[Contest]:
     if len(groups) == 1:
         return [contest]
     groups.sort(key=lambda rows: -rows.backend.nunique())
-    return [contest_of(study, contest.mode, rows) for rows in groups]
+    return [contest_of(study, rows) for rows in groups]
 
 
 def _scope(rows: pd.DataFrame, everything: pd.DataFrame) -> str:
@@ -86,7 +88,7 @@ def _note(study: Study, split: bool) -> str:
         f"{best} Medians cover the data on which all finished. A ratio is the geometric mean over "
         "all the data on which its pair finished, ± is one Monte Carlo standard error, and bold "
         "marks a lead over all others beyond noise."
-    )
+    ) + file_caveat(study.fits)
     return f"{note} Each table covers the data that all of its backends ran." if split else note
 
 
@@ -159,19 +161,20 @@ def _scorecard(
             note = "baseline" if compared else str(contrast or "")
         return Cell(text, note, tone=tone(measure, backend))
 
+    unit = "nats" if narrow else "log-likelihood"  # A terminal would break the longer word.
     columns: Columns[str] = {
         "Backend": name,
         "Finished": finished,
         "Reached the best": reached,
         "Collapsed": collapsed,
         f"Median parameter error{extent}": lambda b: median(ERROR, b),
-        f"Median held-out log-likelihood per observation{extent}": lambda b: (
+        f"Median held-out {unit} per observation{extent}": lambda b: (
             median(HELDOUT, b) if contest.fits.parameter_error.isna().all() else MISSING
         ),
         f"{objective_of(contest.fits, 'Likelihood')} never fell": monotone,
         f"Median time per fit{extent}": lambda b: median(TIME, b),
     }
-    return tabulate(title, fits, columns, folded=False, name=f"scorecard-{contest.mode}")
+    return tabulate(title, fits, columns, folded=False, name=f"scorecard-{contest.name}")
 
 
 def _out_of(successes: pd.Series) -> str:

@@ -26,8 +26,11 @@ _Found = dict[tuple[str, str, str], dict[str, list[tuple[float, Performance]]]]
 class Sweep:
     title: str  # the cells' name, without the axis
     axis: str  # SIZE, or a key of the config such as "separation"
-    mode: str
     curves: Mapping[str, list[tuple[float, Performance]]]  # by backend, along the axis
+
+    @property
+    def cells(self) -> set[str]:
+        return {p.cell for curve in self.curves.values() for _, p in curve}
 
 
 def find_sweeps(performances: list[Performance]) -> list[Sweep]:
@@ -68,8 +71,8 @@ def find_option_sweeps(study: Study, performances: list[Performance]) -> list[Sw
 
 def _with_a_curve(found: _Found) -> list[Sweep]:
     return [
-        Sweep(*name, {b: sorted(points, key=lambda p: p[0]) for b, points in curves.items()})
-        for name, curves in found.items()
+        Sweep(title, axis, {b: sorted(points, key=lambda p: p[0]) for b, points in curves.items()})
+        for (title, axis, _mode), curves in found.items()
         if any(len(points) > 1 for points in curves.values())
     ]
 

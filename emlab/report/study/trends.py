@@ -54,8 +54,10 @@ def yardstick(contest: Contest, backends: list[str]) -> Finding | None:
     )
 
 
-def slopes(analysis: Analysis, mode: str) -> Finding | None:
-    curves = [s for s in analysis.slopes if s.sweep.mode == mode and s.estimate.error >= 0]
+def slopes(analysis: Analysis, contest: Contest) -> Finding | None:
+    curves = [
+        s for s in analysis.slopes if s.sweep.cells <= contest.cells and s.estimate.error >= 0
+    ]
     if not curves:
         return None
     departing = [s for s in curves if s.departs]
@@ -119,7 +121,9 @@ def _held(rows: pd.DataFrame) -> statistics.Estimate:
 
 def efficiency(analysis: Analysis, contest: Contest) -> Finding | None:
     ours = (
-        p for p in analysis.performances if (p.mode, p.backend) == (contest.mode, contest.baseline)
+        p
+        for p in analysis.performances
+        if p.cell in contest.cells and p.backend == contest.baseline
     )
     bounded = sorted(
         (p for p in ours if p.cramer_rao > 0 and not p.capped),
@@ -139,7 +143,7 @@ def efficiency(analysis: Analysis, contest: Contest) -> Finding | None:
 def effects(analysis: Analysis, contest: Contest) -> Iterator[Finding]:
     """For each axis other than data size, the baseline's curve whose ends differ the most."""
     ends: dict[str, list] = {}
-    for sweep in (s for s in analysis.sweeps if s.mode == contest.mode and s.axis != SIZE):
+    for sweep in (s for s in analysis.sweeps if s.cells <= contest.cells and s.axis != SIZE):
         points = sweep.curves.get(contest.baseline, [])
         curve = [(x, p) for x, p in points if p.rmse.value > 0 and not p.capped]
         if len(curve) > 1:

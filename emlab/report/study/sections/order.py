@@ -10,9 +10,9 @@ from emlab.report.page.document import Cell, Finding, Paragraph, Picture, Sectio
 from emlab.report.page.figures import Panel, small_multiples
 from emlab.report.page.tables import Columns, tabulate
 from emlab.report.page.text import MISSING, count, listing, percent, percent_plus_minus
-from emlab.report.study.analysis import Analysis
+from emlab.report.study.analysis import Analysis, Contest
 from emlab.report.study.charts import Point, Scale, draw_curves, percent_tick
-from emlab.report.study.data import Study
+from emlab.report.study.data import Study, file_caveat
 from emlab.report.study.order import CRITERIA, Choices
 from emlab.report.study.tables import backend_cell
 from emlab.study.statistics import wilson_interval
@@ -75,8 +75,7 @@ def _shares(study: Study, choices: list[Choices]) -> Table:
     )
     if any(c.true_states in c.candidates for c in choices):
         note += " Bold marks the true number of states."
-    if any(c.rows.problem.nunique() < len(c.rows) for c in choices):
-        note += " A data file is the same in every replicate, so only the starts vary."
+    note += file_caveat(pd.concat([c.rows for c in choices]))
     if doubts := _in_words(choices):
         note += f" {doubts}"
     title = "How often each criterion chooses each number of states"
@@ -136,24 +135,25 @@ def _chart(study: Study, choices: list[Choices]) -> Picture:
     return small_multiples("order", title, caption, panels, legend, _MAX_PANELS)
 
 
-def order_finding(analysis: Analysis, mode: str) -> Finding | None:
+def order_finding(analysis: Analysis, contest: Contest) -> Finding | None:
     """How often the criteria are right or, where no candidate is the truth, what they prefer."""
-    choices = [c for c in analysis.choices if c.mode == mode]
+    choices = [c for c in analysis.choices if set(c.rows.cell) <= contest.cells]
     if not choices:
         return None
     judged = [c for c in choices if c.true_states in c.candidates]
-    claim, evidence = _how_often_right(analysis.study, judged) if judged else _favourites(choices)
-    return Finding(claim, f"{evidence} {_in_words(judged or choices)}".strip())
+    choices = judged or choices
+    # The claim is of one backend, since a range over all would only show the worst of them.
+    baseline = analysis.study.baseline(pd.concat([c.rows for c in choices]))
+    claim, evidence = (_how_often_right if judged else _favourites)(baseline, choices)
+    return Finding(claim, f"{evidence} {_in_words(choices)}".strip())
 
 
-def _how_often_right(study: Study, choices: list[Choices]) -> tuple[str, str]:
-    """The claim is of one backend, since a range over all would only show the worst of them."""
+def _how_often_right(baseline: str, choices: list[Choices]) -> tuple[str, str]:
     right = {
         (criterion, i): c.share(criterion, c.true_states or 0)
         for criterion in CRITERIA
         for i, c in enumerate(choices)
     }
-    baseline = study.baseline(pd.concat([c.rows for c in choices]))
     spans = []
     for criterion in CRITERIA:
         shares = [right[criterion, i].value for i, c in enumerate(choices) if c.backend == baseline]
@@ -173,12 +173,17 @@ def _how_often_right(study: Study, choices: list[Choices]) -> tuple[str, str]:
     return claim, evidence
 
 
-def _favourites(choices: list[Choices]) -> tuple[str, str]:
-    parts = []
-    for criterion in CRITERIA:
-        modes = sorted({int(n) for c in choices for n in c.chosen[criterion].mode()})
-        parts.append(f"{' or '.join(map(str, modes)) or 'none'} by {criterion.upper()}")
+def _favourites(baseline: str, choices: list[Choices]) -> tuple[str, str]:
+    def favourites(backend: str) -> str:
+        own, parts = [c for c in choices if c.backend == backend], []
+        for criterion in CRITERIA:
+            modes = sorted({int(n) for c in own for n in c.chosen[criterion].mode()})
+            parts.append(f"{' or '.join(map(str, modes)) or 'none'} by {criterion.upper()}")
+        return listing(parts)
+
+    found = {backend: favourites(backend) for backend in dict.fromkeys(c.backend for c in choices)}
+    sentences = [f"With {b} it is {text}." for b, text in found.items() if text != found[baseline]]
     return (
-        f"The number of states most often chosen is {listing(parts)}.",
-        "The true number is unknown, or is not among those fitted.",
+        f"With {baseline}, the number of states most often chosen is {found[baseline]}.",
+        " ".join(["The true number is unknown, or is not among those fitted.", *sentences[:3]]),
     )

@@ -13,7 +13,8 @@ from emlab.report.page.text import MISSING, count, from_to, listing, plus_minus,
 from emlab.report.study.analysis import Analysis, Contest
 from emlab.report.study.charts import Point, Scale, with_error
 from emlab.report.study.comparison import Quantity, compare
-from emlab.report.study.contrasts import Measure
+from emlab.report.study.contrasts import Measure, left_out
+from emlab.report.study.data import file_caveat
 from emlab.report.study.performance import Performance
 from emlab.report.study.tables import scenario_table
 
@@ -82,17 +83,18 @@ def _differences(contest: Contest, measure: Measure) -> Finding | None:
         parts = (f"for {backend} than for {listing(others)}" for backend, others in below.items())
         claim = f"{name} is higher {'; '.join(parts)}."
     elif all(c.too_few for c in contrasts):
-        claim = f"Too few pairs to tell a difference in {name}."
+        claim = f"Too few replicates to tell a difference in {name}."
     # Only some backends may give this measure, and the baseline need not be among them.
     compared = {backend for c in contrasts for backend in (c.backend, c.other)}
     anchor = next(b for b in [contest.baseline, *contest.backends] if b in compared)
     others = filter(None, (contest.between(measure, b, anchor) for b in contest.backends))
     figures = (f"{c.backend} {c} ({count(c.pairs, 'pair')})" for c in others)
-    return Finding(claim, f"Difference from {anchor}: {listing(figures)}.")
+    caveats = left_out(contest.fits, measure) + file_caveat(contest.fits)
+    return Finding(claim, f"Difference from {anchor}: {listing(figures)}.{caveats}")
 
 
 def _level(analysis: Analysis, contest: Contest, name: str) -> Finding | None:
-    given = [p for p in analysis.performances if p.mode == contest.mode and name in p.metrics]
+    given = [p for p in analysis.performances if p.cell in contest.cells and name in p.metrics]
     rows = [p for p in given if not p.capped and not math.isnan(p.metrics[name].value)]
     if not rows:
         return None

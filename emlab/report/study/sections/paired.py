@@ -5,10 +5,10 @@ from functools import partial
 
 from emlab.report.page.document import Cell, Paragraph, Section, Table
 from emlab.report.page.tables import tabulate
-from emlab.report.page.text import MISSING, count, slug
+from emlab.report.page.text import MISSING, capitalised, count, slug
 from emlab.report.study.analysis import Analysis, Contest
 from emlab.report.study.contrasts import MEASURES, Contrast, Measure
-from emlab.report.study.data import Study, objective_of
+from emlab.report.study.data import Study, file_caveat, objective_of
 from emlab.report.study.tables import backend_cell
 
 _Pair = tuple[str, str]
@@ -49,7 +49,8 @@ def _tables(study: Study, contest: Contest, measures: Sequence[Measure], kind: s
     def columns(find: Callable[[Measure, _Pair], Contrast | None]) -> dict[str, Callable]:
         return {heading(m): partial(lambda m, row: _cell(find(m, row)), m) for m in measures}
 
-    subject = ", ".join(filter(None, [f"{contest.mode.capitalize()} mode", kind]))
+    subject = ", ".join(filter(None, [capitalised(contest.title), kind]))
+    note = _NOTE + file_caveat(contest.fits)
     overall = tabulate(
         f"{subject}, over the scenarios that each pair shares",
         dict.fromkeys((c.backend, c.other) for m in measures for c in contest.overall[m]),
@@ -58,9 +59,9 @@ def _tables(study: Study, contest: Contest, measures: Sequence[Measure], kind: s
             "Against": lambda row: backend_cell(study, row[1]),
             **columns(lambda measure, row: contest.between(measure, *row)),
         },
-        _NOTE,
+        note,
         labels=2,
-        name=slug(f"paired {contest.mode} {kind}"),
+        name=slug(f"paired {contest.name} {kind}"),
     )
     cells = contest.fits.cell.unique()
     rows = [(cell, backend) for cell in cells for backend in contest.backends]
@@ -72,7 +73,7 @@ def _tables(study: Study, contest: Contest, measures: Sequence[Measure], kind: s
             "Backend": lambda row: backend_cell(study, row[1]),
             **columns(lambda measure, row: contest.per_cell[measure].get(row)),
         },
-        _NOTE,
+        note,
         labels=2,
         folded=True,
         name=f"{overall.name}-by-scenario",
