@@ -14,7 +14,7 @@ from emlab.models import HMM, Mixture, Model
 from emlab.study.covariates import CovariateTables
 from emlab.study.encoding import plain
 from emlab.study.table import ConfigTable, Name
-from emlab.study.variants import Variant, as_variant
+from emlab.study.variants import Variant, Word, as_variant
 
 MAX_STATES = 1024
 MAX_FEATURES = 1024
@@ -146,7 +146,7 @@ class Random(Formulas):
 class DataTable(ConfigTable):
     """A user's own file, in place of a known truth."""
 
-    path: Annotated[str, BeforeValidator(str)]
+    path: Word
     columns: Axis[str]
     sequence: str | None = None
     heldout: Share = 0.2

@@ -69,10 +69,10 @@ def read_config(path: Path) -> tuple[Study, str]:
 
 @contextmanager
 def located(place: str, separator: str = ": ") -> Iterator[None]:
-    """Prefix any ValueError with the place in the config that caused it."""
+    """Prefix a refusal, or a file's failure to open, with the place in the config that caused it."""
     try:
         yield
-    except ValueError as error:
+    except (ValueError, OSError) as error:
         raise StudyError(f"{place}{separator}{error}") from None
 
 
@@ -122,8 +122,10 @@ def _explain(error: Mapping[str, Any], raw: Mapping[str, Any], root: str) -> str
     if error["type"] in ("model_type", "dict_type"):
         wanted = "hold names and tables" if keys == ["backends"] else "be a table"
         return f"{place} should {wanted}, not {given}."
+    if error["type"] == "int_parsing_size":
+        return f"{place} is {given}, which is too large."
     # pydantic writes, say, "Input should be a valid integer, unable to parse string as an integer".
-    wanted = error["msg"].partition(" ")[2].partition(", unable")[0]
+    wanted = re.split(", (?:unable|got) ", error["msg"].partition(" ")[2])[0]
     message = f"{place} {wanted}, not {given}."
     if isinstance(error["input"], list) and isinstance(location[-1], str):
         message += " It cannot be an axis of the grid."

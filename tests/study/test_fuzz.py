@@ -80,6 +80,24 @@ def verdict(study):
     return None
 
 
+def reading(path):
+    scenario = {"name": "file", "data": {"path": path, "columns": "n"}}
+    return config(fit={"states": 2, "emission": "poisson"}) | {"scenario": scenario}
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        (config({"length": 2.5}), "length should be a valid integer, not 2.5."),
+        (config({"length": 1e308}), "length is 1e+308, which is too large."),
+        (reading(["a.csv", "b.csv"]), "data.path should be a valid string"),
+        (reading("a" * 300), "File name too long"),
+    ],
+)
+def test_findings(study, message):
+    assert message in verdict(study)
+
+
 @pytest.mark.filterwarnings("error")
 def test_each_gives_a_study_or_one_short_message():
     assert not any(map(verdict, SEEDS))
