@@ -69,7 +69,7 @@ def read_config(path: Path) -> tuple[Study, str]:
 
 @contextmanager
 def located(place: str, separator: str = ": ") -> Iterator[None]:
-    """Prefix a refusal, or a file's failure to open, with the place in the config that caused it."""
+    """Prefix a ValueError or an OSError with the place in the config that caused it."""
     try:
         yield
     except (ValueError, OSError) as error:

@@ -16,6 +16,8 @@ from emlab.study.plan import make_plan
 CHAIN = {"emission": "gaussian", "covariance_type": "diag", "states": 2, "features": 2}
 CLUSTERS = CHAIN | {"model": "mixture"}
 SYMBOLS = {"emission": "categorical", "states": 2}
+# It adds to every variance, so its update is not the conjugate one.
+WIDENED = {"name": "wide", "library": "scikit-learn", "options": {"arguments": {"reg_covar": 1.0}}}
 
 
 def study(backends, random, fit=None, **scenario):
@@ -91,9 +93,8 @@ def test_an_update_that_loses_a_state_is_named(run_here, monkeypatch):
 
 
 def test_timed_updates_count_only_if_the_referee_confirms_them(run_here):
-    random = CLUSTERS | {"covariance_type": ["full", "tied"]}
-    rows = run_here(study(["native", "scikit-learn"], random, timing={"seconds": 0}))
-    assert list(rows.status) == ["ok", "ok", "ok", "wrong"]
+    rows = run_here(study(["native", "scikit-learn", WIDENED], CLUSTERS, timing={"seconds": 0}))
+    assert list(rows.status) == ["ok", "ok", "wrong"]
 
 
 def test_others_decline_with_a_reason(run_here):
@@ -137,11 +138,12 @@ def test_the_report_holds_each_fit_against_its_own_objective(tmp_path, no_worker
 
     fit = {"method": ["em", "variational"], "max_iter": 50, "tol": 1e-3, "audit": False}
     random = CLUSTERS | {"covariance_type": "tied", "states": 3, "separation": 8}
-    em.run_study(study(["native", "scikit-learn"], random, fit), tmp_path)
+    em.run_study(study(["native", WIDENED], random, fit), tmp_path)
     loaded = load_study(tmp_path)
     plain, bayes = (rows for _, rows in loaded.trials.groupby("variational"))
     assert set(plain.best) == {plain.log_likelihood.max()}
     assert set(bayes.best) == {bayes.elbo.max()}
-    assert list(bayes.reached) == [True, False]  # scikit-learn's tied update is not the best one
+    assert list(bayes.reached) == [True, False]
     claims = [finding.claim for finding in fit_findings(Analysis(loaded))]
     assert "1 of 2 fits stop short of the best known ELBO." in claims
+    assert "1 of 2 fits stop short of the best known likelihood." in claims
