@@ -110,6 +110,7 @@ class Description:
 
 def _digits(block: Floats) -> list[int]:
     """For each column four, or more where a common offset would make the states look alike."""
+    block = np.where(np.isfinite(block), block, 0.0)  # A moment may be infinite.
     spread, size = np.ptp(block, axis=0), abs(block).max(axis=0)
     alike = size / np.where(spread > 1e-12 * size, spread, np.inf)
     return (3 + np.log10(np.maximum(alike, 10.0)).astype(int)).tolist()

@@ -215,7 +215,9 @@ class IndependentPasses(NamedTuple):
             responsibilities(self.log_weights[None], gamma, weight, log_total)
             log_likelihood = weighted_total(log_total, weight)
             if log_likelihood == -math.inf:
-                lost = [segment.rows(np.flatnonzero((log_total == -np.inf) & (weight > 0)))]
+                impossible = np.flatnonzero((log_total == -np.inf) & (weight > 0))
+                # With no such row, it is only the sum that has overflowed.
+                lost = [segment.rows(impossible)] if impossible.size else []
             visits = np.empty(size)
             if stage == COUNT:
                 row_totals(gamma, visits)

@@ -51,6 +51,10 @@ class Categorical(Emission):
     def __post_init__(self) -> None:
         n_symbols = self.check_block("probabilities", "states", "symbols").shape[1]
         if self.labels is not None:
+            if not np.iterable(self.labels):
+                raise ValueError(
+                    f"labels must be a list of {n_symbols} values, one for each symbol"
+                )
             labels = tuple(v.item() if isinstance(v, np.generic) else v for v in self.labels)
             if not all(isinstance(v, str | int | float) and v == v for v in labels):
                 raise ValueError("labels must be strings or numbers, and none of them missing")

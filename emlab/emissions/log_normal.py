@@ -8,6 +8,7 @@ import numpy as np
 
 from emlab.compute.arrays import Numbers, aligned
 from emlab.compute.cached import cached
+from emlab.data.values import LARGEST
 from emlab.emissions.gaussian import Gaussian
 from emlab.family import (
     POSITIVE,
@@ -26,6 +27,7 @@ from emlab.family import (
 )
 from emlab.family.floors import floor_variances
 from emlab.family.supports import encode_positive
+from emlab.parameters.space import refuse_entries
 
 LOG_SD_FLOOR = 1e-8  # Rounding the mean of the logarithms does not yet disturb such a state.
 
@@ -51,6 +53,11 @@ class LogNormal(Emission):
     if TYPE_CHECKING:  # The constructor takes lists too.
 
         def __init__(self, log_means: Numbers, log_sds: Numbers) -> None: ...
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_extreme = (self.log_sds < 1 / LARGEST) | (self.log_sds > LARGEST)  # They are squared.
+        refuse_entries("log_sds", self.log_sds, is_extreme, f"from {1 / LARGEST:g} to {LARGEST:g}")
 
     def own_spaces(self) -> dict[str, Space]:
         return {"log_means": REAL, "log_sds": POSITIVE}

@@ -13,6 +13,7 @@ from emlab.compute.jit import kernel
 from emlab.compute.lanes import LANES, anywhere, load, splat, store, where
 from emlab.compute.products import weighted_sums
 from emlab.compute.special import deviance, factorial_rest, minus_log_factorials
+from emlab.data.sheet import shortened
 from emlab.family import (
     SIMPLEX,
     Array,
@@ -66,10 +67,10 @@ class Multinomial(LinearFamily):
     def __post_init__(self) -> None:
         self.check_block("probabilities", "states", "features")
         trials: Any = self.n_trials
-        if not (isinstance(trials, Real) and 1 <= float(trials) <= MAX_TRIALS and trials % 1 == 0):
+        if not (isinstance(trials, Real) and 1 <= trials <= MAX_TRIALS and trials % 1 == 0):
             raise ValueError(
-                f"n_trials is {trials!r}; give one whole number from 1 to 2**53, and "
-                "totals_vary=True if the rows have different totals"
+                f"n_trials is {shortened(repr(trials))}; give one whole number from 1 to 2**53, "
+                "and totals_vary=True if the rows have different totals"
             )
         if not isinstance(self.totals_vary, bool | np.bool_):
             raise ValueError(f"totals_vary is {self.totals_vary!r}; give True or False")

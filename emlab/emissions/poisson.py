@@ -26,6 +26,7 @@ from emlab.family import (
 from emlab.family.coded import Coded, CountFamily
 
 _LARGE = 1e4  # Beyond this rate, x log λ and log x! cancel to worse than 1e-11.
+_MAX_DRAWN = 9e18  # A count is drawn as a 64-bit integer.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,7 @@ class Poisson(CountFamily):
         return float((total * np.log(np.maximum(self.rates, 1e-300)) - weight * self.rates).sum())
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Array:
-        return rng.poisson(self.rates.take(states, axis=0))
+        return draw_counts(self.rates.take(states, axis=0), rng)
 
     def marginal(self, column: int) -> Any:
         from emlab.family import marginals
@@ -103,6 +104,16 @@ class Poisson(CountFamily):
 
     def coordinates(self, values: Array) -> Floats:
         return 2 * np.sqrt(values + 0.375)
+
+
+def draw_counts(rates: Floats, rng: np.random.Generator) -> Ints:
+    """A Poisson count at each rate."""
+    if rates.size and not largest(rates) <= _MAX_DRAWN:
+        raise ValueError(
+            f"a count with a mean of {largest(rates):g} cannot be drawn; the limit is "
+            f"{_MAX_DRAWN:g}, so check the model's parameters and any covariates"
+        )
+    return rng.poisson(rates)
 
 
 @kernel

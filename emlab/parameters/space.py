@@ -14,10 +14,21 @@ from emlab.parameters.priors import paired_prior
 
 Index = tuple[int, ...]
 
+# The variance of the largest observations fits, and a small multiple of a parameter stays finite.
+LARGEST_PARAMETER = 1e305
+_SMALLER = f"no more than {LARGEST_PARAMETER:g} in size"
+
 
 def entry_name(name: str, index: Any) -> str:
     """Such as 'transition[0, 1]'."""
     return f"{name}[{', '.join(map(str, index))}]" if len(index) else name
+
+
+def refuse_entries(name: str, block: Floats, bad: Array, requirement: str) -> None:
+    """Raise for the first entry that is marked bad, if any."""
+    if bad.any():
+        index = tuple(np.argwhere(bad)[0])
+        raise ValueError(f"{entry_name(name, index)} is {block[index]:g}; it must be {requirement}")
 
 
 class Space:
@@ -50,10 +61,8 @@ class Space:
         ):
             wanted = ", ".join(map(str, shape)) + "," * (len(shape) == 1)
             raise ValueError(f"{name} has shape {given}; give it shape ({wanted}){why}")
-        if (bad := ~np.isfinite(array) | self._outside(array)).any():
-            index = tuple(np.argwhere(bad)[0])
-            entry = entry_name(name, index)
-            raise ValueError(f"{entry} is {array[index]:g}; it must be {self.requirement}")
+        refuse_entries(name, array, ~np.isfinite(array) | self._outside(array), self.requirement)
+        refuse_entries(name, array, abs(array) > LARGEST_PARAMETER, _SMALLER)
         array = self._checked_together(name, array)
         array.flags.writeable = False
         return array

@@ -6,10 +6,10 @@ import numpy as np
 
 from emlab.compute.arrays import Array, Floats
 from emlab.parameters.priors import as_pair, hyperparameter, paired_prior, scatter_matrices
+from emlab.parameters.space import LARGEST_PARAMETER, entry_name, refuse_entries
 from emlab.parameters.space import REAL as REAL
 from emlab.parameters.space import Index as Index
 from emlab.parameters.space import Space as Space
-from emlab.parameters.space import entry_name
 from emlab.parameters.statistics import normalised
 
 SUM_TOLERANCE = 1e-5  # Six typed decimals, or float32, are close enough to be renormalised.
@@ -82,6 +82,11 @@ class _Positive(_NonNegative):
 
     def _outside(self, array: Floats) -> Any:
         return array <= 0
+
+    def _checked_together(self, name: str, array: Floats) -> Floats:
+        least = 1 / LARGEST_PARAMETER  # Densities divide by such a parameter.
+        refuse_entries(name, array, array < least, f"at least {least:g}")
+        return array
 
     def widened(self, block: Floats) -> Floats:
         return block

@@ -95,6 +95,14 @@ def documents(tmp_path_factory):
         ("exposure", "model.design.learned.cr(x, df=3).constraints", [None], "are damaged"),
         ("exposure", "model.design.learned.cr(x, df=3).knots", [0.0, 1.0], "are damaged"),
         ("transition", "model.transition.formula.learned.scale(x).center", [0, 1], "are damaged"),
+        ("symbols", "model.coefficients", [0.0, 1.0], r"\(2,\); give it shape \(states, 2\)"),
+        ("lags", "model.coefficients", [1.0, 2.0, 3.0, 4.0], r"give it shape \(states, 4\)"),
+        ("multinomial", "model.n_trials", 10**400, r"n_trials is 10{56}\.\.\.; give one whole"),
+        ("categorical", "model.labels", 3, "labels must be a list of 2 values"),
+        ("von_mises", "model.concentrations", [1e308, 1], r"\[0, 0\] is 1e\+308; .* 1e\+305 in"),
+        ("gaussian", "model.start", [1e308, 1e308], r"start\[0\] is 1e\+308"),
+        ("student_t", "model.dof", [3, 1e-320], r"dof\[1\] is .*at least 1e-305"),
+        ("log_normal", "model.log_sds", [1, 1e200], r"from 1e-150 to 1e\+150"),
         ("gaussian posterior", "posterior.covariances", [[[7.0]]], "covariances needs weights"),
         ("poisson posterior", "posterior.rates", [[1.0]] * 5, "rates needs weights"),
     ],
@@ -110,7 +118,26 @@ def test_damage_is_told_in_emlabs_own_words(file, documents, name, path, value, 
         damaged_files.use(file, document)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Numbers near 1e308 overflow.
+@pytest.mark.parametrize(
+    "emission",
+    [em.Poisson([1e19]), em.NegativeBinomial([1e30], [0.5]), em.PoissonRegression("~ 1", [[99]])],
+    ids=lambda emission: emission.name,
+)
+def test_a_count_too_large_to_draw_is_refused(emission):
+    with pytest.raises(ValueError, match=r"a count with a mean of .* cannot be drawn"):
+        em.Mixture([1.0], emission).sample(3, seed=0)
+
+
+def test_a_log_likelihood_that_overflows_leaves_the_posterior_right():
+    model, x = em.Mixture([0.5, 0.5], em.Poisson([1e305, 9e304])), np.ones(4000)
+    assert model.log_likelihood(x) == -np.inf
+    assert (model.posterior(x) == [0, 1]).all()
+
+
+def test_a_model_with_an_infinite_mean_can_be_shown():
+    assert "inf" in repr(em.LogNormal([1000.0, 0.0], [1.0, 1.0])).split()
+
+
 def test_a_file_damaged_at_random_gives_a_result_or_a_message(file, documents):
     rng, scores = random.Random(0), []
     for whole in [*documents.values()] * 25:

@@ -17,6 +17,7 @@ from emlab.emissions.negative_binomial.histograms import (
     look_up,
     support_of,
 )
+from emlab.emissions.poisson import draw_counts
 from emlab.family import (
     NON_NEGATIVE,
     Array,
@@ -132,7 +133,7 @@ class NegativeBinomial(Emission):
     def sample(self, states: Ints, rng: np.random.Generator) -> Array:
         dispersions = np.maximum(self.dispersions, kernels.POISSON).take(states, axis=0)
         rates = rng.standard_gamma(1 / dispersions) * dispersions * self.means.take(states, axis=0)
-        return rng.poisson(rates)
+        return draw_counts(rates, rng)
 
     def marginal(self, column: int) -> Any:
         from emlab.family import marginals

@@ -58,8 +58,12 @@ class Regression(Emission):
                 f"the terms of the regression are [{', '.join(self.terms)}]; it needs at least "
                 "one, and no covariate may have the name of a lag"
             )
-        why = f", with an entry for each of the terms {', '.join(self.terms)}"
-        REAL.checked("coefficients", given, (*given.shape[:-1], len(self.terms)), why)
+        if self.coefficients.shape[2] != len(self.terms):
+            wanted = ", ".join(map(str, (*(given.shape[:-1] or ["states"]), len(self.terms))))
+            raise ValueError(
+                f"coefficients has shape {given.shape}; give it shape ({wanted}), with an entry "
+                f"for each of the terms {', '.join(self.terms)}"
+            )
         lagged = self.terms[len(self.design.terms) :]
         fields["shared_terms"] = named_terms(self.shared_terms, self.design, lagged)
         if np.ptp(self.coefficients[:, :, self.is_shared], axis=0).any():
