@@ -1,5 +1,11 @@
-"""A run of filtered steps: how it is continued, and how it is smoothed, both by a `Lattice`."""
+"""A run of filtered steps: how it is continued, and how it is smoothed.
 
+Smoothing needs only the filters. Given the state at step t, the state before it does not depend on
+the rows from t on: P(i_(t-1) = i | i_t = j, O) is proportional to filter_(t-1)(i) a_ij. So one
+matrix takes the posterior at step t to that at step t - 1, however many later rows it rests on.
+"""
+
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,8 +15,7 @@ import numpy as np
 from emlab.chain.logspace import Lattice
 from emlab.chain.plain import Chain, at_each
 from emlab.compute.arrays import Floats, Ints
-
-_WINDOW_NUMBERS = 2**18  # In the windows that are smoothed together.
+from emlab.compute.jit import inline, kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,57 +40,42 @@ class _LogChain(Chain):
         return super().stretches(n_rows, in_logs, backward)
 
 
-def _lattice(log_start: Floats, log_moves: Floats, log_density: Floats, length: int) -> Lattice:
-    """Of sequences that all have this length."""
-    chain, count = _LogChain(len(log_start), log_start, log_moves), len(log_density) // length
-    return Lattice(chain, log_density, length * np.arange(count + 1), np.ones(count))
-
-
 class Steps(NamedTuple):
     """Consecutive steps of one sequence."""
 
     log_filtered: Floats  # (n, K)
-    log_density: Floats  # (n, K), up to a constant in each row
     log_moves: Floats  # Into each step, (n, K, K); or (K, K) if they are all the same.
-
-    def moves_at(self, rows: Ints | slice) -> Floats:
-        return self.log_moves if self.log_moves.ndim == 2 else self.log_moves[rows]
 
     def last(self, count: int) -> "Steps":
         """Up to so many of the last steps."""
         rows = slice(max(len(self.log_filtered) - count, 0), None)
-        return Steps(self.log_filtered[rows], self.log_density[rows], self.moves_at(rows))
+        is_fixed = self.log_moves.ndim == 2
+        return Steps(self.log_filtered[rows], self.log_moves if is_fixed else self.log_moves[rows])
 
     def followed_by(self, later: "Steps") -> "Steps":
         is_fixed = later.log_moves.ndim == 2
         return Steps(
             np.vstack([self.log_filtered, later.log_filtered]),
-            np.vstack([self.log_density, later.log_density]),
             later.log_moves if is_fixed else np.vstack([self.log_moves, later.log_moves]),
         )
 
     def smoothed(self) -> Floats:
         """P(state | all rows up to the last step), (n, K)."""
-        count = len(self.log_filtered)
-        return self._windows(np.array([0]), count).gamma if count else self.log_filtered
+        out, moves = np.exp(self.log_filtered), self._matrices()
+        _smooth(self.log_filtered, moves, np.empty(moves.shape[1:]), out)
+        return out
 
     def lagged(self, lag: int) -> Floats:
         """For each step t, P(state at t − lag | the rows up to t); NaN if there is no such step."""
-        out = np.full(self.log_filtered.shape, np.nan)
-        n_states = self.log_filtered.shape[-1]
-        per_step = n_states if self.log_moves.ndim == 2 else n_states**2
-        at_once = max(_WINDOW_NUMBERS // ((lag + 1) * per_step), 1)
-        for begin in range(0, len(out) - lag, at_once):
-            firsts = np.arange(begin, min(begin + at_once, len(out) - lag))
-            out[firsts + lag] = self._windows(firsts, lag + 1).gamma[:: lag + 1]
+        out, moves = np.exp(self.log_filtered), self._matrices()
+        origins, earlier = np.empty(moves.shape[1:]), np.empty(out.shape[1])
+        _smooth_with_lag(self.log_filtered, moves, lag, origins, earlier, out)
+        out[:lag] = np.nan
         return out
 
-    def _windows(self, firsts: Ints, length: int) -> Lattice:
-        """Each window is a sequence, whose first density stands for all the rows up to there."""
-        rows = (firsts[:, None] + np.arange(length)).ravel()
-        log_density = self.log_density[rows]
-        log_density[::length] = self.log_filtered[firsts]
-        return _lattice(np.zeros(log_density.shape[1]), self.moves_at(rows), log_density, length)
+    def _matrices(self) -> Floats:
+        """The log moves as the kernels take them: (n, K, K), or (1, K, K) for all steps."""
+        return np.array(self.log_moves, order="C", ndmin=3)
 
 
 def filter_steps(
@@ -98,5 +88,56 @@ def filter_steps(
     lead = 0 if is_start else 1  # The step before is a row that says nothing.
     rows = np.vstack([np.zeros((lead, len(log_before))), log_density])
     moves = log_moves if log_moves.ndim == 2 else np.vstack([log_moves[:lead], log_moves])
-    lattice = _lattice(log_before, moves, rows, len(rows))
-    return Steps(lattice.log_filtered[lead:], log_density, log_moves), lattice.log_scales[lead:]
+    chain = _LogChain(len(log_before), log_before, moves)
+    lattice = Lattice(chain, rows, np.array([0, len(rows)]), np.ones(1))
+    return Steps(lattice.log_filtered[lead:], log_moves), lattice.log_scales[lead:]
+
+
+@inline
+def _fill_origins(log_filtered: Floats, log_moves: Floats, t: int, origins: Floats) -> None:
+    """Fill origins[i, j] with P(i_(t-1) = i | i_t = j, O); with zeros for a j out of reach."""
+    n_states, own = len(origins), min(t, len(log_moves) - 1)
+    for j in range(n_states):
+        peak, mass = -math.inf, 0.0
+        for i in range(n_states):
+            origins[i, j] = log_filtered[t - 1, i] + log_moves[own, i, j]
+            peak = max(peak, origins[i, j])
+        for i in range(n_states):
+            origins[i, j] = math.exp(origins[i, j] - peak) if peak > -math.inf else 0.0
+            mass += origins[i, j]
+        for i in range(n_states):
+            origins[i, j] /= max(mass, 1.0)  # The peak's own term is one.
+
+
+@inline
+def _step_back(origins: Floats, posteriors: Floats, row: int, earlier: Floats) -> None:
+    """Fill earlier (K,) with the posterior one step before that in a row of `posteriors`."""
+    for i in range(len(earlier)):
+        total = 0.0
+        for j in range(len(earlier)):
+            total += origins[i, j] * posteriors[row, j]
+        earlier[i] = total
+
+
+# Kernels cannot allocate, so `origins` (K, K) and `earlier` (K,) are passed as room to work in.
+
+
+@kernel
+def _smooth(log_filtered: Floats, log_moves: Floats, origins: Floats, out: Floats) -> None:
+    """`out` comes with the last step's filter."""
+    for t in range(len(out) - 1, 0, -1):
+        _fill_origins(log_filtered, log_moves, t, origins)
+        _step_back(origins, out, t, out[t - 1])
+
+
+@kernel
+def _smooth_with_lag(
+    log_filtered: Floats, log_moves: Floats, lag: int, origins: Floats, earlier: Floats, out: Floats
+) -> None:
+    """`out` comes with the filters. Each of its rows from `lag` on is taken back so many steps."""
+    for t in range(len(out) - 1, 0, -1):
+        _fill_origins(log_filtered, log_moves, t, origins)
+        for row in range(max(t, lag), min(t + lag, len(out))):  # Those that have got back to t.
+            _step_back(origins, out, row, earlier)
+            for i in range(len(earlier)):
+                out[row, i] = earlier[i]

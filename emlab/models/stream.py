@@ -58,10 +58,10 @@ class Stream:
         self._model, self._lag = model, whole("lag", lag, 0, MAX_LAG)
         self.log_likelihood = 0.0  # Of all rows so far.
         self.n_steps = 0
-        # The log filters and the log-densities of the last lag + 1 steps, with step t at t modulo
-        # the length. The spare place takes a row until it is known to be possible.
+        # The log filters of the last lag + 1 steps, with step t at t modulo the length. The spare
+        # place takes a row until it is known to be possible.
         size, length = model.n_states, self._lag + 2
-        self._history = np.zeros((2, length, size))
+        self._history = np.zeros((length, size))
         # Likewise the logs of the moves into those steps, if they depend on covariates.
         self._moves = np.zeros((length, size, size)) if model.dynamics.designs else None
         self._last_rows: Data | None = None
@@ -139,7 +139,7 @@ class Stream:
     def forecast(self, steps: int, covariates: Any = None) -> Forecast:
         """The distribution of the next `steps` states and observations, as `model.forecast`'s."""
         model, seen = self._model, self._last_rows
-        filters, _, log_moves = self._remembered(2)
+        filters, log_moves = self._remembered(2)
         if not self._reads_inputs or seen is None:
             # A missing row stands for all that were seen, and the chain starts from their filter.
             if self.n_steps and model.is_chain:
@@ -160,14 +160,14 @@ class Stream:
         """Up to so many of the last steps."""
         places = np.arange(max(self.n_steps - count, 0), self.n_steps) % (self._lag + 2)
         moves = self._log_chain[:-1].T if self._moves is None else self._moves[places]
-        return Steps(self._history[0, places], self._history[1, places], moves)
+        return Steps(self._history[places], moves)
 
     def _remember(self, steps: Steps, n_new: int) -> None:
         """Count so many more steps, of which these are the last."""
         self.n_steps += n_new
         count = min(len(steps.log_filtered), self._lag + 2)
         places = np.arange(self.n_steps - count, self.n_steps) % (self._lag + 2)
-        self._history[:, places] = steps.log_filtered[-count:], steps.log_density[-count:]
+        self._history[places] = steps.log_filtered[-count:]
         if self._moves is not None:
             self._moves[places] = steps.log_moves[-count:]
 
@@ -267,8 +267,8 @@ def _step(terms: Floats, log_chain: Floats, history: Floats, step: int, out: Flo
 
     `terms` are a `RowDensity`'s. `log_chain` has the moves into each state, and then the start.
     """
-    n_states, length = terms.shape[1], history.shape[1]
-    alpha, log_b = history[0, step % length], history[1, step % length]
+    n_states, length = terms.shape[1], len(history)
+    alpha, log_b = history[step % length], out[0]  # The filter replaces the densities in `out`.
     peak = -math.inf
     for k in range(n_states):
         log_b[k] = 0.0
@@ -279,7 +279,7 @@ def _step(terms: Floats, log_chain: Floats, history: Floats, step: int, out: Flo
         log_b[k] -= peak  # Or an outlier's density would swamp the digits of the prediction.
         alpha[k] = log_chain[n_states, k]
     if step > 0:
-        predict(history[0, (step - 1) % length], log_chain, alpha)
+        predict(history[(step - 1) % length], log_chain, alpha)
     gain = correct(alpha, log_b) + peak
     for k in range(n_states):
         out[0, k] = math.exp(alpha[k])
