@@ -73,7 +73,8 @@ def blended_quantile(weights: Floats, marginal: Any, q: float) -> Floats:
     def mixed(of_components: Function) -> Function:
         def function(x: Floats) -> Floats:
             values = of_components(x.repeat(weights.shape[1]) if is_by_row else x[:, None])
-            return np.einsum("nm,nm->n", weights, values.reshape(weights.shape))
+            # NumPy's `sum` is pairwise. A running sum of many terms is too noisy to settle on.
+            return (weights * values.reshape(weights.shape)).sum(axis=1)
 
         return function
 

@@ -32,7 +32,7 @@ class _Paths(NamedTuple):
     covariances: Floats  # (M, Z, Z)
 
     def take(self, chosen: Ints) -> "_Paths":
-        return _Paths._make(field[chosen] for field in self)
+        return _Paths._make(field.take(chosen, 0) for field in self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +60,19 @@ class Autoregressive:
 
     def _branched(self, paths: _Paths, step: int, move: Floats) -> _Paths:
         """Each path continued into each state that it can reach, before that row's noise."""
-        chances = move[paths.states] if step else self.first
+        chances = move.take(paths.states, 0) if step else self.first
         weights = paths.weights[:, None] * chances
         weights /= weights.sum()  # If a sequence can end, it is given that it has not.
         origins, states = np.nonzero(weights)
-        maps = self._companions[states]
-        means = np.einsum("mij,mj->mi", maps, paths.means[origins])
+        means, covariances = paths.means.take(origins, 0), paths.covariances.take(origins, 0)
+        for state, companion in enumerate(self._companions):
+            own = np.flatnonzero(states == state)
+            means[own] = means.take(own, 0) @ companion.T
+            # A C Aᵀ as two tall products, which are far quicker than two small ones for each path.
+            half = np.tensordot(covariances.take(own, 0), companion, (1, 1))
+            covariances[own] = np.tensordot(half, companion, (1, 1))
         added = self.emission.coefficients[:, :, : self.terms.shape[1]] @ self.terms[step]
-        means[:, : added.shape[1]] += added[states]
-        covariances = maps @ paths.covariances[origins] @ maps.mT
+        means[:, : added.shape[1]] += added.take(states, 0)
         return _Paths(weights[origins, states], states, means, covariances)
 
     @cached
@@ -121,7 +125,7 @@ class Autoregressive:
             paths = self._branched(paths, step, move)
             centres = paths.means[:, :size]
             if is_normal:
-                paths.covariances[:, :size, :size] += noise.matrices()[paths.states]
+                paths.covariances[:, :size, :size] += noise.matrices().take(paths.states, 0)
                 deviations = np.sqrt(paths.covariances.diagonal(0, 1, 2)[:, :size])
                 yield paths.weights, list(map(marginals.Normal, centres.T, deviations.T))
                 if len(paths.weights) > most:
