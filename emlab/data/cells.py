@@ -93,7 +93,7 @@ def _without_sign(sheet: Sheet, column: int, cells: list[str]) -> list[str]:
 
 
 def _not_a_number(sheet: Sheet, cells: list[str]) -> str:
-    if not any(map(is_amount, cells)):
+    if not any(map(is_amount, dict.fromkeys(cells))):
         return (
             "is not a number, nor is any cell in this column; choose another column, or a model "
             "in which this one is categorical"
