@@ -147,7 +147,7 @@ class Gaussian(NormalDistribution):
 
     def _is_plain(self, context: Context) -> bool:
         """Whether the M-step is the textbook's, unless it meets a floor."""
-        return type(self) is Gaussian and not (context.frozen or context.prior)
+        return type(self) is Gaussian and context.leaves_free("means", "covariances")
 
     def _in_one_kernel(self, statistics: Moments, context: Context) -> Self | None:
         """The M-step where nothing intervenes, which saves many small NumPy calls; else None."""
@@ -240,6 +240,8 @@ class Gaussian(NormalDistribution):
         return updates.moved_far(self.means, previous.means, self._variances)
 
     def log_prior(self, context: Context) -> float:
+        if context.prior.keys().isdisjoint(self.priors):
+            return 0.0
         _, whiteners, constants = self._full_terms
         precisions, value = whiteners.swapaxes(1, 2) @ whiteners, 0.0
         if "means" in context.prior:
