@@ -4,6 +4,7 @@ A chunk is to its neighbours what a segment is. It runs through its halos from a
 messages at its edges, and is solved again if those differ from its neighbours'.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -101,7 +102,7 @@ class WithinChunk:
         solve: Callable[[int, Ends], Any],
         same: Same,
         backward: bool = True,
-        limit: int = 2**62,
+        limit: int = sys.maxsize,
     ) -> list[Any]:
         outer, last = self.outer, len(segments) - 1
 
@@ -153,9 +154,9 @@ class ChunkLattice(Lattice):
         past: Floats | None,
         future: Floats | None,
     ) -> "ChunkLattice":
-        """`offsets` count from the first row, and pass the edges where a sequence does.
+        """`offsets` count from the chunk's first row, so a longer sequence's lie outside it.
 
-        A message that is None is not needed, or does not exist.
+        A message is None if no sequence crosses that edge, or if the caller has no use for it.
         """
         n_rows, lead = len(log_density), int(past is not None)
         padded = np.vstack([rows for rows in (past, log_density, future) if rows is not None])

@@ -19,29 +19,47 @@ def _distance(points: Floats, c: int, centre: Floats) -> Vector:
     return squares
 
 
+@inline
+def _drawn(nearest: Floats, target: float) -> int:
+    """The point at which the running sum of `nearest` (1, n) passes the target."""
+    pick = 0
+    while pick < nearest.shape[1] - 1 and target >= nearest[0, pick]:
+        target -= nearest[0, pick]
+        pick += 1
+    return pick
+
+
+@inline
+def _place(centre: Floats, points: Floats, pick: int) -> None:
+    for f in range(len(points)):
+        centre[f] = points[f, pick]
+
+
 @kernel
 def _seed(points: Floats, uniform: Floats, centres: Floats, nearest: Floats) -> None:
-    """Greedy k-means++: of a few points drawn by squared distance, take the one that helps most."""
+    """Greedy k-means++: of a few points drawn by squared distance, take the one that helps most.
+
+    `nearest` (1, n) comes as inf, and keeps each point's squared distance to the centres so far.
+    """
     width, mass = points.shape[1], 0.0
     for k in range(len(centres)):
-        lowest, chosen = np.inf, 0
-        for attempt in range(uniform.shape[1] if k else 1):
-            pick, left = (0 if k else int(uniform[0, 0] * width)), uniform[k, attempt] * mass
-            while k and pick < width - 1 and left >= nearest[0, pick]:
-                left -= nearest[0, pick]
-                pick += 1
-            for f in range(len(points)):
-                centres[k, f] = points[f, pick]
-            sums = splat(0.0)
-            for c in range(0, width, LANES):
-                sums += minimum(_distance(points, c, centres[k]), load(nearest, 0, c))
-            if total(sums) < lowest:
-                lowest, chosen = total(sums), pick
-        mass = lowest
-        for f in range(len(points)):
-            centres[k, f] = points[f, chosen]
+        chosen = int(uniform[0, 0] * width)  # The first centre is any point.
+        if k > 0:
+            lowest = np.inf
+            for attempt in range(uniform.shape[1]):
+                pick, sums = _drawn(nearest, uniform[k, attempt] * mass), splat(0.0)
+                _place(centres[k], points, pick)
+                for c in range(0, width, LANES):
+                    sums += minimum(_distance(points, c, centres[k]), load(nearest, 0, c))
+                if total(sums) < lowest:
+                    lowest, chosen = total(sums), pick
+        _place(centres[k], points, chosen)
+        sums = splat(0.0)
         for c in range(0, width, LANES):
-            store(nearest, 0, c, minimum(_distance(points, c, centres[k]), load(nearest, 0, c)))
+            squares = minimum(_distance(points, c, centres[k]), load(nearest, 0, c))
+            store(nearest, 0, c, squares)
+            sums += squares
+        mass = total(sums)
 
 
 @kernel

@@ -144,7 +144,7 @@ class _Pool:
             return signals
 
 
-_pool = cache(_Pool)
+_pool = cache(_Pool)  # Called with the process's id, so that a forked child gets its own.
 
 
 def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

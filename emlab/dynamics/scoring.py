@@ -15,14 +15,15 @@ from emlab.compute.jit import inline, kernel
 from emlab.dynamics.equilibrium import RARE, Equilibrium, accumulate, spread
 from emlab.parameters.statistics import normalised
 
-_SHRINK = 1e-3  # One step leaves a probability at least this share of itself,
-_LEAST = 1e-100  # and this share of its row's ways out, since products that underflow are slow.
-_ROUNDING = 1e-14  # Of the value.
-_EFFORT = 600  # A step costs K³, so at most this many divided by K are taken, from 3 to 30.
+_SHRINK = 1e-3  # One step leaves a probability at least this share of itself.
+# Nor does it fall below this share of the chance to leave its state, as underflow is slow.
+_LEAST = 1e-100
+_ROUNDING = 1e-14  # A gain below this share of the value is rounding error.
+_EFFORT = 600  # A step costs K³, so a climb takes at most _EFFORT / K steps, but from 3 to 30.
 _MANY_STATES = 20  # With more, steps are too dear to take while the ordinary update does well.
 _SLOW = 0.25  # The climb is slow once a step gains this share of what the last one did.
 _LEFT_OVER = 0.01  # A slow climb stops when a step adds only this share to the gain so far.
-_MAX_PRODUCTS = 20
+_MAX_PRODUCTS = 20  # Of conjugate gradients, in one scoring step.
 _SOLVED = 1e-10  # The share of its squared length to which conjugate gradients cut the residual.
 
 
@@ -86,9 +87,9 @@ def climb(starts: Floats, counts: Floats, previous: Floats, root: int) -> tuple[
 def _ordinary_update(
     starts: Floats, counts: Floats, previous: Floats, root: int
 ) -> tuple[Floats, Floats] | None:
-    """The A that suits the moves alone and its π, if that gains more than it leaves to gain.
+    """The ordinary M-step's A and its π, if that surely gains over half of what any A could.
 
-    It does in EM's first updates, so a short job on many states never waits for scoring.
+    That holds in EM's first updates, so a short job on many states never waits for scoring.
     """
     least = np.minimum(previous, np.maximum(_SHRINK * previous, _LEAST))
     transition = np.maximum(normalised(counts, previous), least)

@@ -15,6 +15,7 @@ from emlab.compute.threads import each, sums_of_runs
 from emlab.data import Data
 from emlab.data.dataset import check_states, check_weights
 from emlab.data.resolution import Resolution
+from emlab.data.scale import sample_stride
 from emlab.data.values import Encoded
 from emlab.dynamics import Dynamics
 from emlab.dynamics.inputs import Inputs
@@ -151,9 +152,9 @@ class Prepared:
         """How finely a column with this spread was recorded. Sorting is dear, so it is kept."""
         if column not in self._resolutions:
             data = self.counted()
-            if len(data) > _RESOLUTION_ROWS:
-                data = data.take(np.arange(0, len(data), len(data) // _RESOLUTION_ROWS + 1))
-            data = data.in_memory()
+            if len(data) > _RESOLUTION_ROWS or data.chunks is not None:
+                stride = sample_stride(len(data), _RESOLUTION_ROWS)
+                data = data.take(np.arange(0, len(data), stride))
             copies = None if data.weights is None else np.maximum(data.by_row(data.weights), 1.0)
             self._resolutions[column] = Resolution.of(data.values[:, column], copies, spread)
         return self._resolutions[column]

@@ -48,7 +48,7 @@ def curvature_and_peak(variance: float) -> tuple[float, float]:
 def diagonal_log_density(
     x: Floats, missing: bool, means: Floats, curvatures: Floats, peaks: Floats, out: Floats
 ) -> None:
-    """Fill out (K, n). Numba takes longer to check a tuple's type than three arrays'."""
+    """Fill out (K, n). The fields of `Diagonal` come apart, as Numba is slow to type a tuple."""
     terms = Diagonal(means, curvatures, peaks)
     for begin in range(0, x.shape[1], CHUNK):
         end = min(begin + CHUNK, x.shape[1])

@@ -19,8 +19,8 @@ from emlab.emissions.negative_binomial import kernels as negative_binomial
 
 CHUNK = 264  # Columns at a time. An odd number of cache lines keeps scratch rows apart.
 
-# A row that a state cannot have emitted still has a posterior of up to 1e-150 there. Times the
-# exponential of no more than this, it stays out of the sums.
+# The passes floor their densities, so a row that a state cannot have emitted keeps a posterior of
+# up to 1e-150 in it. With means capped at e**250, about 1e108, such a row adds nothing to the sums.
 MAX_EXPONENT = 250.0
 _MIN_EXPONENT = -700.0
 
@@ -41,7 +41,7 @@ class Student(NamedTuple):
 
 
 class Poisson(NamedTuple):
-    unused: float = 0.0
+    unused: float = 0.0  # This law has no parameters. Only its class counts.
 
 
 class NegativeBinomial(NamedTuple):
@@ -95,6 +95,7 @@ def _student_slopes(law: Student, g: int, y: Vector, eta: Vector) -> Slopes:
 
 
 def _poisson(law: Poisson, g: int, y: Vector, eta: Vector) -> Vector:
+    """The first term puts back what y log(mean) loses where `_exp` holds the mean at its least."""
     mean = _exp(eta)
     return y * minimum(eta - _MIN_EXPONENT, 0.0) - deviance(y, mean, y - mean)
 

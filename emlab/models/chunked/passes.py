@@ -127,10 +127,8 @@ class ChunkPasses:
         """Viterbi's path (N,). All chunks must try with the same floor, or they could not agree."""
         output = self.store.output(self.bounds, (), np.int64)
         for floor in PATH_FLOORS:
-            if (
-                sum(self._fast(partial(jobs.best_path, model, floor), output, same_logs))
-                > -math.inf
-            ):
+            scores = self._fast(partial(jobs.best_path, model, floor), output, same_logs)
+            if sum(scores) > -math.inf:
                 break
         else:
             self._possible(model)  # It raises the error that says where.
@@ -172,7 +170,7 @@ class ChunkPasses:
         return self._job(partial(jobs.smooth_in_logs, model, use), i, past, future)
 
     def _sum_in_logs(self, model: AnyModel, use: OfPosterior) -> Expectations:
-        """With the sum of use(rows, γ) in place of the emission's statistics."""
+        """The E-step, with the sum of use(rows, γ) in place of the emission's statistics."""
         log_likelihood, pasts = self._possible(model)
 
         def parts() -> Iterator[Expectations]:
@@ -180,9 +178,9 @@ class ChunkPasses:
             for i in reversed(range(len(self.chunks))):
                 job = self._job_in_logs(model, use, i, pasts[i], future)
                 (counts, future), result = next(self.store.map([job]))
-                yield Expectations(0.0 if i else log_likelihood, counts, result)
+                yield Expectations(0.0, counts, result)
 
-        return add_up(parts())
+        return replace(add_up(parts()), log_likelihood=log_likelihood)
 
     # The rows themselves.
 
@@ -203,7 +201,7 @@ class ChunkPasses:
         return self.take(witnesses(self.store, self.reader.values, tuple(symbolic)).numbers)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy, since to pickle the scale finds the witnesses, which are then noted here."""
+        """A copy, because pickling `scale` fills in `witnesses`, which changes the original."""
         return vars(self).copy()
 
     @cached

@@ -9,12 +9,10 @@ from emlab.data import Data
 from emlab.data.chunks.store import Store
 from emlab.data.dataset import check_states, check_weights
 from emlab.data.names import order_by_name
-from emlab.data.resolution import Resolution
-from emlab.data.scale import sample_stride
 from emlab.data.values import Encoded
 from emlab.models.chunked.passes import ChunkPasses
 from emlab.models.chunked.window import AnyModel, Reader
-from emlab.models.prepared import _RESOLUTION_ROWS, Prepared
+from emlab.models.prepared import Prepared
 
 
 class PreparedChunks(Prepared):
@@ -62,12 +60,6 @@ class PreparedChunks(Prepared):
         if getattr(self.data, name) is None:
             return self
         return type(self)(self.data.evolve(**{name: None}), self._model)
-
-    def resolution(self, column: int, spread: float) -> Resolution:
-        if column not in self._resolutions:
-            rows = np.arange(0, len(self), sample_stride(len(self), _RESOLUTION_ROWS))
-            self._resolutions[column] = self.take(rows).resolution(column, spread)
-        return self._resolutions[column]
 
 
 def needs_memory(data: Data, model: AnyModel) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 from emlab.chain.adjusted import AdjustedPasses
 from emlab.chain.chunks import ChunkLattice, Solved, WithinChunk, with_halos
 from emlab.chain.passes import ChainPasses, Posterior, Smoothed
-from emlab.chain.scaled import Outcome
+from emlab.chain.scaled import SOLVED, Outcome
 from emlab.chain.segments import Segment, cut
 from emlab.chain.stitch import Ends
 from emlab.chain.tables import BACKWARD, COUNT, FLOOR, FORWARD, SMOOTH
@@ -104,7 +104,7 @@ class Window(NamedTuple):
 
 
 def _brief(found: Smoothed) -> Smoothed:
-    """It matters only whether any row was lost."""
+    """With one lost row at most, to send less: if any was lost, the whole pass is made again."""
     return Smoothed(found.log_likelihood, found.result, [rows[:1] for rows in found.lost[:1]])
 
 
@@ -115,7 +115,7 @@ def forward(model: AnyModel, window: Window, ends: Ends, raw: Raw) -> Solved:
     """The result is the `Outcome` of a chain's forward sweep."""
     passes, source = window.passes(model, join := WithinChunk(ends), raw)
     scores, least, largest, _ = zip(*passes.outcomes(source, FLOOR, None), strict=True)
-    outcome: Outcome = sum(scores), min(least), max(largest), 0
+    outcome: Outcome = sum(scores), min(least), max(largest), SOLVED
     return join.solved(outcome)
 
 
