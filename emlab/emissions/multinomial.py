@@ -67,7 +67,8 @@ class Multinomial(LinearFamily):
     def __post_init__(self) -> None:
         self.check_block("probabilities", "states", "features")
         trials: Any = self.n_trials
-        if not (isinstance(trials, Real) and 1 <= trials <= MAX_TRIALS and trials % 1 == 0):
+        is_number = isinstance(trials, Real)
+        if not (is_number and 1 <= trials <= MAX_TRIALS and trials % 1 == 0):
             raise ValueError(
                 f"n_trials is {shortened(repr(trials))}; give one whole number from 1 to 2**53, "
                 "and totals_vary=True if the rows have different totals"
