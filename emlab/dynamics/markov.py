@@ -58,7 +58,7 @@ class Markov(Dynamics):
     def maximize(self, counts: Counts, context: Context) -> Self:
         """Where nothing intervenes, one kernel gives the blocks and the next pass's operators."""
         size = len(self.start)
-        if context.leaves_free("start", "transition"):
+        if {*context.frozen, *context.prior, *context.held}.isdisjoint(("start", "transition")):
             out = np.empty((2 * size + 1, size))
             if _estimate(counts.starts, counts.transitions, out):
                 new = self.evolve(start=out[-1], transition=out[:size])

@@ -44,10 +44,6 @@ class Context:
             self._inner[prefix] = Context(scale, frozen, prior, held)
         return self._inner[prefix]
 
-    def leaves_free(self, *names: str) -> bool:
-        """Whether none of these blocks is frozen, even in part, or has a prior."""
-        return {*self.frozen, *self.prior, *self.held}.isdisjoint(names)
-
     def keeping_frozen(self, previous: Any, updated: Any) -> Any:
         """An updated factor with its frozen blocks put back.
 

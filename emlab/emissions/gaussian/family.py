@@ -146,8 +146,17 @@ class Gaussian(NormalDistribution):
         return new.evolve(covariances=stack.reshape(previous.shape))
 
     def _is_plain(self, context: Context) -> bool:
-        """Whether the M-step is the textbook's, unless it meets a floor."""
-        return type(self) is Gaussian and context.leaves_free("means", "covariances")
+        """Whether the M-step is the textbook's, with any priors, unless it meets a floor."""
+        return type(self) is Gaussian and context.frozen.isdisjoint(("means", "covariances"))
+
+    def _sums(self, statistics: Moments, context: Context) -> updates.Sums:
+        """What the kernels take, for states with covariances of their own."""
+        if not context.prior:
+            return statistics.weight, statistics.first, statistics.scatter, statistics.weight
+        sums = self._with_prior(statistics, context)
+        scatter, counts = self._pooled(sums.scatter, statistics.weight, context)
+        shape = statistics.weight.shape
+        return sums.weight, sums.first, scatter.reshape(sums.scatter.shape), counts.reshape(shape)
 
     def _in_one_kernel(self, statistics: Moments, context: Context) -> Self | None:
         """The M-step where nothing intervenes, which saves many small NumPy calls; else None."""
@@ -159,10 +168,10 @@ class Gaussian(NormalDistribution):
             return self._with_own_matrices(statistics, context)
         return None
 
-    def _with_own_variances(self, sums: Moments, context: Context) -> Self | None:
+    def _with_own_variances(self, statistics: Moments, context: Context) -> Self | None:
         out, centre = np.empty((4, *self.means.shape)), self._diagonal_terms.means
         floor = context.scale.variance_floor
-        if not updates.diagonal_update(centre, sums.weight, sums.first, sums.scatter, floor, out):
+        if not updates.diagonal_update(centre, *self._sums(statistics, context), floor, out):
             return None
         new = self.evolve(means=out[1], covariances=out[0].reshape(self.covariances.shape))
         known = new.__dict__  # What the next E-step would work out.
@@ -170,10 +179,10 @@ class Gaussian(NormalDistribution):
         known["_diagonal_terms"] = kernels.Diagonal(out[1], out[2], out[3])
         return new
 
-    def _with_own_matrices(self, sums: Moments, context: Context) -> Self | None:
-        centre = sums.centre.copy()  # A block is read-only, which would take another compilation.
+    def _with_own_matrices(self, statistics: Moments, context: Context) -> Self | None:
+        centre = statistics.centre.copy()  # A read-only block would take another compilation.
         means, matrices = np.empty(centre.shape), np.empty(self.covariances.shape)
-        if not updates.full_update(centre, sums.weight, sums.first, sums.scatter, means, matrices):
+        if not updates.full_update(centre, *self._sums(statistics, context), means, matrices):
             return None
         new = self.evolve(means=means[:], covariances=matrices[:])  # Only the views are read-only.
         new.__dict__["_full_terms"] = terms = kernels.full_terms(means, matrices)

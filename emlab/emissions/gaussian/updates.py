@@ -1,7 +1,7 @@
 """The plain M-step in one call, from the same compiled formulas that `Moments` applies to arrays.
 
-On small data the general step's NumPy calls take longer than the E-step. Priors, frozen
-blocks, floors and covariances that are pooled are left to it.
+On small data the general step's NumPy calls take longer than the E-step. Frozen blocks, floors and
+covariances that are pooled are left to it.
 """
 
 from emlab.compute.jit import brief_kernel
@@ -9,25 +9,35 @@ from emlab.emissions.gaussian.kernels import curvature_and_peak
 from emlab.family import Floats
 from emlab.parameters.statistics import NO_WEIGHT, mean_of, moved_scatter
 
+# The weight, first and scatter of `Moments`, and the counts by which the scatter is divided. Those
+# are the weights too, unless there are priors.
+Sums = tuple[Floats, Floats, Floats, Floats]
+
 _COARSE = 1e-20  # Variances. A mean's squared rounding error above this may lower the likelihood.
 _FAR = 1e4  # Variances. A squared move of a mean by more costs the scatter digits.
 
 
 @brief_kernel
 def diagonal_update(
-    centre: Floats, weight: Floats, first: Floats, scatter: Floats, floor: Floats, out: Floats
+    centre: Floats,
+    weight: Floats,
+    first: Floats,
+    scatter: Floats,
+    counts: Floats,
+    floor: Floats,
+    out: Floats,
 ) -> bool:
-    """Fill out (4, K, D) with the variances and the `Diagonal` that these `Moments` give.
+    """Fill out (4, K, D) with the variances and the `Diagonal` that these `Sums` give.
 
     Returns False if a state has no weight or meets the floor (D,).
     """
     for k in range(len(centre)):
         for d in range(centre.shape[1]):
-            total, own = weight[k, d], first[k, d]
+            total, own, count = weight[k, d], first[k, d], counts[k, d]
             mean = mean_of(centre[k, d], total, own)
             shift = mean - centre[k, d]
-            variance = moved_scatter(scatter[k, d], total, own, shift, own, shift) / total
-            if not (total > NO_WEIGHT and variance >= floor[d]):
+            variance = moved_scatter(scatter[k, d], total, own, shift, own, shift) / count
+            if not (min(total, count) > NO_WEIGHT and variance >= floor[d]):
                 return False
             out[0, k, d], out[1, k, d] = variance, mean
             out[2, k, d], out[3, k, d] = curvature_and_peak(variance)
@@ -40,16 +50,17 @@ def full_update(
     weight: Floats,
     first: Floats,
     scatter: Floats,
+    counts: Floats,
     means: Floats,
     covariances: Floats,
 ) -> bool:
-    """Fill in the means and the matrices (K, D, D) that these `Moments` give.
+    """Fill in the means and the matrices (K, D, D) that these `Sums` give.
 
     Returns False if a state has no weight, or has a mean that is coarsely rounded.
     """
     for k in range(len(centre)):
-        total = weight[k, 0]
-        if total <= NO_WEIGHT:
+        total, count = weight[k, 0], counts[k, 0]
+        if min(total, count) <= NO_WEIGHT:
             return False
         for i in range(centre.shape[1]):
             means[k, i] = mean_of(centre[k, i], total, first[k, i])
@@ -59,7 +70,7 @@ def full_update(
                 about = moved_scatter(
                     scatter[k, i, j], total, first[k, i], shift, first[k, j], other
                 )
-                covariances[k, i, j] = covariances[k, j, i] = about / total
+                covariances[k, i, j] = covariances[k, j, i] = about / count
             if (shift - first[k, i] / total) ** 2 > _COARSE * covariances[k, i, i]:
                 return False
     return True
