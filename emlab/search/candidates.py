@@ -125,7 +125,7 @@ def _weights(data: Prepared) -> Floats:
 
 
 def _widths_around(emission: Emission, data: Prepared, gamma: Floats) -> Floats:
-    """(N, any): the `chance.log_widths` of the states or components that now hold each row."""
+    """(N, D): the `chance.log_widths` of the states or components that now hold each row."""
     return unmixed_posteriors(emission, data, gamma) @ chance.log_widths(emission.unmixed())
 
 
@@ -135,13 +135,14 @@ def _gains(
     """(C,): the nats that each candidate gains, less what it pays for being narrow."""
     weights = _weights(data)
     gains = weights @ np.log(ratios)
-    if not around.size:
+    if not around.any():
         return gains
     own = unmixed_posteriors(emission, data, posteriors)
     surroundings = own.T @ around / (np.ones(len(own)) @ own + 1e-300)[:, None]
-    prices = chance.row_weight(data) * chance.prices(emission.unmixed(), surroundings)
+    narrowing = surroundings - chance.log_widths(emission.unmixed())
+    prices = chance.row_weight(data) * chance.prices(emission.unmixed(), narrowing)
     narrow = own[:, prices > 0]
-    evidence = chance.evidence_for(narrow, weights)
+    evidence = chance.evidence_for(narrow, 1 - narrow, weights)
     if data.has_neighbours:
         # A candidate's visits are taken to last one step. Each longer one is far from chance.
         stays = np.einsum("tc,tc->c", narrow[:-1], narrow[1:])

@@ -9,7 +9,7 @@ evidence for it is far beyond what chance gives.
 
 import numpy as np
 
-from emlab.compute.arrays import Floats
+from emlab.compute.arrays import Floats, Ints
 from emlab.family import COVARIANCE, Emission, Nested
 from emlab.models import Prepared
 from emlab.search.estimate import unmixed_posteriors
@@ -19,37 +19,44 @@ _POINT = 1e4  # So much narrower it is a point, whose width is only that of a fl
 _NATS = 2.0  # For each parameter that places a state, and each further factor of e.
 
 
-def _width_parameters(emission: Emission) -> int:
-    """How many parameters a state's width in one column rests on.
+def _width_parameters(emission: Emission, n_narrow: Ints) -> Ints:
+    """How many parameters each width rests on, in a state that is narrow in so many directions.
 
-    They are a centre, a spread and, under a covariance matrix, a slope on each other column. In a
-    regression the centre takes a coefficient for each term.
+    They are a centre, a spread and, under a covariance matrix, a slope on each of the other
+    directions. In a regression the centre takes a coefficient for each term.
     """
-    has_matrix = any(space is COVARIANCE for space in emission.spaces().values())
-    return max(emission.n_inputs, 1) + 1 + (emission.n_features - 1 if has_matrix else 0)
+    matrices = [name for name, space in emission.spaces().items() if space is COVARIANCE]
+    n_joint = max((emission.parameters()[name].shape[-1] for name in matrices), default=0)
+    slopes = np.maximum(n_joint - n_narrow, 0)
+    return max(emission.n_inputs, 1) + 1 + slopes
 
 
 def fewest_rows(emission: Emission) -> int:
     """How many rows a state needs to have a width of its own: over two for each parameter."""
-    return 2 * _width_parameters(emission) + 1
+    return 2 * int(_width_parameters(emission, np.array(1))) + 1
 
 
 def log_widths(emission: Emission) -> Floats:
-    """(K, any): the logarithms of the states' deviations, in the columns that have them."""
-    if emission.unmixed() is not emission:
-        return np.empty((emission.n_states, 0))
-    if isinstance(emission, Nested):
-        return np.hstack([log_widths(part) for part, _ in emission.spans()])
-    deviations = emission.deviations()
-    if deviations is None:
-        return np.empty((emission.n_states, 0))
-    return np.log(deviations.clip(1e-300, 1e300))
+    """(K, D): the logarithms of the states' deviations; zero in columns that have none."""
+    if emission.unmixed() is emission:
+        if isinstance(emission, Nested):
+            return np.hstack([log_widths(part) for part, _ in emission.spans()])
+        if (deviations := emission.deviations()) is not None:
+            return np.log(deviations.clip(1e-300, 1e300))
+    return np.zeros((emission.n_states, emission.n_features))
 
 
-def prices(emission: Emission, surroundings: Floats) -> Floats:
-    """(K,): the nats that chance may give each state, among states with these `log_widths`."""
-    narrowing = (surroundings - log_widths(emission)).clip(np.log(_ORDINARY), np.log(_POINT))
-    return _NATS * _width_parameters(emission) * (narrowing - np.log(_ORDINARY)).sum(axis=1)
+def prices(emission: Emission, narrowing: Floats) -> Floats:
+    """(K,): the nats that chance may give each state.
+
+    `narrowing` (K, D) is by how much its `log_widths` lie below those of the states around it.
+    """
+    excess = narrowing.clip(np.log(_ORDINARY), np.log(_POINT)) - np.log(_ORDINARY)
+    # A flat state can be turned to suit its rows, and a round one cannot. So the narrowing is cut
+    # into layers: what only the narrowest direction has, what the narrowest two share, and so on.
+    layers = np.diff(np.sort(excess, axis=1), axis=1, prepend=0.0)[:, ::-1]
+    n_narrow = np.arange(1, emission.n_features + 1)
+    return _NATS * layers @ (n_narrow * _width_parameters(emission, n_narrow))
 
 
 def row_weight(data: Prepared) -> float:
@@ -64,24 +71,29 @@ def unproven(price: Floats, evidence: Floats) -> Floats:
     return (2 * price - evidence).clip(0.0, price)
 
 
-def evidence_for(gamma: Floats, weights: Floats) -> Floats:
-    """(K,): the nats lost if each state were gone, and the others took up its share of the rows."""
-    return weights @ (-np.log1p(-gamma.clip(max=1 - 1e-15)) - gamma)
+def evidence_for(gamma: Floats, rest: Floats, weights: Floats) -> Floats:
+    """(K,): the nats lost if each state were gone, and the others took up its share of the rows.
+
+    `rest` is 1 - gamma, which a caller may know to more digits than the subtraction leaves.
+    """
+    return weights @ (-np.log(rest.clip(1e-300)) - gamma)
 
 
 def discounts(emission: Emission, sums: Floats, rows: Floats) -> Floats:
     """(K,): what each state of a fit pays for itself or its components.
 
-    `sums` are its `row_sums`, and `rows` (K,) is how many values each state was fitted to.
+    `sums` are its `row_sums`, and `rows` (K, D) is how many values each state was fitted to.
     """
     unmixed, evidence, overlaps = emission.unmixed(), sums[0], sums[1:] + 1e-300
     if unmixed is not emission:
-        rows = (rows[:, None] * emission.parameters()["mixing"]).ravel()
+        shares = emission.parameters()["mixing"]
+        rows = rows.repeat(shares.shape[1], axis=0) * shares.reshape(-1, 1)
     # With fewer rows a state's width does not count in the first place, since it is capped.
     has_width = rows >= fewest_rows(unmixed)
     np.fill_diagonal(overlaps, 0.0)
-    surroundings = overlaps @ log_widths(unmixed) / overlaps.sum(axis=1, keepdims=True)
-    paid = has_width * unproven(prices(unmixed, surroundings), evidence)
+    widths = log_widths(unmixed)
+    surroundings = overlaps @ widths / overlaps.sum(axis=1, keepdims=True)
+    paid = unproven(prices(unmixed, has_width * (surroundings - widths)), evidence)
     return paid.reshape(emission.n_states, -1).sum(axis=1)
 
 
@@ -98,4 +110,5 @@ def row_sums(emission: Emission, data: Prepared, weighted: Floats) -> Floats:
     """
     weights = weighted.sum(axis=1)
     gamma = unmixed_posteriors(emission, data, weighted / (weights[:, None] + 1e-300))
-    return np.vstack([evidence_for(gamma, weights), (gamma.T * weights) @ gamma])
+    rest = gamma @ (1 - np.eye(gamma.shape[1]))
+    return np.vstack([evidence_for(gamma, rest, weights), (gamma.T * weights) @ gamma])

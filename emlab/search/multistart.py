@@ -225,7 +225,7 @@ class Multistart:
         emission, visits = run.point.model.emission, run.point.statistics.dynamics.visits
         if emission.unmixed() is not emission:
             visits = visits[:, None] * emission.parameters()["mixing"]
-        return bool(log_widths(emission.unmixed()).size and visits.min() < _FEW_ROWS)
+        return bool(log_widths(emission.unmixed()).any() and visits.min() < _FEW_ROWS)
 
     def _search_components(self, flat: Starter, start: Model | None) -> Point:
         """For states that are mixtures: a short run or search with each component as a state."""

@@ -76,7 +76,7 @@ class Caps:
             return np.zeros(emission.n_states)
         unit = chance.row_weight(self.problem.data)
         sums = self._sum(partial(chance.row_sums, emission)) / unit
-        return unit * chance.discounts(emission, sums, self._rows.min(axis=1))
+        return unit * chance.discounts(emission, sums, self._rows)
 
     def _sum(self, use: Callable[[Prepared, Floats], Floats]) -> Floats:
         """use(rows, their weighted posteriors), summed over the chunks if there are any."""

@@ -45,6 +45,26 @@ def test_weights_that_sum_to_one_shrink_the_price_like_the_likelihood():
     assert_allclose(shrunk.discount * len(x), whole.discount)
 
 
+def test_gaps_in_another_column_leave_the_price_as_it_is():
+    x, weights, gaussian = with_narrow_state(8, 0.01)
+    other = np.where(np.arange(len(x)) % 2, np.nan, np.cos(np.arange(len(x))))
+    both = em.Independent([gaussian, em.Gaussian([0.0, 0.0], [1.0, 1.0])])
+    fit = em.run_em(em.Mixture(weights, both), np.c_[x, other], max_iter=0)
+    assert_allclose(fit.discount, 4 * np.log(100 / 3))
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "n_close", "narrowing"), [(10, 40, 1000), (10, 30, 100), (5, 20, 100)]
+)
+def test_a_tight_cluster_in_several_columns_is_found_whole(n_columns, n_close, narrowing):
+    x = np.random.default_rng(0).normal(size=(500 + n_close, n_columns))
+    x[500:] = 0.3 + x[500:] / narrowing
+    fit = em.fit_mixture(x, 2)
+    states = fit.model.decode(x)
+    assert np.array_equal(np.flatnonzero(states == states[-1]), np.arange(500, len(x)))
+    assert fit.discount == 0
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("family", ["gaussian", "gamma"])
 def test_a_spare_state_does_not_shrink_onto_a_few_rows(family, seed):
