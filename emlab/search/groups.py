@@ -8,6 +8,7 @@ _DENSITIES = 100_000  # Rows times groups, which sets the cost of fitting a stat
 _DISTANCES = 400_000  # Rows times the centres that are looked at.
 _SURROUNDINGS = 64  # The nearest rows, among which a crowd must stand out.
 _THINNEST = 30.0  # The most by which a group is thinner in one direction than in the others.
+_FARTHEST = 1e15  # The square of anything much larger, such as a fill value, overflows a float32.
 
 
 def groups(
@@ -52,6 +53,7 @@ def _distances(points: Floats, rows: Ints, rng: np.random.Generator) -> Array:
 
     They are only ranked, which is much quicker in single precision.
     """
+    points = points.clip(-_FARTHEST, _FARTHEST)
     centres, squares = points[:, rows].T, (points**2).sum(axis=0)
     # |x - c|² as one product of matrices.
     left = np.column_stack([-2 * centres, squares[rows], np.ones(len(rows))])
