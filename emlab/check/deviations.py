@@ -231,6 +231,17 @@ def added_variance() -> tuple[Any, float]:
     return fitted.emission.covariances.item(), 1e-8
 
 
+@_of("scikit-learn", "1.9.1", seen=3.0)
+def tied_evidence() -> tuple[Any, float]:
+    """BayesianGaussianMixture counts 1 / K of a tied covariance's rows. ν for 4 rows, prior 1:"""
+    from sklearn.mixture import BayesianGaussianMixture
+
+    mixture = BayesianGaussianMixture(
+        n_components=2, covariance_type="tied", degrees_of_freedom_prior=1, random_state=0
+    )
+    return mixture.fit(_column(0.0, 1.0, 8.0, 9.0)).degrees_of_freedom_, 1 + 4
+
+
 @_of("dynamax", "1.0.3", seen=None)
 def default_priors() -> tuple[Any, float]:
     """Every block has a prior by default. The smallest Poisson rate fitted to ten zeros:"""

@@ -1,7 +1,7 @@
 """scikit-learn's BayesianGaussianMixture."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,33 @@ from emlab.backends.variational.belief import Belief, VariationalBackend, by_sta
 from emlab.referee.variational import Variational
 
 
+@cache
+def _with_one_tied_prior() -> Any:
+    from sklearn.mixture import BayesianGaussianMixture
+
+    class OneTiedPrior(BayesianGaussianMixture):
+        """It adds a tied covariance's prior to 1 / K of the evidence, so it gets 1 / K of that too.
+
+        Its S and ν are then 1 / K of the posterior's. The responsibilities depend only on their
+        ratio, so its updates become the conjugate ones.
+        """
+
+        def _check_parameters(self, *arguments: Any, **named: Any) -> None:
+            super()._check_parameters(*arguments, **named)  # which would refuse so small a ν
+            self.degrees_of_freedom_prior_ = self.degrees_of_freedom_prior / self.n_components
+            self.covariance_prior_ = self.covariance_prior / self.n_components
+
+    return OneTiedPrior
+
+
 def _construct(belief: Belief, **arguments: Any) -> Any:
     """An estimator with the belief's prior, which is the same for every component."""
     from sklearn.mixture import BayesianGaussianMixture
 
     (means, beta), (scatter, dof) = belief.prior["means"], belief.prior["covariances"]
     kind = belief.covariance_types[""]
-    return BayesianGaussianMixture(
+    cls = _with_one_tied_prior() if kind == "tied" else BayesianGaussianMixture
+    return cls(
         n_components=len(means),
         covariance_type=kind,
         weight_concentration_prior_type="dirichlet_distribution",
@@ -39,14 +59,18 @@ def _load(target: Any, belief: Belief) -> None:
     emission: Any = belief.centre.emission
     target.weight_concentration_ = np.array(belief.posterior["weights"])
     target.means_, target.mean_precision_ = np.array(means), by_state(beta)
-    target.degrees_of_freedom_ = dof.item() if target.covariance_type == "tied" else by_state(dof)
+    is_tied = target.covariance_type == "tied"
+    target.degrees_of_freedom_ = dof.item() / len(means) if is_tied else by_state(dof)
     target.covariances_ = np.array(emission.covariances)
     target.precisions_cholesky_ = precision_factors(emission)
     target.converged_, target.lower_bound_ = False, -np.inf
 
 
 def _read(belief: Belief, fitted: Any) -> Belief:
-    return belief.with_posterior(Variational.of_scikit_learn(fitted).posterior)
+    blocks = Variational.of_scikit_learn(fitted).posterior
+    if fitted.covariance_type == "tied":
+        blocks["covariances"] = tuple(part * fitted.n_components for part in blocks["covariances"])
+    return belief.with_posterior(blocks)
 
 
 @dataclass(frozen=True)
@@ -62,8 +86,8 @@ class ScikitLearnVariational(VariationalBackend):
         own = [
             "The weights have a Dirichlet distribution; its default is a Dirichlet process.",
             "Its own lower bound leaves out constants, and is not compared with the referee's.",
-            "With a tied covariance it counts the prior once for each component. The referee's "
-            "bound counts it once, so its fits fall short of the best bound.",
+            "A tied covariance's prior is divided by the number of components, since it counts "
+            "that prior once for each.",
         ]
         if mode == "matched":
             own.append(
@@ -71,6 +95,21 @@ class ScikitLearnVariational(VariationalBackend):
                 "runs as long. Its time includes the extra E-step that ends each fit."
             )
         return super().adjustments(mode) + own + listed(self.arguments)
+
+    def declines(
+        self,
+        operation: str,
+        model: Any,
+        x: np.ndarray | None = None,
+        lengths: np.ndarray | None = None,
+    ) -> str | None:
+        if reason := super().declines(operation, model, x, lengths):
+            return reason
+        # Its ν is 1 / K of the posterior's, and a Wishart needs more than D − 1.
+        least = model.shape.n_states * (model.shape.emission.n_features - 1)
+        if model.covariance_types[""] == "tied" and x is not None and len(x) < least:
+            return f"scikit-learn needs {least} rows to take this prior on a tied covariance"
+        return None
 
     def prepare(
         self,
