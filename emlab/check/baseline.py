@@ -59,7 +59,7 @@ def check_baseline(
         passing = slower - {(r.backend, r.case) for r in second if _is_slower(r)}
         results = [_cleared(r) if (r.backend, r.case) in passing else r for r in outcome.results]
         outcome = replace(outcome, results=results)
-    if names:  # one that was asked for by name may not be missing, even if it was before
+    if names:  # A backend that was asked for by name must be installed, whatever the baseline had.
         results = [
             replace(r, status="error") if r.status == "unavailable" else r for r in outcome.results
         ]

@@ -28,7 +28,7 @@ def choose(
     python: str | None = None,
     commands: Sequence[str] = (),
 ) -> list[Subject]:
-    """What --backend, --config, --python and --command select. None stands for all installed."""
+    """What --backend, --config, --python and --command select. Empty means all installed."""
     if config:
         if python or commands:
             raise StudyError("With --config, write `python` and `command` in the config.")

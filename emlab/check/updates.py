@@ -133,7 +133,10 @@ def _first_wrong_update(
     lattices: list[Lattice],
     updates: list[Blocks],
 ) -> Difference | None:
-    """An update that is off by mere rounding, which may be on record, yields to a later fault."""
+    """The first update that is clearly wrong, or else the first that is off by mere rounding.
+
+    Rounding may be a known weakness, and must not hide a real fault in a later update.
+    """
     tolerance, found = TOLERANCES[case.tier].parameter, None
     for k, right in enumerate(updates[: len(models) - 1], start=1):
         before, theirs = models[k - 1], models[k].parameters()

@@ -9,7 +9,7 @@ from scipy.special import digamma, gammaln
 
 from emlab.compute.arrays import Floats
 
-LEAST = 1e-300  # Stands in for a probability or a rate too small to hold, which is never zero.
+LEAST = 1e-300  # In place of a probability or a rate that underflows. A zero would stay zero.
 
 _LARGE_SHAPE = 1e4  # From here on, two terms of Stirling's series are exact to rounding.
 

@@ -82,7 +82,8 @@ class VariationalProblem(Problem):
     def extrapolated(self, before: Point, plain: Posterior, blocks: dict[str, Any]) -> Posterior:
         """The centre moves on, and the weights stay. The next M-step brings them in line."""
         centre = self.plain.extrapolated(before, plain.model, blocks)
-        # A floor gives way to a previous estimate that is below it, so a leap must not cross one.
+        # A floor does not lift a variance that is already below it, so one that had leapt
+        # under it could stay there. Covariances that come near it keep their plain update.
         least, kept = self.context.scale.least_deviation, {}
         for prefix, part, span in columns_of(centre):
             if least[span].any() and (part.deviations() < _NEAR_FLOOR * least[span]).any():

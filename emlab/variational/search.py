@@ -24,7 +24,7 @@ from emlab.search.starts import widened
 from emlab.variational.posterior import Posterior
 from emlab.variational.problem import VariationalProblem
 
-_EMPTY = 0.5  # A state with fewer expected observations is empty, unless that is 1% of them all.
+_EMPTY = 0.5  # A state that expects fewer rows is empty. On tiny data the limit is 1% of the rows.
 _FIRST_STARTS = 2  # For the first fit, which only has to show about how many states are needed.
 _FEW_STARTS = 3  # For a number of states that is near the leader's.
 _MOST_STARTS = 6  # For either, if the caller has fixed the number of starts.
@@ -51,7 +51,10 @@ def holds_rows(visits: Array) -> Array:
 
 
 def is_exchangeable(prior: Posterior) -> bool:
-    """Whether a prior is the same for all states. A turn and one swap generate every order."""
+    """Whether a prior is the same for all states.
+
+    Two renumberings are enough to try, since a rotation and one swap generate all the others.
+    """
     states = np.arange(prior.model.n_states)
     own = _numbers(prior)
     orders = np.roll(states, 1), np.r_[states[:2][::-1], states[2:]]

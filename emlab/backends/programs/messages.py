@@ -154,7 +154,10 @@ def _read_model(entries: dict[str, Any], given: Model) -> Model:
 
 
 def _completed(entries: Any, given: Any, blocks: set[str], prefix: str) -> Any:
-    """A part of a reply's model, with all from the given one that it lacks and is no parameter."""
+    """A part of a reply's model, with its missing settings filled in from the given model.
+
+    The parameters, which `blocks` names, are never filled in: the reply must have them.
+    """
     if isinstance(entries, dict) and isinstance(given, dict):
         return entries | {
             name: _completed(entries.get(name, _like(own)), own, blocks, f"{prefix}{name}.")

@@ -214,7 +214,10 @@ class Program(Backend):
         return seed % 2**31  # which every language's generator takes
 
     def _describe(self, stay: bool = False) -> Description | Exception:
-        """Asked once. That run ends unless it is to `stay`, since most that ask have no work."""
+        """The program's description, or what kept it from giving one. It is asked only once.
+
+        Most callers have no work for it, so it is stopped again unless it is to `stay`.
+        """
         if self._described is None:
             try:
                 self._connection, self._described = self._start()

@@ -28,7 +28,7 @@ class _RPackage(Program):
         super().__init__(self.name, command, folder, scripts, self.arguments)
 
     def _adopt(self, description: Description) -> None:
-        """The class has said it all."""
+        """Keep the class's attributes, which say what is supported without starting R."""
 
     def _remedy_for_no_program(self) -> str:
         packages = f'install.packages(c("{self.name}", "jsonlite"))'
