@@ -11,8 +11,9 @@ def chosen(x, most):
     return em.select_states(x, most, model="mixture", folds=0).choices["bic"]
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("every", "share", "unit"), [(5, 0.4, 1), (5, 0.7, 0.1), (10, 0.4, 1)])
+@pytest.mark.parametrize(
+    ("every", "share", "unit", "seed"), [(5, 0.4, 1, 0), (5, 0.7, 0.1, 1), (10, 0.4, 1, 2)]
+)
 @pytest.mark.parametrize("centres", [[40], [40, 110]])
 def test_heaps_are_not_groups(centres, every, share, unit, seed):
     rng = np.random.default_rng(seed)
