@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from emlab.data.formats import WORKBOOKS
 from emlab.data.letter_strings import are_spelt_sequences
@@ -105,12 +106,12 @@ def _not_a_number(sheet: Sheet, cells: list[str]) -> str:
 
 
 def _parse(sheet: Sheet, column: int, cells: list[str], characters: str, mark: str) -> np.ndarray:
-    # Among these characters, `float` accepts just what the pattern does, and is much faster.
+    # Among these characters, Arrow accepts no more than the pattern does, and is much faster.
     if set(characters) <= set(f"0123456789eE+-{mark}"):
         is_plain = mark == "." and all(cells)
         written = cells if is_plain else [cell.replace(",", ".") or "nan" for cell in cells]
         with contextlib.suppress(ValueError):
-            return np.fromiter(map(float, written), float, len(cells))
+            return pa.array(written, pa.string()).cast(pa.float64()).to_numpy()
     for row, cell in enumerate(cells):
         if cell and not _NUMBER[mark].fullmatch(cell):
             problem = f"is not a number with {mark!r} as the decimal mark; write all numbers alike"
