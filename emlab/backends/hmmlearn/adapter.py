@@ -2,12 +2,11 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from annotated_types import Ge
 
 from emlab.backends.base import Backend, Mode
 from emlab.backends.conversion import check_arguments, listed
@@ -20,7 +19,9 @@ from emlab.backends.hmmlearn.objects import (
     has_converged,
     load_parameters,
     quiet,
+    unsafe,
 )
+from emlab.backends.hmmlearn.options import Options
 from emlab.backends.plain import METHODS
 from emlab.backends.support import family_of
 from emlab.backends.values import Call, Covariates, Fitted, Step
@@ -54,12 +55,7 @@ def _exact_gmmhmm() -> Any:
 
 
 @dataclass(frozen=True)
-class Hmmlearn(Backend):
-    # Unset: scaled until that underflows in matched mode, and hmmlearn's choice in default mode.
-    implementation: Literal["scaling", "log"] | None = None
-    restarts: Annotated[int, Ge(1)] = 1  # default mode keeps the best of this many fits
-    arguments: dict[str, Any] = field(default_factory=dict)  # for the constructor
-
+class Hmmlearn(Options, Backend):
     name = package = "hmmlearn"
     modules = ("hmmlearn.hmm",)
     operations = tuple(METHODS)
@@ -106,8 +102,8 @@ class Hmmlearn(Backend):
         x: np.ndarray | None = None,
         lengths: np.ndarray | None = None,
     ) -> str | None:
-        if lengths is not None and not np.all(lengths):
-            return "hmmlearn's kernels reach outside their arrays on a sequence of length 0"
+        if reason := unsafe(lengths):
+            return reason
         if operation == "sample" and model.emission.options.get("totals_vary"):
             return "hmmlearn samples a multinomial only with a fixed number of trials"
         return super().declines(operation, model, x, lengths)
@@ -158,44 +154,6 @@ class Hmmlearn(Backend):
                 self.with_fallback(target, reload, lambda: target.fit(data, lengths))
             model = from_hmmlearn(target)
             yield Step(model, float(target.monitor_.history[-1]))
-
-    def implementation_and_restarts(self, mode: Mode) -> list[str]:
-        """The adjustments that its EM and its variational Bayes share."""
-        chosen = [f'implementation="{self.implementation}".'] if self.implementation else []
-        if mode == "default":
-            if self.restarts > 1:
-                chosen.append(f"The best of {self.restarts} fits is kept.")
-            return chosen
-        return chosen or ['implementation="scaling", its faster one, or "log" if that underflows.']
-
-    def with_fallback(self, target: Any, reload: Callable[[], Any], work: Callable[[], Any]) -> Any:
-        """Do `work`. If scaling underflows, `target` goes over to logs for good and tries again."""
-        try:
-            return work()
-        except ValueError as error:
-            if self.implementation or "underflow" not in str(error):
-                raise
-        reload()
-        target.implementation = "log"
-        return work()
-
-    def best_of(
-        self, seed: int, fit: Callable[[int], Any], score: Callable[[Any], float]
-    ) -> tuple[int, Any]:
-        """The winning restart's seed and its fit, whose own random_state may be used up."""
-        seeds = np.random.SeedSequence(seed).generate_state(self.restarts).tolist()
-        if self.restarts == 1:
-            return seeds[0], fit(seeds[0])
-        scored, failure = [], ValueError("Every restart ended with a likelihood of NaN.")
-        for each in seeds:
-            try:
-                fitted = fit(each)
-                scored.append((score(fitted), each, fitted))
-            except ValueError as error:  # someone who restarts passes over a start that fails
-                failure = error
-        if not (scored := [entry for entry in scored if not np.isnan(entry[0])]):
-            raise failure
-        return max(scored, key=lambda entry: entry[0])[1:]
 
     def _own_arguments(self, model: Model) -> dict[str, Any]:
         """Those of the config that this family's class takes."""

@@ -73,6 +73,13 @@ def as_columns(model: Model, x: np.ndarray) -> np.ndarray:
     return np.array(x, dtype=np.float64 if continuous else np.int64).reshape(len(x), -1)
 
 
+def unsafe(lengths: np.ndarray | None) -> str | None:
+    """Why sequences of these lengths must not be given to hmmlearn, if they must not."""
+    if lengths is not None and not np.all(lengths):
+        return "hmmlearn's kernels reach outside their arrays on a sequence of length 0"
+    return None
+
+
 def _read_emission(source: Any) -> Any:
     if hasattr(source, "lambdas_"):
         return emission_named("poisson", source.lambdas_)

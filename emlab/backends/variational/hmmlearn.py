@@ -10,8 +10,8 @@ import numpy as np
 
 from emlab.backends.base import Mode
 from emlab.backends.conversion import listed
-from emlab.backends.hmmlearn import Hmmlearn
-from emlab.backends.hmmlearn.objects import as_columns, construct, has_converged, quiet
+from emlab.backends.hmmlearn.objects import as_columns, construct, has_converged, quiet, unsafe
+from emlab.backends.hmmlearn.options import Options
 from emlab.backends.values import Call, Covariates, Fitted, Step
 from emlab.backends.variational.belief import Belief, VariationalBackend, by_state
 from emlab.referee.variational import Hyperparameters, Variational
@@ -75,7 +75,7 @@ def _whole_bounds(fitted: Any, data: np.ndarray) -> list[float]:
 
 @dataclass(frozen=True)
 class HmmlearnVariational(VariationalBackend):
-    em: Hmmlearn  # the backend for its EM, whose options and limits hold here too
+    options: Options
 
     name = "hmmlearn"
     operations = ("em", "fit")
@@ -87,7 +87,7 @@ class HmmlearnVariational(VariationalBackend):
             own = "Its trace begins after its first update: its start need not be a distribution."
         else:
             own = "It starts where the others do, so its k-means is skipped, and runs as long."
-        chosen = self.em.implementation_and_restarts(mode)
+        chosen = self.options.implementation_and_restarts(mode)
         return [*super().adjustments(mode), *chosen, own, _CONSTANT, *listed(self._arguments)]
 
     def declines(
@@ -97,8 +97,7 @@ class HmmlearnVariational(VariationalBackend):
         x: np.ndarray | None = None,
         lengths: np.ndarray | None = None,
     ) -> str | None:
-        reason = super().declines(operation, model, x, lengths)
-        return reason or self.em.declines(operation, model.shape, x, lengths)
+        return super().declines(operation, model, x, lengths) or unsafe(lengths)
 
     def prepare(
         self,
@@ -133,11 +132,11 @@ class HmmlearnVariational(VariationalBackend):
 
     @property
     def _arguments(self) -> dict[str, Any]:
-        return {key: value for key, value in self.em.arguments.items() if key in _ARGUMENTS}
+        return {key: value for key, value in self.options.arguments.items() if key in _ARGUMENTS}
 
     def _unfitted(self, belief: Belief, **settings: Any) -> Any:
-        if self.em.implementation:
-            settings["implementation"] = self.em.implementation
+        if self.options.implementation:
+            settings["implementation"] = self.options.implementation
         cls = _class_for(belief.shape.emission.name)
         target = construct(cls, belief.shape, **self._arguments | settings)
         target.prior = belief.prior
@@ -148,7 +147,7 @@ class HmmlearnVariational(VariationalBackend):
         return self._unfitted(start, init_params="", **settings)
 
     def _updated(self, target: Any, start: Belief, data: np.ndarray, lengths: np.ndarray) -> Any:
-        return self.em.with_fallback(
+        return self.options.with_fallback(
             target, lambda: _load(target, start), lambda: target.fit(data, lengths)
         )
 
@@ -171,6 +170,6 @@ class HmmlearnVariational(VariationalBackend):
             )
 
         def best() -> Any:
-            return self.em.best_of(seed, fit, lambda fitted: fitted.monitor_.history[-1])
+            return self.options.best_of(seed, fit, lambda fitted: fitted.monitor_.history[-1])
 
         return Call(best, traced, scope=quiet)
