@@ -9,7 +9,7 @@ from emlab.arguments import as_numbers
 from emlab.models import load_model
 from emlab.models.files import read_model_file
 from emlab.variational.posterior import CONJUGATES, Posterior, factors_of
-from emlab.variational.priors import check_offered
+from emlab.variational.priors import check_offered, check_proper
 
 
 def load_posterior(path: str | PathLike[str]) -> Posterior:
@@ -28,9 +28,13 @@ def load_posterior(path: str | PathLike[str]) -> Posterior:
                 if not (_suits(own, block, by_state) and (np.isfinite(own) & (own > 0)).all()):
                     raise ValueError(f"{prefix}{name} needs weights above zero, in its own shape")
             parts.append(CONJUGATES[type(factor)](factor, weights))
+        posterior = Posterior(model, tuple(parts))
+        blocks = posterior.hyperparameters()
+        covariances = {name: blocks[name] for name in blocks if name.endswith("covariances")}
+        check_proper(model, covariances, {}, "posterior")  # A Wishart needs more than weights > 0.
     except ValueError as error:
         raise ValueError(f"{path} holds no valid posterior: {error}") from None
-    return Posterior(model, tuple(parts))
+    return posterior
 
 
 def _suits(weights: np.ndarray, block: np.ndarray, by_state: bool) -> bool:

@@ -1,5 +1,6 @@
 """`method="variational"` as a user meets it."""
 
+import json
 import pickle
 
 import numpy as np
@@ -177,3 +178,13 @@ def test_a_symbol_that_is_named_but_not_seen_stays_possible_in_any_part():
     assert labelled.emission.probabilities[0, 3] == pytest.approx(0.5 / 92)
     assert nested.emission.parts[1].probabilities[0, 3] == pytest.approx(0.5 / 92)
     assert nested.emission.parts[0].probabilities[0, 0] == 0  # Its codes merely start at 1.
+
+
+def test_a_saved_wishart_with_too_few_degrees_of_freedom_is_refused(tmp_path):
+    x, path = np.random.default_rng(0).normal(size=(30, 2)), tmp_path / "posterior.json"
+    em.fit_mixture(x, 1, method="variational").posterior.save(path)
+    content = json.loads(path.read_text())
+    content["posterior"]["covariances"] = [[[0.5]]]
+    path.write_text(json.dumps(content))
+    with pytest.raises(ValueError, match=r"no valid posterior.*a weight above 1"):
+        em.load_posterior(path)
