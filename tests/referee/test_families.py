@@ -28,13 +28,14 @@ def test_every_family_has_a_textbook_form_with_the_same_blocks(name):
 
 @pytest.mark.parametrize("case", CASES)
 def test_no_step_in_any_direction_raises_q_beyond_the_update(case):
-    truth, rng = emission_of(case, separation=3.0), np.random.default_rng(2)
+    # Gaussian components that overlap more would take hundreds of updates to settle.
+    separation = 5.0 if case in ("mixture", "mixture, tied", "nested") else 3.0
+    truth, rng = emission_of(case, separation=separation), np.random.default_rng(2)
     x = rows_of(truth, 300, gaps=0.1)
     gamma = referee.posterior(sticky(truth), x) * rng.uniform(0.5, 2, (len(x), 1))
     form = referee.read_family(truth)
-    for _ in range(
-        1000
-    ):  # Gaps and components are hidden variables, so their update is an EM step.
+    # Gaps and components are hidden variables, so their update is an EM step.
+    for _ in range(1000):
         before, form = form.blocks(), form.maximize(x, gamma)
         if all(np.allclose(form.blocks()[n], before[n], 1e-8, 1e-8) for n in before):
             break
