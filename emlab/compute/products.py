@@ -134,3 +134,12 @@ def weighted_sums(weights: Floats, x: Floats) -> Floats:
     sums = np.zeros((len(weights), len(x)))
     _weighted_sums(weights, x, full_bands(*sums.shape), sums)
     return sums
+
+
+@inline
+def mirror(matrices: Floats) -> None:
+    """Copy the lower triangle of each matrix to its upper one."""
+    for k in range(len(matrices)):
+        for i in range(matrices.shape[1]):
+            for j in range(i):
+                matrices[k, j, i] = matrices[k, i, j]

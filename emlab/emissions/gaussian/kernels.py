@@ -8,7 +8,7 @@ import numpy as np
 from emlab.compute.jit import brief_kernel, inline, kernel, specialised
 from emlab.compute.lanes import LANES, Vector, load, splat, store, total, where
 from emlab.compute.processor import sized_vectors
-from emlab.compute.products import GROUP, group_product, inner
+from emlab.compute.products import GROUP, group_product, inner, mirror
 from emlab.family import Floats, Ints
 
 CHUNK = 264  # Columns at a time. An odd number of cache lines keeps scratch rows apart.
@@ -200,10 +200,7 @@ def full_moments(
                     sums += term
                 firsts[k, d] += total(sums)
             inner(weighted, r, count, 0, bands, scatter[k])
-    for k in range(len(gamma)):
-        for i in range(size):
-            for j in range(i):
-                scatter[k, j, i] = scatter[k, i, j]
+    mirror(scatter)
 
 
 @kernel

@@ -13,7 +13,7 @@ from emlab.compute.arrays import Floats, Ints
 from emlab.compute.elementary import exp
 from emlab.compute.jit import by_type, inline, kernel
 from emlab.compute.lanes import LANES, Vector, load, maximum, minimum, splat, store, total, where
-from emlab.compute.products import inner
+from emlab.compute.products import inner, mirror
 from emlab.compute.special import deviance, factorial_rest, log1p, scalar, stirling, stirling_slope
 from emlab.emissions.negative_binomial import kernels as negative_binomial
 
@@ -262,16 +262,7 @@ def add_slopes(
             out.others[0, g] += total(weights)
             out.others[1, g] += total(firsts)
             out.others[2, g] += total(seconds)
-    _mirror(out.curvature)
-
-
-@inline
-def _mirror(matrices: Floats) -> None:
-    """Copy each lower triangle to the upper one."""
-    for g in range(len(matrices)):
-        for p in range(matrices.shape[1]):
-            for q in range(p):
-                matrices[g, q, p] = matrices[g, p, q]
+    mirror(out.curvature)
 
 
 @kernel
