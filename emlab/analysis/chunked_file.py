@@ -14,6 +14,7 @@ from emlab.compute.arrays import Ints
 from emlab.data import Data, cells, formats
 from emlab.data.chunks import opening
 from emlab.data.chunks.labels import Coding, distinct_cells
+from emlab.data.chunks.paths import is_parquet
 from emlab.data.chunks.table import Table, TableStore
 from emlab.data.files import Symbols, read_symbols
 from emlab.data.frames import split_frame
@@ -60,9 +61,9 @@ class Stream:
 
 
 def may_be_streamed(path: Path, on_cluster: bool) -> bool:
-    if on_cluster and not opening.is_parquet(path):
+    if on_cluster and not is_parquet(path):
         raise ValueError(f"--scheduler needs a Parquet file or folder, which {path} is not")
-    return opening.is_parquet(path) or formats.is_long_text(path)
+    return is_parquet(path) or formats.is_long_text(path)
 
 
 def open_stream(
@@ -73,7 +74,7 @@ def open_stream(
 
     path = source.path
     unable = {"--time": source.time, "--step": source.step not in (None, "row"), **unable}
-    if not opening.is_parquet(path):
+    if not is_parquet(path):
         _refuse(source, unable)
         return _of_text(source, symbols)
     must_stream = on_cluster or path.is_dir() or path.stat().st_size > formats.MAX_BYTES

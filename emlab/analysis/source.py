@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emlab.data import cells
-from emlab.data.chunks.opening import is_parquet
+from emlab.data.chunks.paths import is_parquet
 from emlab.data.files import DataFile, Symbols, read_file
 from emlab.data.formulas.terms import read_formula, sides
 from emlab.data.rows import read_header

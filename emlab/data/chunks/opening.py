@@ -9,14 +9,9 @@ from typing import Any
 import numpy as np
 
 from emlab.data.chunks.mapped import MappedStore
+from emlab.data.chunks.paths import PARQUET
 
-PARQUET = ".parquet", ".pq"
 LARGE = 2**22  # A file with at most so many values is simply read, and then has every feature.
-
-
-def is_parquet(path: Path) -> bool:
-    """Whether this is a Parquet file by its name, or a folder, which can only hold such files."""
-    return path.is_dir() or (path.is_file() and path.suffix.lower() in PARQUET)
 
 
 def may_be_in_chunks(x: Any) -> bool:

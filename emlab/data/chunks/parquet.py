@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from emlab.data.chunks.opening import is_parquet
+from emlab.data.chunks.paths import is_parquet
 from emlab.data.chunks.table import Codings, Table, coded
 
 _BATCH_CELLS = 2**18
