@@ -6,7 +6,7 @@ messages at its edges, and is solved again if those differ from its neighbours'.
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import islice
 from operator import add
@@ -143,6 +143,7 @@ class ChunkLattice(Lattice):
     """The lattice of a chunk between its messages. Its sums take in the moves into `own` rows."""
 
     own: slice
+    without_ends: Floats  # `log_density` also has the probabilities of ending, at each last row.
 
     @classmethod
     def of(
@@ -160,12 +161,18 @@ class ChunkLattice(Lattice):
         """
         n_rows, lead = len(log_density), int(past is not None)
         padded = np.vstack([rows for rows in (past, log_density, future) if rows is not None])
+        ended = padded
         if chain.ends is not None:
             lasts = np.unique(offsets[(offsets > 0) & (offsets <= n_rows)]) - 1
-            padded[lead + lasts] += log_or_never(chain.ends)
+            ended = padded.copy()
+            ended[lead + lasts] += log_or_never(chain.ends)
         plain = (_Continued if lead else FixedChain)(chain.probabilities, chain.matrix)
         bounds = np.clip(offsets + lead, 0, len(padded))
-        return cls(plain, padded, bounds, weights, slice(lead, lead + n_rows))
+        return cls(plain, ended, bounds, weights, slice(lead, lead + n_rows), padded)
+
+    @property
+    def cannot_end(self) -> bool:
+        return replace(self, log_density=self.without_ends).impossible_row != self.impossible_row
 
     @cached_property
     def row_weights(self) -> Floats:

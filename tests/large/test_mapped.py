@@ -69,6 +69,12 @@ def test_ends_are_counted_once_for_each_sequence(mapped):
     assert_same_inference(model, x, mapped(x), LENGTHS)
 
 
+def test_a_sequence_that_cannot_end_is_told_so(mapped):
+    model = em.HMM([1, 0], [[0.9, 0.1], [0, 0.9]], em.Categorical(np.eye(2)), ends=[0, 0.1])
+    with pytest.raises(ImpossibleDataError, match="cannot end at step 19999"):
+        model.posterior(mapped(np.zeros(20_000, int)))
+
+
 @pytest.mark.parametrize("layout", [np.float32, np.int16, ">f8", "fortran", "column"])
 def test_any_type_and_layout(mapped, layout):
     model = random_model(0, "poisson", d=1 if layout == "column" else 2)

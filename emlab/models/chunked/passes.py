@@ -36,7 +36,11 @@ class ChunkPasses:
     """The passes of any model of one shape over data that have a store."""
 
     def __init__(
-        self, data: Data, reader: Reader, max_results: int, impossible: Callable[[int], ValueError]
+        self,
+        data: Data,
+        reader: Reader,
+        max_results: int,
+        impossible: Callable[[int, bool], ValueError],
     ) -> None:
         assert data.store is not None
         self.store, self.offsets, self.reader = data.store, data.offsets, reader
@@ -138,16 +142,16 @@ class ChunkPasses:
 
     def _forward_in_logs(
         self, model: AnyModel, densities: Callable[[Prepared], Floats] | None = None
-    ) -> tuple[float, int | None, list[Floats | None]]:
-        """The log-likelihood, the first impossible row, and the past that enters each chunk."""
+    ) -> tuple[float, tuple[int, bool] | None, list[Floats | None]]:
+        """The log-likelihood, where the data are impossible, and the past entering each chunk."""
         function = partial(jobs.forward_in_logs, model, densities)
         log_likelihood, past = 0.0, None
         pasts: list[Floats | None] = []
         for i, chunk in enumerate(self.chunks):
             pasts.append(past if chunk.begin < chunk.low else None)
-            own, row, past = next(self.store.map([self._job(function, i, pasts[i])]))
-            if row is not None:
-                return -math.inf, row, pasts
+            own, impossible, past = next(self.store.map([self._job(function, i, pasts[i])]))
+            if impossible is not None:
+                return -math.inf, impossible, pasts
             log_likelihood += own
         return log_likelihood, None, pasts
 
@@ -158,9 +162,9 @@ class ChunkPasses:
         return self._forward_in_logs(model, densities)[0]
 
     def _possible(self, model: AnyModel) -> tuple[float, list[Floats | None]]:
-        log_likelihood, row, pasts = self._forward_in_logs(model)
-        if row is not None:
-            raise self.impossible(row)
+        log_likelihood, impossible, pasts = self._forward_in_logs(model)
+        if impossible is not None:
+            raise self.impossible(*impossible)
         return log_likelihood, pasts
 
     def _job_in_logs(

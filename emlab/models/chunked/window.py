@@ -168,7 +168,7 @@ def best_path(
 
 class Forwarded(NamedTuple):
     log_likelihood: float
-    impossible_row: int | None
+    impossible: tuple[int, bool] | None  # The first such row, and whether it only cannot end.
     past: Floats  # For the next chunk.
 
 
@@ -195,9 +195,10 @@ def forward_in_logs(
     rows = window.own(raw)
     log_density = rows.log_density(model.emission) if densities is None else densities(rows)
     lattice = _lattice(model, window, log_density, past, None)
+    impossible = None
     if (row := lattice.impossible_row) is not None:
-        row += window.chunk.low - lattice.own.start
-    return Forwarded(lattice.log_likelihood, row, lattice.past_for_next)
+        impossible = row + window.chunk.low - lattice.own.start, lattice.cannot_end
+    return Forwarded(lattice.log_likelihood, impossible, lattice.past_for_next)
 
 
 def smooth_in_logs(
