@@ -17,6 +17,7 @@ Part = TypeVar("Part", Labels, Measures, Details)
 _STANDARD = {"Infinity": "9e999", "NaN": "null"}
 _STRING_OR_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|Infinity|NaN')
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # In an object's text; it differs in every process.
+_LARGEST_COUNT = 2**53  # Tables hold counts as floats.
 _TYPES: dict[type, TypeAdapter[Any]] = {t: TypeAdapter(t) for t in (Labels, Measures, Details)}
 
 
@@ -63,6 +64,8 @@ def _decode(part: type[Part], stored: Any) -> Part:
         # A field that is null was not measured. Within a list or a table, null stands for NaN.
         values = {name: value and _with_nan(value) for name, value in values.items()}
         _TYPES[part].validate_python(values)
+        if any(isinstance(value, int) and abs(value) > _LARGEST_COUNT for value in values.values()):
+            raise ValueError
         return part(**values, **unchecked)
     except (ValueError, TypeError, AttributeError, RecursionError, zlib.error):
         raise Damaged(part.__name__.lower()) from None

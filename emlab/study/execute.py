@@ -67,7 +67,7 @@ class Session:
         self._function_modules: dict[str, str] = {}  # those that some trial's key has covered
         self._backend_modules: set[str] = set()  # likewise
         self._problem: Problem | None = None
-        self._thread_limits = ExitStack()  # never left, since entering one takes milliseconds
+        self._thread_limits = ExitStack()  # held for the worker's life: setting them is slow
 
     def execute(self, trial: Trial) -> Outcome:
         register(trial.families)
@@ -142,7 +142,8 @@ class Session:
                         f"{trial.versions.get(name) or 'none'}. Install the same versions on both."
                     )
             code = fingerprint(variant.library, backend)
-            # It may find more, if a backend has added to sys.path. Those are noted as they load.
+            # A worker can reach further modules, if a backend has added to sys.path. Only those
+            # in the trial's key are compared here; `watch_imports` notes the others.
             if differing := [name for name in trial.code if code.get(name) != trial.code[name]]:
                 raise StudyError(other_code_message(differing))
             self._backends[key] = backend

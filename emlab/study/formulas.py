@@ -56,7 +56,7 @@ def with_learned_designs(truth: Any, frame: Any) -> Any:
     """A given truth's table, in which each formula that is only text has learned from `frame`."""
     if isinstance(truth, list):
         return [with_learned_designs(part, frame) for part in truth]
-    if not isinstance(truth, Mapping) or "learned" in truth:  # The second is a finished design.
+    if not isinstance(truth, Mapping) or "learned" in truth:  # Only a finished design has that.
         return truth
     return {
         key: design_of(value, frame).to_dict()

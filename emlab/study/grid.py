@@ -64,7 +64,7 @@ class Grid:
 
     @property
     def size(self) -> int:
-        """No fewer than its cells: points that an axis does not apply to are merged."""
+        """An upper bound on its cells, since points that differ only in an idle axis are merged."""
         return math.prod(map(len, self.axes.values()))
 
 
@@ -134,7 +134,7 @@ def cells_of(grid: Grid, seed: int, folder: Path) -> Iterator[Cell]:
             "axes": {axis: applies[axis] for axis in further if axis in applies},
         }
         if not scenario.random and type(own := applies.get("generator_separation")) in (int, float):
-            labels["separation"] = own  # where its user will look for it
+            labels["separation"] = own  # The built-in column is free, and users look there.
         yield _cell(origin, labels, in_full, grid)
 
 

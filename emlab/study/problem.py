@@ -165,7 +165,7 @@ class Problem:
         if data.states is None or len(np.unique(data.states)) < labels.fit_states:
             return None
         x, lengths = data.arguments
-        if "ends" in self._options:  # With every state known, EM has only one place to go.
+        if "ends" in self._options:  # `fit_supervised` has no ends, but EM on known states does.
             return run_em(self.truth, x, lengths, states=data.states).model
         return fit_supervised(
             x,

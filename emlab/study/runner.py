@@ -113,7 +113,7 @@ def _reusable(store: Store, plan: Plan, retry: bool, force: bool, observer: Obse
     changed = {
         (run, backend) for run, backend, file in store.loaded() if file.hash != hash_now(file)
     }
-    stopped = timeout_message(plan.study.timeout)  # A program's last words may follow it.
+    stopped = timeout_message(plan.study.timeout)  # A program's output may follow it.
     reusable, outdated = set(), []
     for trial in store.stored(lambda damage: observer.note(f"{damage} It will run again.")):
         status, message = trial.outcome.measures.status, trial.outcome.measures.message

@@ -124,7 +124,7 @@ def _specimen(origin: Origin) -> Dataset:
         return Dataset(
             origin.truth.sample(REFERENCE_LENGTHS, 0, frame)[0], REFERENCE_LENGTHS, covariates=frame
         )
-    if frame is not None:  # Of a generator's symbols there is only one of each.
+    if frame is not None:  # `x` may be just a list of the symbols, so the shorter is repeated.
         size = max(len(x), len(frame))
         x, frame = x[np.arange(size) % len(x)], frame.iloc[np.arange(size) % len(frame)]
     return Dataset(x, np.array([len(x)]), covariates=frame)

@@ -175,7 +175,8 @@ class Sources:
             if scenario.generator and frame is None:  # It may return the covariates itself.
                 return plain_model(scenario.truth)
             truth = plain_model(with_learned_designs(scenario.truth, frame))
-            truth.sample(1, 0, None if frame is None else frame[:1])  # It names any that is absent.
+            # This raises if the truth reads a covariate that the scenario does not draw.
+            truth.sample(1, 0, None if frame is None else frame[:1])
             return truth
 
     def _random(self, point: Point) -> RandomTruth:
@@ -229,7 +230,7 @@ def _look_at(source: Simulation) -> Origin:
             "Draw only from `rng`, and pass it on, as in model.sample(lengths, rng)"
         )
     if is_own_model(first.truth):
-        parameters_of(first.truth)  # It says what is missing, if they cannot be read.
+        parameters_of(first.truth)  # This raises if the model cannot list its parameters.
     if first.truth is None and source.family == "categorical":
         count = min(_SYMBOL_DRAWS, math.ceil(_SYMBOL_ROWS / len(x)))
         x = np.concatenate([x, *(source.draw("training", r).x for r in range(1, count))])

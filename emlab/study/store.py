@@ -69,7 +69,7 @@ def connect(folder: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
                     raise StudyError(f"{path} does not hold an emlab study. Use another folder.")
                 db.executescript(_SCHEMA)
             yield db
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # A damaged schema gives either.
         remedy = (
             "Check that the disk has space and the folder is writable, then repeat the command; "
             "the trials stored so far are kept."

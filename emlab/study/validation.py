@@ -82,7 +82,8 @@ def validate(table: type[TableType], raw: Mapping[str, Any], key: str = "") -> T
         return table.model_validate(raw)
     except ValidationError as invalid:
         # A misspelt key also makes its right spelling missing, and is the more useful news.
-        # Of a truth's keys without their heading, `start` and `emission` would point elsewhere.
+        # If [scenario.truth] was left out, all of its keys are unknown. Name one that shows this:
+        # the advice on `start` or `emission` would be to move them to [fit].
         error = min(
             invalid.errors(),
             key=lambda e: (e["type"] != "extra_forbidden", _TRUTH_ONLY.isdisjoint(e["loc"])),

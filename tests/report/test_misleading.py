@@ -292,4 +292,4 @@ def test_backends_that_choose_different_numbers_of_states_are_not_pooled(tmp_pat
     claim = (
         "With native, the number of states most often chosen is 3 by AIC, 3 by BIC and 3 by ICL."
     )
-    assert "With other it is 2 by AIC" in findings(store(tmp_path, rows))[claim]
+    assert "Backends disagree: other has 2 by AIC" in findings(store(tmp_path, rows))[claim]

@@ -43,6 +43,7 @@ def test_sqlite_reads_infinities_and_nan_and_they_come_back(tmp_path):
         ("measures", '{"status": "ok", "sec'),
         ("measures", "[]"),
         ("measures", '{"status": "ok", "seconds": "soon"}'),
+        pytest.param("measures", f'{{"status": "ok", "n_iter": {10**400}}}', id="huge count"),
         ("measures", b"\xff\xfe\x00"),
         ("details", b""),
         ("details", "text"),
@@ -55,6 +56,13 @@ def test_a_damaged_trial_is_named_and_the_rest_are_read(tmp_path, column, value)
     with pytest.warns(UserWarning, match=rf"counts; native; replicate 1\) .* its {column} column"):
         assert em.load_results(tmp_path)["replicate"].tolist() == [0, 2]
         assert [key for key, _ in load_details(tmp_path)] == ["0", "2"]
+
+
+def test_a_damaged_schema_gets_one_message(tmp_path):
+    path = store(tmp_path, [fit("native")]) / "results.sqlite"
+    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE plan", b"CREATE \xffABLE plan"))
+    with pytest.raises(StudyError, match="It is damaged or is not a study"):
+        em.load_results(tmp_path)
 
 
 def test_the_report_command_names_it_once(tmp_path):

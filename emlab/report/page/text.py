@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
 MISSING = "–"
@@ -54,6 +54,12 @@ def listing(items: Iterable[str], limit: int = 6, separator: str = ", ") -> str:
 def from_to(low: str, high: str) -> str:
     """As in "from 2 to 5", or "2" if both are that."""
     return low if low == high else f"from {low} to {high}"
+
+
+def span(values: Collection[float], show: Callable[[float], str]) -> str:
+    """Their range, as in "2× to 5×", or "2×" if both ends are shown as that."""
+    low, high = show(min(values)), show(max(values))
+    return low if low == high else f"{low} to {high}"
 
 
 def capitalised(text: str) -> str:

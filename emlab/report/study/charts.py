@@ -20,7 +20,7 @@ from emlab.report.page.figures import Panel, small_multiples
 from emlab.report.page.text import shorten
 from emlab.study.statistics import Estimate
 
-_MAX_DOT_PANELS = 24
+MAX_PANELS = 24
 _PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
@@ -176,8 +176,8 @@ def dot_chart(
     """A labelled row per key and a dot per series, dealt into panels that share one scale."""
     labels = list(rows)
     per_panel = min(8, math.ceil(len(labels) / 3))
-    if len(labels) > per_panel * _MAX_DOT_PANELS:
-        labels = labels[: per_panel * _MAX_DOT_PANELS]
+    if len(labels) > per_panel * MAX_PANELS:
+        labels = labels[: per_panel * MAX_PANELS]
         caption += f" The first {len(labels)} of {len(rows):,} rows are shown."
     everything = [point for label in labels for point in rows[label].values()]
     label_lines = 1 + any(len(label) > 46 for label in labels)
@@ -208,4 +208,4 @@ def dot_chart(
         for i in range(0, len(labels), per_panel)
     ]
     height = per_panel * row_height
-    return small_multiples(name, title, caption, panels, looks, _MAX_DOT_PANELS, height, left=10)
+    return small_multiples(name, title, caption, panels, looks, MAX_PANELS, height, left=10)

@@ -10,12 +10,11 @@ from emlab.report.page.document import Picture
 from emlab.report.page.figures import Panel, small_multiples
 from emlab.report.page.text import slug
 from emlab.report.study.analysis import Analysis
-from emlab.report.study.charts import Point, Scale, dot_chart, draw_curves
+from emlab.report.study.charts import MAX_PANELS, Point, Scale, dot_chart, draw_curves
 from emlab.report.study.performance import Performance, by_cell
 from emlab.report.study.sweeps import SIZE, Sweep
 
 Curve = list[tuple[float, Point]]
-_MAX_PANELS = 24
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def _curves(analysis: Analysis, quantity: Quantity, axis: str, sweeps: list[Swee
     caption = quantity.caption
     if any(len(sweep.curves) > 1 for sweep in sweeps):
         caption += " Backends are shifted sideways a little."
-    return small_multiples(name, title, caption, panels, looks, _MAX_PANELS)
+    return small_multiples(name, title, caption, panels, looks, MAX_PANELS)
 
 
 def _dots(analysis: Analysis, quantity: Quantity, performances: list[Performance]) -> Picture:

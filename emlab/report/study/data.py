@@ -236,13 +236,13 @@ def _judge(trials: pd.DataFrame, within: float) -> pd.DataFrame:
     sound = objective.where(ok & is_fit & ~has_collapsed)
     # The truth is one more candidate wherever it has the fitted shape. It has no ELBO.
     truth = trials.true_log_likelihood.where(trials.parameter_error.notna() & ~variational)
-    if AXIS + "stationary" in trials:  # Its start need not meet that constraint.
+    if AXIS + "stationary" in trials:  # The truth's start need not be stationary.
         truth = truth.mask(trials[AXIS + "stationary"].isin([True]))
     search = trials.search_elbo.where(variational, trials.search_log_likelihood)
     candidates = pd.concat([sound, truth, search], axis=1)
     best = candidates.max(axis=1).groupby(trials.problem).transform("max")
 
-    # Where a stored trial does not say whether it had levelled off, its stop reason decides.
+    # Results of format 1 have no `capped`, so there the stop reason decides.
     stopped = (trials.stop_reason == "max_iter") | (matched & (trials.stop_reason == "decreased"))
     cut_short = ok & is_fit & trials.capped.fillna(stopped).astype(bool)
     attempted = ~trials.status.isin(NOT_ATTEMPTED)

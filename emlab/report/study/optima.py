@@ -54,7 +54,7 @@ def _best_of_built_in(study: Study, fits: pd.DataFrame) -> str:
 
 
 def unchecked(study: Study) -> Finding | None:
-    """Fits that were stored without a search and without the test for a collapsed state."""
+    """For results of format 1, which have no search and no test for a collapsed state."""
     finished = study.fits[study.fits.ok & ~study.fits.own_model]
     if not (n := finished.collapsed.isna().sum()):
         return None

@@ -73,7 +73,7 @@ def _by_backend(study: Study, title: str, trials: pd.DataFrame) -> Iterator[Choi
         # An interrupted run leaves data sets on which some sizes have not had their turn.
         stored = rows.groupby("replicate").fit_states.transform("nunique")
         rows = rows[(stored == trials.fit_states.nunique()) & rows.attempted]
-        # Fits that were stored without criteria made no choice, which is not a wrong one.
+        # Results of format 1 have no criteria, and must not count as wrong choices.
         if rows.fit_states.nunique() < 2 or (rows.ok.any() and rows.bic.isna().all()):
             continue
         sound = rows[rows.ok & ~rows.has_collapsed]

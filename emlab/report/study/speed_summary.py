@@ -161,7 +161,7 @@ def _memory(ours: str, ratios: list[Ratio]) -> Iterator[Finding]:
     if not measured:
         return
     top = max(measured, key=lambda r: (r.ours.n_observations, r.ours.peak_memory))
-    # Each peer's leanest run is written last.
+    # A peer may have several runs. The dict keeps the last, which is its leanest.
     runs = sorted((t for t in top.rivals if t.peak_memory >= 0), key=lambda t: -t.peak_memory)
     peers = {timing.backend: timing.peak_memory for timing in runs}
     yield Finding(

@@ -11,7 +11,7 @@ from emlab.report.study.performance import Performance
 from emlab.study import statistics
 from emlab.study.statistics import Estimate
 
-SIZE = "data size"  # With its space, it is no name of a generator's option.
+SIZE = "data size"  # The space keeps it apart from any option that a user names.
 # Below this many replicates, the Monte Carlo error of a slope or of a coverage is itself too
 # uncertain to judge by.
 MIN_REPLICATES = 10

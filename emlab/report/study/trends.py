@@ -15,6 +15,7 @@ from emlab.report.page.text import (
     number,
     percent_plus_minus,
     plus_minus,
+    span,
     times,
 )
 from emlab.report.study.analysis import Analysis, Contest
@@ -43,14 +44,14 @@ def yardstick(contest: Contest, backends: list[str]) -> Finding | None:
     ratio = rows.parameter_error / rows.supervised_error
     ratios = ratio.groupby(rows.backend, sort=False)
     means = ratios.agg(statistics.geometric_mean)
-    span = " to ".join(dict.fromkeys(map(times, (means.min(), means.max()))))
     figures = [f"{b} {times(means[b])} ({count(n, 'fit')})" for b, n in ratios.size().items()]
     evidence = f"Geometric mean relative to that supervised estimate: {listing(figures)}."
     if rows.cell.nunique() > 1:
         each = ratio.groupby([rows.cell, rows.backend]).agg(statistics.geometric_mean)
         evidence += f" Single grid points range from {times(each.min())} to {times(each.max())}."
     return Finding(
-        f"Errors are {span} those of an estimate that is told the true states.", evidence
+        f"Errors are {span(means, times)} those of an estimate that is told the true states.",
+        evidence,
     )
 
 
@@ -64,8 +65,8 @@ def slopes(analysis: Analysis, contest: Contest) -> Finding | None:
     consistent = [s for s in curves if s.consistent]
     ordered = sorted(departing or curves, key=lambda s: s.estimate.value)
     low, high = ordered[0], ordered[-1]
-    span = from_to(plus_minus(low.estimate), plus_minus(high.estimate))
-    evidence = f"The slope of log RMSE on log size is {span}"
+    slope = from_to(plus_minus(low.estimate), plus_minus(high.estimate))
+    evidence = f"The slope of log RMSE on log size is {slope}"
     if not departing:
         evidence += f", on {count(len(curves), 'curve')}."
         if len(consistent) == len(curves):
@@ -131,10 +132,10 @@ def efficiency(analysis: Analysis, contest: Contest) -> Finding | None:
     )
     if not bounded:
         return None
-    span = dict.fromkeys(times(p.rmse.value / p.cramer_rao) for p in (bounded[0], bounded[-1]))
+    ratios = [p.rmse.value / p.cramer_rao for p in bounded]
     worst = bounded[-1]
     return Finding(
-        f"Error is {' to '.join(span)} the Cramér–Rao bound.",
+        f"Error is {span(ratios, times)} the Cramér–Rao bound.",
         f"That is for {contest.baseline} at {count(len(bounded), 'grid point')}. The highest is at "
         f"“{worst.cell}”: {plus_minus(worst.rmse)} against {number(worst.cramer_rao)}.",
     )

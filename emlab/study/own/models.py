@@ -98,7 +98,7 @@ class OwnProblem(Problem):
                 f"{trial.labels.backend} gave parameters of the shapes {_shapes(found)}, where "
                 f"the truth has {_shapes(true.blocks)}."
             )
-        measures["collapsed"] = False  # It has no states that could be.
+        measures["collapsed"] = False  # The test for a collapse knows only HMMs and mixtures.
         measures["parameter_error"], measures["block_errors"] = recovery.errors(found, true.blocks)
         estimates = recovery.estimates(true.names(), true.values, _joined(list(found.values())))
         if trial.fit.intervals:

@@ -9,15 +9,14 @@ from emlab.palette import GREY, Look
 from emlab.report.page.document import Cell, Finding, Paragraph, Picture, Section, Table
 from emlab.report.page.figures import Panel, small_multiples
 from emlab.report.page.tables import Columns, tabulate
-from emlab.report.page.text import MISSING, count, listing, percent, percent_plus_minus
+from emlab.report.page.text import MISSING, count, listing, percent, percent_plus_minus, span
 from emlab.report.study.analysis import Analysis, Contest
-from emlab.report.study.charts import Point, Scale, draw_curves, percent_tick
+from emlab.report.study.charts import MAX_PANELS, Point, Scale, draw_curves, percent_tick
 from emlab.report.study.data import Study, file_caveat
 from emlab.report.study.order import CRITERIA, Choices
 from emlab.report.study.tables import backend_cell
 from emlab.study.statistics import wilson_interval
 
-_MAX_PANELS = 24
 _DOUBTS = {
     "failed": "a failed fit",
     "collapsed": "a collapsed fit",
@@ -132,7 +131,7 @@ def _chart(study: Study, choices: list[Choices]) -> Picture:
     legend = looks | ({"true number": Look(GREY, line="--")} if known else {})
     caption = "The share of data sets, with Wilson's 95% interval."
     title = "The number of states that each criterion chooses"
-    return small_multiples("order", title, caption, panels, legend, _MAX_PANELS)
+    return small_multiples("order", title, caption, panels, legend, MAX_PANELS)
 
 
 def order_finding(analysis: Analysis, contest: Contest) -> Finding | None:
@@ -157,8 +156,7 @@ def _how_often_right(baseline: str, choices: list[Choices]) -> tuple[str, str]:
     spans = []
     for criterion in CRITERIA:
         shares = [right[criterion, i].value for i, c in enumerate(choices) if c.backend == baseline]
-        span = " to ".join(dict.fromkeys(map(percent, (min(shares), max(shares)))))
-        spans.append(f"by {criterion.upper()} in {span}")
+        spans.append(f"by {criterion.upper()} in {span(shares, percent)}")
     criterion, i = min(right, key=lambda key: right[key].value)
     lowest, c = right[criterion, i], choices[i]
     evidence = (
@@ -174,16 +172,22 @@ def _how_often_right(baseline: str, choices: list[Choices]) -> tuple[str, str]:
 
 
 def _favourites(baseline: str, choices: list[Choices]) -> tuple[str, str]:
-    def favourites(backend: str) -> str:
-        own, parts = [c for c in choices if c.backend == backend], []
-        for criterion in CRITERIA:
-            modes = sorted({int(n) for c in own for n in c.chosen[criterion].mode()})
-            parts.append(f"{' or '.join(map(str, modes)) or 'none'} by {criterion.upper()}")
-        return listing(parts)
+    ours = {c.title: c for c in choices if c.backend == baseline}
+    evidence = "The true number is unknown, or is not among those fitted."
+    if len({_most_chosen([c]) for c in ours.values()}) > 1:
+        evidence += " The choice differs between the scenarios."
+    for c in choices:
+        if c.title in ours and _most_chosen([c]) != _most_chosen([ours[c.title]]):
+            evidence += f" Backends disagree: {c.backend} has {_most_chosen([c])} at “{c.title}”."
+            break
+    chosen = _most_chosen(list(ours.values()))
+    return f"With {baseline}, the number of states most often chosen is {chosen}.", evidence
 
-    found = {backend: favourites(backend) for backend in dict.fromkeys(c.backend for c in choices)}
-    sentences = [f"With {b} it is {text}." for b, text in found.items() if text != found[baseline]]
-    return (
-        f"With {baseline}, the number of states most often chosen is {found[baseline]}.",
-        " ".join(["The true number is unknown, or is not among those fitted.", *sentences[:3]]),
-    )
+
+def _most_chosen(choices: list[Choices]) -> str:
+    """As in "3 by AIC, 2 or 3 by BIC and 2 by ICL"."""
+    parts = []
+    for criterion in CRITERIA:
+        modes = sorted({int(n) for c in choices for n in c.chosen[criterion].mode()})
+        parts.append(f"{' or '.join(map(str, modes)) or 'none'} by {criterion.upper()}")
+    return listing(parts)

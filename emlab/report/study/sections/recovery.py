@@ -31,7 +31,7 @@ _BIAS_NOTE = (
 
 
 def _expected_slope(axis: str, curve: list[tuple[float, Performance]]) -> Curve:
-    """Only its slope means anything, so it runs a little under the supervised estimate."""
+    """A guide line of slope −1/2. Its height is arbitrary, so it is put below the errors."""
     if axis != SIZE:
         return []
     heights = [min(p.rmse.value, p.supervised_rmse.value) * math.sqrt(x) for x, p in curve]

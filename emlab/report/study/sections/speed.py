@@ -69,7 +69,7 @@ def _losses(ours: str, ratios: list[Ratio]) -> Table:
 
 
 def _unrivalled(ours: str, timings: list[Timing], ratios: list[Ratio]) -> Table:
-    """The only timings of ours that no mean counts."""
+    """Our timings that have no peer's to be divided by, and so are in no mean."""
     compared = {(r.ours.shape, r.ours.operation) for r in ratios}
     alone: dict[str, dict[str, None]] = {}
     for t in timings:
