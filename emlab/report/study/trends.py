@@ -134,11 +134,13 @@ def efficiency(analysis: Analysis, contest: Contest) -> Finding | None:
         return None
     ratios = [p.rmse.value / p.cramer_rao for p in bounded]
     worst = bounded[-1]
-    return Finding(
-        f"Error is {span(ratios, times)} the Cramér–Rao bound.",
+    evidence = (
         f"That is for {contest.baseline} at {count(len(bounded), 'grid point')}. The highest is at "
-        f"“{worst.cell}”: {plus_minus(worst.rmse)} against {number(worst.cramer_rao)}.",
+        f"“{worst.cell}”: {plus_minus(worst.rmse)} against {number(worst.cramer_rao)}."
     )
+    if ratios[0] < 1:
+        evidence += " A ratio under 1× is Monte Carlo error or bias."
+    return Finding(f"Error is {span(ratios, times)} the Cramér–Rao bound.", evidence)
 
 
 def effects(analysis: Analysis, contest: Contest) -> Iterator[Finding]:
