@@ -99,7 +99,7 @@ class Recording:
         return len(self.train.x) < len(self.whole.x)
 
     def heldout(self, replicate: int) -> Dataset | None:
-        """The held-out rows, after the training rows that they are predicted from."""
+        """The held-out rows, among the training rows that they are predicted from."""
         return self.whole if self.holds_rows_out else None
 
 
@@ -224,9 +224,13 @@ def read_data_file(data: DataTable, folder: Path, symbols: bool) -> "DataFile":
 
 
 def recording_of(
-    table: "DataFile", heldout: float, symbols: bool, formulas: Sequence[str]
+    table: "DataFile", heldout: float, symbols: bool, formulas: Sequence[str], ordered: bool
 ) -> Recording:
-    """With the columns that `formulas` read. The share `heldout` of each sequence is its end."""
+    """With the columns that `formulas` read, and the share `heldout` of the rows set aside.
+
+    If the order of the rows matters to the fit, those are the end of each sequence. Otherwise they
+    are drawn at random, since the end of a sorted file is unlike the rest.
+    """
     x, lengths = table.x, table.lengths
     if symbols:
         x = _as_symbols(x)
@@ -239,6 +243,9 @@ def recording_of(
     ends = np.cumsum(lengths)
     held = np.diff((ends * heldout).astype(int), prepend=0)
     kept = np.arange(len(x)) < np.repeat(ends - held, lengths)
+    if heldout and not ordered:
+        kept = stream("held-out rows").permutation(kept)
+        contents.append("at random")
     return Recording(digest(*contents), whole, whole.take(kept), table.notes)
 
 

@@ -107,7 +107,8 @@ def cells_of(grid: Grid, seed: int, folder: Path) -> Iterator[Cell]:
     varied = [a for a, values in grid.axes.items() if len(values) > 1 or a == "fit_method"]
     further = ["stay", *(grid.process.axes if grid.process else ()), "stationary", "tol"]
     further += ["fit_method", *formula_axes(scenario), *_fitted_formula_axes(grid.fit)]
-    sources = Sources(scenario, grid.process, seed, folder, _fitted_formulas(grid.fit))
+    formulas, ordered = _fitted_formulas(grid.fit), _order_matters(grid.fit)
+    sources = Sources(scenario, grid.process, seed, folder, formulas, ordered)
     seen = set()
     for values in itertools.product(*grid.axes.values()):
         point = _with_random_truth(dict(zip(grid.axes, values, strict=True)), scenario)
@@ -145,12 +146,23 @@ def _fitted_formula_axes(fit: FitTable) -> dict[str, list[Any]]:
 def _fitted_formulas(fit: FitTable) -> list[str]:
     """All that a table names, in its keys and in the options of its family."""
     formulas = [f for axis in FORMULA_AXES if axis != "lags" for f in getattr(fit, axis) or []]
-    parts = fit.options.get("parts")
-    for options in [fit.options, *(parts if isinstance(parts, list) else [])]:
-        if isinstance(options, dict):
-            formulas += [options["regression"]] if options.get("regression") else []
-            formulas += [f"~ `{options['exposure']}`"] if options.get("exposure") else []
+    for options in _family_options(fit):
+        formulas += [options["regression"]] if options.get("regression") else []
+        formulas += [f"~ `{options['exposure']}`"] if options.get("exposure") else []
     return formulas
+
+
+def _order_matters(fit: FitTable) -> bool:
+    """It does to a chain, and to a mixture that has lags."""
+    lags = [*(fit.lags or []), *(options.get("lags") for options in _family_options(fit))]
+    return fit.model != "mixture" or any(lags)
+
+
+def _family_options(fit: FitTable) -> list[dict[str, Any]]:
+    """The table of the fitted family, and that of each of its parts."""
+    parts = fit.options.get("parts")
+    tables = [fit.options, *(parts if isinstance(parts, list) else [])]
+    return [table for table in tables if isinstance(table, dict)]
 
 
 def _with_random_truth(point: Point, scenario: Scenario) -> Point:

@@ -67,7 +67,7 @@ class Measures:
     message: str = ""
 
     # Totals in nats, from the log-space route. Held-out data is a fresh draw of the same size, or
-    # the end of each sequence of a file, given the rows before it.
+    # a file's held-out rows given its training rows.
     log_likelihood: float | None = None
     true_log_likelihood: float | None = None
     heldout_log_likelihood: float | None = None

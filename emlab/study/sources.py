@@ -110,6 +110,7 @@ class Sources:
     seed: int
     folder: Path  # where a data file's relative path starts
     formulas: list[str]  # all that the scenario fits, whose columns are read from a file
+    ordered: bool  # whether the order of the rows matters to any of its fits
     _bases: dict[str, Any] = field(default_factory=dict)
     _looked_at: dict[Any, Origin] = field(default_factory=dict)
 
@@ -159,7 +160,8 @@ class Sources:
         if scenario.data:
             with located("data"):
                 file = read_data_file(scenario.data, self.folder, symbols)
-                read = recording_of(file, scenario.data.heldout, symbols, self.formulas)
+                heldout = scenario.data.heldout
+                read = recording_of(file, heldout, symbols, self.formulas, self.ordered)
             return Origin(read, None, read.name, read.whole.x, read.whole.covariates, file)
         if scenario.random:
             recipe = self._random(point)

@@ -164,6 +164,27 @@ def test_a_files_heldout_rows_take_their_lags_from_the_rows_before_them(tmp_path
     assert plain.heldout_observations == lagged.heldout_observations == 10
 
 
+def test_a_mixture_is_not_tested_on_the_top_of_a_sorted_file(tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.sort(np.concatenate([rng.normal(0, 1, 80), rng.normal(50, 1, 20)]))
+    (tmp_path / "mine.csv").write_text("\n".join(["x", *map(str, x)]))
+    scenario = {"name": "mine", "data": {"path": tmp_path / "mine.csv", "columns": "x"}}
+    fit = {"model": "mixture", "states": 2, "emission": "gaussian", "search": False}
+    study = config(fit=fit) | {"scenario": scenario}
+    ((_, outcome),) = run(study)
+    seen = next(make_plan(study).trials()).source.train.x.ravel()
+    unseen = np.setdiff1d(x, seen)
+    density = sum(
+        len(own) / len(seen) * scipy.stats.norm(own.mean(), own.std()).pdf(unseen)
+        for own in (seen[seen < 25], seen[seen > 25])
+    )
+    assert outcome.measures.heldout_log_likelihood == pytest.approx(np.log(density).sum())
+    assert outcome.measures.heldout_observations == len(unseen) == 20
+
+    lagged = study | {"fit": fit | {"lags": [0, 1]}}
+    assert next(make_plan(lagged).trials()).source.train.x.ravel() == pytest.approx(x[:80])
+
+
 def test_the_components_of_a_mixture_emission_are_matched_too():
     rates = np.array([[1.0], [4.0], [9.0], [20.0], [30.0], [50.0]])
     mixing = np.array([[0.2, 0.3, 0.5], [0.1, 0.6, 0.3]])
