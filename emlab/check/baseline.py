@@ -19,6 +19,7 @@ from emlab.study.pairing import pair_problems
 from emlab.study.record import StudyInfo
 from emlab.study.results import load_config, load_details, load_info, load_results
 from emlab.study.runner import run_study
+from emlab.study.store import connect, read_trials
 from emlab.study.validation import read_config, validate
 
 SLOWDOWN = 1.5
@@ -117,7 +118,15 @@ class _Provenance(BaseModel):
 
 def _read_whole(folder: Path) -> tuple[StudyInfo, pd.DataFrame]:
     """The description and the trials. Damage must show now, not after a rerun that takes hours."""
+    remedy = "Restore the folder, or make a new baseline with `emlab run`."
+
+    def refuse(damage: str) -> None:
+        # A report can do without one trial. A check would let a regression in it pass.
+        raise StudyError(f"{damage} {remedy}")
+
     try:
+        with connect(folder) as db:
+            list(read_trials(db, refuse))
         info, trials = load_info(folder), _trials(folder)
         _Provenance.model_validate(info.provenance, strict=True)
         load_config(folder)
@@ -125,10 +134,7 @@ def _read_whole(folder: Path) -> tuple[StudyInfo, pd.DataFrame]:
     except StudyError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
-        raise StudyError(
-            f"The study in {folder} is damaged. Restore the folder, or make a new baseline with "
-            "`emlab run`."
-        ) from None
+        raise StudyError(f"The study in {folder} is damaged. {remedy}") from None
     return info, trials
 
 

@@ -83,10 +83,11 @@ def test_spoiled_baselines(tmp_path, monkeypatch):
     "damage",
     [
         f"UPDATE trials SET measures = replace(measures, 'n_iter\": ', 'n_iter\": {'9' * 400}')",
+        "UPDATE trials SET measures = '[]' WHERE rowid = 1",
         # SQLite quotes the broken definition in its message, which is then no UTF-8.
         "UPDATE sqlite_master SET sql = 'CREATE ' || CAST(x'b7' AS TEXT) WHERE name = 'runs'",
     ],
-    ids=["huge count", "schema"],
+    ids=["huge count", "one trial", "schema"],
 )
 def test_a_baseline_that_cannot_be_read_is_called_damaged(tmp_path, damage):
     with closing(sqlite3.connect(shutil.copy(STUDY / "results.sqlite", tmp_path))) as db, db:
