@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import string
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from emlab.data.sheet import Sheet, Style, folded
 from emlab.escaping import from_text
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>"})
+_NO_DIGITS = str.maketrans("", "", string.digits)
 _OTHER = {".": ",", ",": "."}
 _SPACES = " \u00a0\u202f\u2009'’"  # These only ever group thousands.
 # A number with each decimal mark. Either spaces or the other mark may group its thousands.
@@ -58,17 +60,26 @@ def numbers(sheet: Sheet, column: int, peers: Sequence[int] = ()) -> np.ndarray:
 
 def number_cells(sheet: Sheet, column: int) -> list[str]:
     """The cells without padding, and empty where they stand for a missing number."""
-    cells, words = sheet.stripped(column), (_missing(sheet) | {"none"}) - {""}
-    if words.isdisjoint(map(str.lower, cells)):  # Several times faster than the loop.
-        return cells
-    return ["" if cell.lower() in words else cell for cell in cells]
+    cells = sheet.cells[:, column].tolist()
+    # A column's characters show at little cost which of the passes below could change anything.
+    characters = _other_than_digits(cells)
+    if any(map(str.isspace, characters)):
+        cells = list(map(str.strip, cells))
+    can_spell = set(characters.casefold() + string.digits).issuperset
+    words = {word for word in _missing(sheet) | {"none"} if word and can_spell(word.casefold())}
+    return ["" if cell.lower() in words else cell for cell in cells] if words else cells
+
+
+def _other_than_digits(cells: list[str]) -> str:
+    """The characters that occur in the cells, once each, except for 0 to 9."""
+    return "".join(set("".join(cells).translate(_NO_DIGITS)))
 
 
 def read_numbers(sheet: Sheet, column: int, cells: list[str], peers: Sequence[int]) -> np.ndarray:
     """`numbers`, from the column's `number_cells`."""
     if all(cell.lower() in ("true", "false", "") for cell in cells):
         cells = [cell and str(int(cell.lower() == "true")) for cell in cells]
-    characters = "".join(set("".join(cells)))
+    characters = _other_than_digits(cells)
     if _SIGN.search(characters):
         cells = _without_sign(sheet, column, cells)
     mark = sheet.style.decimal or _decimal_mark(sheet, column, cells, characters, peers)
@@ -107,7 +118,7 @@ def _not_a_number(sheet: Sheet, cells: list[str]) -> str:
 
 def _parse(sheet: Sheet, column: int, cells: list[str], characters: str, mark: str) -> np.ndarray:
     # Among these characters, Arrow accepts no more than the pattern does, and is much faster.
-    if set(characters) <= set(f"0123456789eE+-{mark}"):
+    if set(characters) <= set(f"eE+-{mark}"):
         is_plain = mark == "." and all(cells)
         written = cells if is_plain else [cell.replace(",", ".") or "nan" for cell in cells]
         with contextlib.suppress(ValueError):
