@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlab.compute.blas import one_blas_thread
 from emlab.driver.problem import ModelProblem
 from emlab.driver.run import Run
 from emlab.models import Model, Prepared
@@ -45,6 +46,7 @@ class Final(NamedTuple):
     results: list[Result]
 
 
+@one_blas_thread()
 def best_run(
     problem: ModelProblem, blank: Model, rng: np.random.Generator, settings: Settings
 ) -> Found:

@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from emlab.compute.arrays import Array, Ints
+from emlab.compute.blas import one_blas_thread
 from emlab.driver.problem import ModelProblem, Point
 from emlab.driver.run import Run
 from emlab.models import Model
@@ -94,6 +95,7 @@ class Search:
         self.results: list[tuple[Run, Found]] = []  # Each with the ordinary fit that it began at.
         self.dead_ends: list[float] = []  # The bounds of the runs that could not be improved.
 
+    @one_blas_thread()
     def best(self) -> Found:
         """The run with the highest bound, taken to its end."""
         most = self.blank.n_states
