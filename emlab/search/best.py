@@ -21,6 +21,7 @@ from emlab.search.structured import never_returns
 
 _SEARCH_ROWS = 10_000  # And a thousand for each state. Beyond twice that, an excerpt is searched.
 _FINALISTS = 3
+_FINISHED = 6  # The most runs that are taken to their ends, if one after another collapses there.
 _CLOSE = 5.0  # Nats by which a finalist may trail on the simpler problem.
 _CARRIED = 6  # With covariates or barred ends: so many optima go on, and as many starts.
 _CARRIED_UPDATES = 60
@@ -116,7 +117,8 @@ def _search(
 
     if not is_long and data is problem.data and relaxed is blank:
         results = search(problem)
-        finals = [Final(each.value, each.run, each, results) for each in _finalists(results)]
+        finalists = _finalists(results, _FINISHED, math.inf)
+        finals = [Final(each.value, each.run, each, results) for each in finalists]
         return _found(problem, finals, settings, searches[0].spare.n_e_steps)
 
     rows = excerpt(data, _enough(blank)) if is_long else np.arange(len(data))

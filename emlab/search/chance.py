@@ -110,5 +110,7 @@ def row_sums(emission: Emission, data: Prepared, weighted: Floats) -> Floats:
     """
     weights = weighted.sum(axis=1)
     gamma = unmixed_posteriors(emission, data, weighted / (weights[:, None] + 1e-300))
+    # A row in a gap or on a point mass may show that a state exists, but not how wide it is.
+    weights = weights * ~np.isnan(emission.without_masses(data.values)).all(axis=1)
     rest = gamma @ (1 - np.eye(gamma.shape[1]))
     return np.vstack([evidence_for(gamma, rest, weights), (gamma.T * weights) @ gamma])

@@ -25,7 +25,7 @@ _ROUGH = 1e-2  # The tolerance while starts are compared, unless the caller's is
 _ROUND = 4  # Updates between looks at whether a start can still win.
 _HORIZON = 15  # A start is dropped if this many rounds at its present pace would not catch up.
 _MAX_UPDATES = 120
-_POLISHED = 1e-4  # The tolerance for a new leader, if it has a state of under so many rows:
+_POLISHED = 1e-6  # The tolerance for a new leader, if it has a state of under so many rows:
 _FEW_ROWS = 50
 
 _BETTER = 0.5  # Nats by which a start must gain to count as progress.

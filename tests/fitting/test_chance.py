@@ -53,6 +53,23 @@ def test_gaps_in_another_column_leave_the_price_as_it_is():
     assert_allclose(fit.discount, 4 * np.log(100 / 3))
 
 
+def test_rows_on_a_mass_at_zero_do_not_prove_a_width():
+    """The zeros show beyond doubt that the second state exists, but not that it is narrow."""
+    x, _, _ = with_narrow_state(8, 0.01)
+    base = em.LogNormal([0.0, 0.3], [1.0, 0.01])
+    emission = em.Inflated([[0.0, 1.0], [300 / 308, 8 / 308]], base)
+    model = em.Mixture([1000 / 1308, 308 / 1308], emission)
+    fit = em.run_em(model, np.r_[np.exp(x), np.zeros(300)], max_iter=0)
+    width_at_the_median = 0.01 * np.exp(0.3)
+    assert_allclose(fit.discount, 4 * np.log(1 / width_at_the_median / 3))
+
+
+@pytest.mark.parametrize("seed", [91, 98])
+def test_a_proper_fit_wins_when_the_first_few_leaders_narrow_in_their_last_updates(seed):
+    x = np.random.default_rng(seed).vonmises(np.arange(2000) % 4 * 0.5, 4)
+    assert em.fit_mixture(x, 4, "von_mises").spikes == ()
+
+
 @pytest.mark.parametrize(
     ("n_columns", "n_close", "narrowing"), [(10, 40, 1000), (10, 30, 100), (5, 20, 100)]
 )
