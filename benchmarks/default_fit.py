@@ -6,7 +6,7 @@ A problem is a data set, a model and a seed. There are DRAWS data sets of each f
 rounded ones, and a quarter as many of each other shape and structure, each on three seeds. By
 default that is 36 problems in each family, so that one miss is under 3%. Each real data set, if the
 folder is named, has twenty seeds. Of the problems for which hmmlearn has the model, it fits one in
-EVERY: by default, each drawn data set once. The seeds begin at 14000; the search is tuned on lower
+EVERY: by default, each drawn data set once. The seeds begin at 16000; the search is tuned on lower
 ones only.
 
 A fit succeeds if it is within one nat of the best known value: the highest of any seed, of EM from
@@ -30,6 +30,7 @@ import search_cases
 from measuring import figure, silence, table
 from problems import PEER_FAMILIES, peer_fit, plain
 from search_cases import Case
+from threadpoolctl import threadpool_limits
 
 import emlab as em
 from emlab.driver.options import pose
@@ -40,7 +41,7 @@ from emlab.search.spikes import penalised_objective
 
 T = TypeVar("T")
 
-FIRST_SEED = 14_000
+FIRST_SEED = 16_000
 REAL_SEEDS, DRAWN_SEEDS = 20, 3
 REAL_STARTS, DRAWN_STARTS = 150, 20  # Of the longer search.
 _OURS = {"structure", "lags", "transition"}  # Options that hmmlearn has no match for.
@@ -163,6 +164,7 @@ def main(draws: int = 12, every: int = 3, first_seed: int = FIRST_SEED) -> None:
     silence()
     em.set_threads(1)
     plain("gaussian", 300).peer_fit()  # Loads hmmlearn. Each longer search loads emlab's kernels.
+    threadpool_limits(1)  # Or hmmlearn's CPU time would count threads that only spin.
     folder = os.environ.get("EMLAB_PUBLISHED")
     cases = chain(
         search_cases.drawn(first_seed, draws),
