@@ -55,7 +55,7 @@ demo: $(DEMO_READY)
 	$(BIN)/emlab run experiments/quickstart.toml
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
