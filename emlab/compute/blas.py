@@ -7,31 +7,23 @@ engine's own threads.
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
-
-# The limit is the whole process's. Of holds that overlap, the first sets it and the last lifts it.
-_lock = threading.Lock()
-_holders: set[object] = set()
-_limit = ExitStack()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Within this, NumPy's linear algebra uses no threads of its own."""
-    holder = object()
-    try:
-        with _lock:
-            if not _holders:
-                _limit.enter_context(_libraries().limit(limits=1))
-            _holders.add(holder)
+    """Within this, NumPy's linear algebra uses no threads of its own, if the main thread asks.
+
+    The limit is the whole process's. If every thread could set it, two whose holds overlap would
+    restore each other's values, and might leave it at one for good.
+    """
+    if threading.current_thread() is not threading.main_thread():
         yield
-    finally:
-        with _lock:
-            _holders.discard(holder)
-            if not _holders:
-                _limit.close()
+        return
+    with _libraries().limit(limits=1):
+        yield
 
 
 @cache

@@ -1,5 +1,7 @@
 """A search keeps BLAS to one thread, and gives the caller's setting back."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController
@@ -35,12 +37,10 @@ def test_an_interrupted_fit_gives_the_threads_back(blas_threads):
     assert blas_threads() == {2}
 
 
-def test_holds_may_end_in_the_order_in_which_they_began(blas_threads):
-    """As the fits of two threads do."""
+def test_a_hold_that_outlasts_the_main_threads_leaves_the_setting_as_it_was(blas_threads):
     first, second = blas.one_blas_thread(), blas.one_blas_thread()
-    first.__enter__()
-    second.__enter__()
-    first.__exit__(None, None, None)
-    assert blas_threads() == {1}
-    second.__exit__(None, None, None)
-    assert blas_threads() == {2}
+    with ThreadPoolExecutor(1) as other:
+        with first:
+            other.submit(second.__enter__).result()
+        other.submit(second.__exit__, None, None, None).result()
+        assert blas_threads() == {2}
