@@ -9,7 +9,7 @@ evidence for it is far beyond what chance gives.
 
 import numpy as np
 
-from emlab.compute.arrays import Floats, Ints
+from emlab.compute.arrays import Array, Floats, Ints
 from emlab.family import COVARIANCE, Emission, Nested
 from emlab.models import Prepared
 from emlab.search.estimate import unmixed_posteriors
@@ -97,10 +97,10 @@ def discounts(emission: Emission, sums: Floats, rows: Floats) -> Floats:
     return paid.reshape(emission.n_states, -1).sum(axis=1)
 
 
-def has_narrow_state(emission: Emission) -> bool:
-    """Whether any state or component could have to pay, whichever states surround it."""
+def narrow_columns(emission: Emission) -> Array:
+    """(J, D): where a state or component could have to pay, whichever states surround it."""
     widths = log_widths(emission.unmixed())
-    return bool((widths.max(axis=0) - widths.min(axis=0) > np.log(_ORDINARY)).any())
+    return widths.max(axis=0) - widths > np.log(_ORDINARY)
 
 
 def row_sums(emission: Emission, data: Prepared, weighted: Floats) -> Floats:
@@ -110,7 +110,12 @@ def row_sums(emission: Emission, data: Prepared, weighted: Floats) -> Floats:
     """
     weights = weighted.sum(axis=1)
     gamma = unmixed_posteriors(emission, data, weighted / (weights[:, None] + 1e-300))
-    # A row in a gap or on a point mass may show that a state exists, but not how wide it is.
-    weights = weights * ~np.isnan(emission.without_masses(data.values)).all(axis=1)
     rest = gamma @ (1 - np.eye(gamma.shape[1]))
-    return np.vstack([evidence_for(gamma, rest, weights), (gamma.T * weights) @ gamma])
+    # A row may show that a state exists, but shows it to be narrow only by a value in a column
+    # where it is so. A gap or a point mass is no such value.
+    has_value = ~np.isnan(emission.without_masses(data.values))
+    own = gamma
+    if not has_value.all():
+        is_shown = has_value @ narrow_columns(emission).T
+        own, rest = gamma * is_shown, np.where(is_shown, rest, 1.0)
+    return np.vstack([evidence_for(own, rest, weights), (own.T * weights) @ gamma])

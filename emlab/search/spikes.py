@@ -72,7 +72,7 @@ class Caps:
     def _by_chance(self) -> Floats:
         """(K,): what each state pays for a narrowness that may be chance."""
         emission = self.model.emission
-        if not chance.has_narrow_state(emission):
+        if not chance.narrow_columns(emission).any():
             return np.zeros(emission.n_states)
         unit = chance.row_weight(self.problem.data)
         sums = self._sum(partial(chance.row_sums, emission)) / unit

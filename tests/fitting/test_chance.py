@@ -53,13 +53,17 @@ def test_gaps_in_another_column_leave_the_price_as_it_is():
     assert_allclose(fit.discount, 4 * np.log(100 / 3))
 
 
-def test_rows_on_a_mass_at_zero_do_not_prove_a_width():
+@pytest.mark.parametrize("has_other_column", [False, True])
+def test_rows_on_a_mass_at_zero_do_not_prove_a_width(has_other_column):
     """The zeros show beyond doubt that the second state exists, but not that it is narrow."""
     x, _, _ = with_narrow_state(8, 0.01)
     base = em.LogNormal([0.0, 0.3], [1.0, 0.01])
     emission = em.Inflated([[0.0, 1.0], [300 / 308, 8 / 308]], base)
-    model = em.Mixture([1000 / 1308, 308 / 1308], emission)
-    fit = em.run_em(model, np.r_[np.exp(x), np.zeros(300)], max_iter=0)
+    x = np.r_[np.exp(x), np.zeros(300)]
+    if has_other_column:
+        emission = em.Independent([emission, em.Gaussian([0.0, 0.0], [1.0, 1.0])])
+        x = np.c_[x, np.cos(np.arange(len(x)))]
+    fit = em.run_em(em.Mixture([1000 / 1308, 308 / 1308], emission), x, max_iter=0)
     width_at_the_median = 0.01 * np.exp(0.3)
     assert_allclose(fit.discount, 4 * np.log(1 / width_at_the_median / 3))
 
