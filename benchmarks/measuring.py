@@ -9,7 +9,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_PATIENCE = 0.1  # Seconds after which a call is not repeated.
+_PATIENCE = 0.1  # Seconds after which a call is not repeated any more.
+_LONG = 2.0  # Seconds, beside which a pause of the machine matters little.
 
 
 def silence() -> None:
@@ -26,8 +27,10 @@ def timed(call: Callable[[], T]) -> tuple[float, T]:
 
 
 def fastest(call: Callable[[], object]) -> float:
-    """The least time of up to twenty calls."""
-    times: list[float] = []
+    """The least time of two to twenty calls, or the time of a single long one."""
+    times = [timed(call)[0]]
+    if times[0] < _LONG:
+        times.append(timed(call)[0])
     while len(times) < 20 and sum(times) < _PATIENCE:
         times.append(timed(call)[0])
     return min(times)
