@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from emlab.compute.arrays import Floats
+from emlab.compute.arrays import Floats, Ints
 from emlab.driver.problem import Point
 from emlab.family import Emission
 from emlab.models import Model, Prepared
@@ -17,6 +17,7 @@ from emlab.search.regroup import posterior, root_shares
 from emlab.search.starts import Starter, widened
 
 _CANDIDATES = 96
+_SAME_GAIN = 1e-7  # Nats a row within which two exchanges of components are equally good.
 _LEAST_CLAIM = 0.03  # A state is refitted to the rows on which it has this much of a claim,
 _FEWEST_CLAIMED = 30  # or to this many if there are fewer.
 
@@ -46,6 +47,45 @@ def gather(starter: Starter, flat: Starter, point: Point) -> Model:
         shares[:, state] = 0.999 * gamma[:, joined[:, state] > 0] + 0.001 * shares[:, state]
     emission = _from_shares(model.emission, flat.data, shares, starter.context)
     return widened(model.evolve(emission=emission))
+
+
+def deal(starter: Starter, flat: Starter, point: Point) -> Model:
+    """Like `gather`, but each state gets its due number of components, and none is refitted.
+
+    That does better where the states' moves differ little, so that `gather`'s groups come out
+    uneven by chance. It does worse where one true state has taken too many components.
+    """
+    gamma, transitions = posterior(flat, point)
+    blank, count = starter.blank, starter.blank.n_states
+    states = _even_groups(transitions, count)
+    order, joined = states.argsort(kind="stable"), np.eye(count)[states]
+    visits = gamma.sum(axis=0)[order].reshape(count, -1) + 1e-9
+    dynamics = blank.dynamics.from_guess(visits.sum(axis=1), joined.T @ transitions @ joined, 0.01)
+    mixing = visits / visits.sum(axis=1, keepdims=True)
+    emission = blank.emission.evolve(mixing=mixing, components=point.model.emission.take(order))
+    return widened(blank.evolve(dynamics=dynamics, emission=emission))
+
+
+def _even_groups(transitions: Floats, n_states: int) -> Ints:
+    """Each component's state, as many in each, given the counts of the moves between components.
+
+    The two that gain most by it exchange their states, until no two gain.
+    """
+    size, shares = len(transitions), transitions.sum(axis=1) / (transitions.sum() + 1e-300) + 1e-12
+    # cost[i, j] is about the nats a row that are lost if i and j have to share their moves.
+    unlike = sum(1 - roots @ roots.T for roots in map(root_shares, (transitions, transitions.T)))
+    cost = unlike * np.outer(shares, shares) / (shares[:, None] + shares) * (1 - np.eye(size))
+    states = np.arange(size) // (size // n_states)
+    while True:
+        in_state = cost @ np.eye(n_states)[states]
+        # What i gains by taking j's place, beside the other components of j's state.
+        by_moving = in_state[np.arange(size), states][:, None] - (in_state[:, states] - cost)
+        gains = (by_moving + by_moving.T) * (states[:, None] != states)
+        if not gains.max() > 2 * _SAME_GAIN:
+            return states
+        # With two in a state, exchanging their siblings gains as much. Rounding must not choose.
+        pair = np.argwhere(gains >= gains.max() - _SAME_GAIN)[0]
+        states[pair] = states[pair[::-1]]
 
 
 def unbound(flat: Starter, model: Model, gamma: Floats) -> Model:

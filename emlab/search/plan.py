@@ -194,8 +194,11 @@ class Plan:
         if not afresh:
             model = self.leader().model
             start = components.unbound(flat, model, model.smooth(self.starter.data))
-        model = components.gather(self.starter, flat, self.search_components(flat, start))
-        return Start("from components" if afresh else FROM_LEADER, model)
+        point = self.search_components(flat, start)
+        models = [way(self.starter, flat, point) for way in (components.gather, components.deal)]
+        runs = [Run(self.spare, model, accelerate=True).advance(8, 0.3) for model in models]
+        best = max(runs, key=lambda run: run.point.objective)
+        return Start("from components" if afresh else FROM_LEADER, best.start)
 
     def _with_spares(self, view: Floats) -> Start:
         return Start("spare", self._merged_down(self.starter.clustered(view, self._with_extra)))

@@ -173,6 +173,35 @@ def test_components_in_the_wrong_states_are_grouped_anew():
     assert sorted(np.sort(means).round().tolist()) == [[0, 30], [10, 40], [20, 50]]
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("n_states", "n_components"), [(6, 2), (4, 3), (3, 4)])
+def test_components_are_dealt_to_the_states_whose_moves_they_share(n_states, n_components, seed):
+    """The states are not sticky, so only where each leads, and comes from, tells them apart."""
+    rng, size = np.random.default_rng(seed), n_states * n_components
+    moves = 0.5 * np.roll(np.eye(n_states), 1, axis=1) + 0.5 / n_states
+
+    def model(means):
+        mixing = np.full((n_states, n_components), 1 / n_components)
+        emission = em.MixtureEmission(mixing, em.Gaussian(means, np.ones(size)))
+        return em.HMM(np.full(n_states, 1 / n_states), moves, emission)
+
+    means = 10.0 * rng.permutation(size)
+    x, _ = model(means).sample(3000, seed)
+    problem, wrong = pose(model(np.sort(means)), em.Data(x))
+    starter = Starter(wrong, problem.data, rng, problem.context.scale)
+    flat = components.flattened(starter)
+    unbound = components.unbound(flat, wrong, wrong.smooth(problem.data))
+    point = ModelProblem(flat.data, problem.context).e_step(unbound)
+    dealt = components.deal(starter, flat, point)
+
+    def groups(means):
+        return sorted(np.sort(means.reshape(n_states, -1)).round(-1).tolist())
+
+    assert groups(dealt.emission.components.means) == groups(means)
+    reached = em.run_em(dealt, x).log_likelihood
+    assert reached == pytest.approx(em.run_em(model(means), x).log_likelihood, abs=1)
+
+
 def test_a_candidates_gain_is_what_the_mixture_gains_with_it():
     x = np.random.default_rng(0).normal(size=300)
     model = em.Mixture([0.4, 0.6], em.Gaussian([-1.0, 1.0], [1.0, 0.5]))
