@@ -17,7 +17,7 @@ from emlab.search.regroup import posterior, root_shares
 from emlab.search.starts import Starter, widened
 
 _CANDIDATES = 96
-_SAME_GAIN = 1e-7  # Nats a row within which two exchanges of components are equally good.
+_SAME_GAIN = 1e-7  # The cost within which two exchanges of components are equally good.
 _LEAST_CLAIM = 0.03  # A state is refitted to the rows on which it has this much of a claim,
 _FEWEST_CLAIMED = 30  # or to this many if there are fewer.
 
@@ -67,12 +67,13 @@ def deal(starter: Starter, flat: Starter, point: Point) -> Model:
 
 
 def _even_groups(transitions: Floats, n_states: int) -> Ints:
-    """Each component's state, as many in each, given the counts of the moves between components.
+    """(J,): a state for each component, as many in each, from the counts (J, J) of their moves.
 
-    The two that gain most by it exchange their states, until no two gain.
+    Components should share a state with those that move alike. The two whose exchange of states
+    helps most in that are exchanged, until no exchange helps.
     """
     size, shares = len(transitions), transitions.sum(axis=1) / (transitions.sum() + 1e-300) + 1e-12
-    # cost[i, j] is about the nats a row that are lost if i and j have to share their moves.
+    # cost[i, j] grows with the likelihood that is lost if i and j have to share their moves.
     unlike = sum(1 - roots @ roots.T for roots in map(root_shares, (transitions, transitions.T)))
     cost = unlike * np.outer(shares, shares) / (shares[:, None] + shares) * (1 - np.eye(size))
     states = np.arange(size) // (size // n_states)
@@ -83,7 +84,8 @@ def _even_groups(transitions: Floats, n_states: int) -> Ints:
         gains = (by_moving + by_moving.T) * (states[:, None] != states)
         if not gains.max() > 2 * _SAME_GAIN:
             return states
-        # With two in a state, exchanging their siblings gains as much. Rounding must not choose.
+        # Exchanges can tie: with two components a state, exchanging the other two gives the same
+        # groups. The first is taken, so that rounding does not decide.
         pair = np.argwhere(gains >= gains.max() - _SAME_GAIN)[0]
         states[pair] = states[pair[::-1]]
 

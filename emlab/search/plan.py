@@ -26,6 +26,7 @@ _MANY = 8  # The most states that are split at once.
 _ANNEALED_SPARES = 2  # States beyond the model's own, with which annealing begins.
 _REHEATING_WEAR = 3.0  # Nats by which a fit looks worse each time that it has been reheated.
 _GATHERING = 4  # The leader's components are grouped anew once in so many turns.
+_TRIAL = 8  # Updates after which two groupings of the same components are compared.
 _MOST_MOVES = 5  # Refits or relocations between two other starts.
 _BEFORE_ANNEALING = 4  # Cheap starts, which settle an easy problem. Annealing costs ten of them.
 
@@ -196,7 +197,8 @@ class Plan:
             start = components.unbound(flat, model, model.smooth(self.starter.data))
         point = self.search_components(flat, start)
         models = [way(self.starter, flat, point) for way in (components.gather, components.deal)]
-        runs = [Run(self.spare, model, accelerate=True).advance(8, 0.3) for model in models]
+        # These runs only choose the start, since they leave out any prior and known states.
+        runs = [Run(self.spare, model, accelerate=True).advance(_TRIAL, 0.3) for model in models]
         best = max(runs, key=lambda run: run.point.objective)
         return Start("from components" if afresh else FROM_LEADER, best.start)
 
