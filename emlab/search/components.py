@@ -13,7 +13,7 @@ from emlab.search import candidates
 from emlab.search.chance import fewest_rows
 from emlab.search.estimate import improved, unmixed_posteriors, within_states
 from emlab.search.groups import groups
-from emlab.search.regroup import posterior, root_shares
+from emlab.search.regroup import posterior, root_shares, unlike_moves
 from emlab.search.starts import Starter, widened
 
 _CANDIDATES = 96
@@ -74,8 +74,8 @@ def _even_groups(transitions: Floats, n_states: int) -> Ints:
     """
     size, shares = len(transitions), transitions.sum(axis=1) / (transitions.sum() + 1e-300) + 1e-12
     # cost[i, j] grows with the likelihood that is lost if i and j have to share their moves.
-    unlike = sum(1 - roots @ roots.T for roots in map(root_shares, (transitions, transitions.T)))
-    cost = unlike * np.outer(shares, shares) / (shares[:, None] + shares) * (1 - np.eye(size))
+    pooled = np.outer(shares, shares) / (shares[:, None] + shares)
+    cost = pooled * unlike_moves(transitions) * (1 - np.eye(size))
     states = np.arange(size) // (size // n_states)
     while True:
         in_state = cost @ np.eye(n_states)[states]

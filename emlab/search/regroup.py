@@ -123,6 +123,12 @@ def root_shares(counts: Floats) -> Floats:
     return np.sqrt(counts / (counts.sum(axis=1, keepdims=True) + 1e-9))
 
 
+def unlike_moves(transitions: Floats) -> Floats:
+    """(K, K): how far two states differ in where they lead and come from, from zero to two."""
+    onward, back = root_shares(transitions), root_shares(transitions.T)
+    return (1 - onward @ onward.T) + (1 - back @ back.T)
+
+
 def _cheapest_pairs(starter: Starter, model: Model, gamma: Floats, transitions: Floats) -> Ints:
     """Pairs (larger, smaller) ranked by how little their emissions and transitions differ."""
     visits = np.einsum("tk->k", gamma) + 1e-9
@@ -132,8 +138,7 @@ def _cheapest_pairs(starter: Starter, model: Model, gamma: Floats, transitions: 
     pooled = np.outer(visits, visits) / (visits[:, None] + visits)
     loss = pooled * np.log1p(np.maximum(np.minimum(divergence, divergence.T), 0.0))
     if starter.data.has_neighbours:
-        for roots in (root_shares(transitions), root_shares(transitions.T)):
-            loss += 0.5 * pooled * (1 - roots @ roots.T)
+        loss += 0.5 * pooled * unlike_moves(transitions)
     larger = np.argsort(np.argsort(visits))
     pairs = np.argwhere(larger[:, None] > larger)
     losses = loss[pairs[:, 0], pairs[:, 1]]

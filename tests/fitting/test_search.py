@@ -157,18 +157,21 @@ def test_a_crowd_within_a_state_gets_its_component():
     assert fit.log_likelihood > em.run_em(truth, x, accelerate=True).log_likelihood - 1
 
 
+def with_components_as_states(wrong, x):
+    problem, wrong = pose(wrong, em.Data(x))
+    starter = Starter(wrong, problem.data, np.random.default_rng(0), problem.context.scale)
+    flat = components.flattened(starter)
+    unbound = components.unbound(flat, wrong, wrong.smooth(problem.data))
+    return starter, flat, ModelProblem(flat.data, problem.context).e_step(unbound)
+
+
 def test_components_in_the_wrong_states_are_grouped_anew():
     def model(means):
         emission = em.MixtureEmission(np.full((3, 2), 0.5), em.Gaussian(means, np.ones(6)))
         return em.HMM(np.full(3, 1 / 3), 0.85 * np.eye(3) + 0.05, emission)
 
     x, _ = model([0, 30, 10, 40, 20, 50]).sample(900, 0)
-    wrong = model([0, 10, 20, 30, 40, 50])
-    problem, wrong = pose(wrong, em.Data(x))
-    starter = Starter(wrong, problem.data, np.random.default_rng(0), problem.context.scale)
-    flat = components.flattened(starter)
-    unbound = components.unbound(flat, wrong, wrong.smooth(problem.data))
-    point = ModelProblem(flat.data, problem.context).e_step(unbound)
+    starter, flat, point = with_components_as_states(model([0, 10, 20, 30, 40, 50]), x)
     means = components.gather(starter, flat, point).emission.components.means.reshape(3, 2)
     assert sorted(np.sort(means).round().tolist()) == [[0, 30], [10, 40], [20, 50]]
 
@@ -187,12 +190,7 @@ def test_components_are_dealt_to_the_states_whose_moves_they_share(n_states, n_c
 
     means = 10.0 * rng.permutation(size)
     x, _ = model(means).sample(3000, seed)
-    problem, wrong = pose(model(np.sort(means)), em.Data(x))
-    starter = Starter(wrong, problem.data, rng, problem.context.scale)
-    flat = components.flattened(starter)
-    unbound = components.unbound(flat, wrong, wrong.smooth(problem.data))
-    point = ModelProblem(flat.data, problem.context).e_step(unbound)
-    dealt = components.deal(starter, flat, point)
+    dealt = components.deal(*with_components_as_states(model(np.sort(means)), x))
 
     def groups(means):
         return sorted(np.sort(means.reshape(n_states, -1)).round(-1).tolist())
