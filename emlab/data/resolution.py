@@ -39,7 +39,7 @@ class Resolution(NamedTuple):
         values, index = np.unique(column[seen].astype(np.float64), return_inverse=True)
         counts = np.bincount(index, None if copies is None else copies[seen]).astype(np.float64)
         if len(values) > 1:
-            firsts = np.flatnonzero(np.r_[True, _are_real(np.diff(values), spread)])
+            firsts = np.flatnonzero(np.r_[True, _are_real(values, spread)])
             values, counts = values[firsts], np.add.reduceat(counts, firsts)
         if len(values) < 2:  # A constant column says nothing of its resolution.
             return cls(np.zeros(1), np.zeros(1))
@@ -64,12 +64,30 @@ class Resolution(NamedTuple):
         return self.widths[np.maximum(self.values.searchsorted(column, "right") - 1, 0)]
 
 
-def _are_real(gaps: Floats, spread: float) -> Array:
+def _are_real(values: Floats, spread: float) -> Array:
     """Which gaps lie between different values, and not between two roundings of the same one."""
+    gaps = np.diff(values)
     padded = np.pad(gaps, _AROUND, constant_values=np.inf)
     widest = sliding_window_view(padded, _AROUND).max(axis=1)
     around = np.minimum(widest[: len(gaps)], widest[_AROUND + 1 :])
-    return gaps > np.maximum(_NOISE * spread, _SLIVER * np.minimum(around, gaps.max()))
+    return (gaps > _SLIVER * np.minimum(around, gaps.max())) & ~_are_noise(values, spread)
+
+
+def _are_noise(values: Floats, spread: float) -> Array:
+    """Which gaps lie within a run of values that only float64 arithmetic has parted.
+
+    The gaps in such a run are tiny. But so are the first ones among values that span many powers
+    of ten, as p-values do. Two things tell those apart from noise.
+    """
+    gaps = np.diff(values)
+    tiny = gaps <= _NOISE * spread
+    lowest, highest = values[np.r_[True, ~tiny]], values[np.r_[~tiny, True]]  # Of each run.
+    lengths, between = highest - lowest, np.r_[np.inf, gaps[~tiny], np.inf]
+    # Noise is a mere sliver of the gaps at its two ends, where real gaps widen gradually.
+    stands_apart = lengths < _SLIVER * np.minimum(between[:-1], between[1:])
+    # And it changes only a value's last digits, unless that value is zero.
+    is_one_value = (lengths < _SLIVER * abs(lowest)) | ((lowest <= 0) & (highest >= 0))
+    return tiny & (stands_apart & is_one_value)[np.cumsum(~tiny)]
 
 
 def _step_of_changes(values: Floats, counts: Floats, above: float, below: float) -> float:
