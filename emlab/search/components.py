@@ -9,17 +9,11 @@ from emlab.driver.problem import Point
 from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.parameters.context import Context
-from emlab.search import candidates
-from emlab.search.chance import fewest_rows
 from emlab.search.estimate import improved, unmixed_posteriors, within_states
-from emlab.search.groups import groups
 from emlab.search.regroup import posterior, root_shares, unlike_moves
 from emlab.search.starts import Starter, widened
 
-_CANDIDATES = 96
 _SAME_GAIN = 1e-7  # The cost within which two exchanges of components are equally good.
-_LEAST_CLAIM = 0.03  # A state is refitted to the rows on which it has this much of a claim,
-_FEWEST_CLAIMED = 30  # or to this many if there are fewer.
 
 
 def flattened(starter: Starter) -> Starter:
@@ -42,10 +36,10 @@ def gather(starter: Starter, flat: Starter, point: Point) -> Model:
     count = starter.blank.n_states
     joined = np.eye(count)[cut_tree(ward(profiles), count)[:, 0]]
     model = starter.from_posterior(gamma @ joined, joined.T @ transitions @ joined)
-    shares = (gamma @ joined)[:, :, None] * within_states(model.emission, flat.data)
+    shares = (gamma @ joined)[:, :, None] * within_states(model.emission, starter.data)
     for state in np.flatnonzero(joined.sum(axis=0) == shares.shape[2]):
         shares[:, state] = 0.999 * gamma[:, joined[:, state] > 0] + 0.001 * shares[:, state]
-    emission = _from_shares(model.emission, flat.data, shares, starter.context)
+    emission = from_shares(model.emission, flat.data, shares, starter.context)
     return widened(model.evolve(emission=emission))
 
 
@@ -90,77 +84,16 @@ def _even_groups(transitions: Floats, n_states: int) -> Ints:
         states[pair] = states[pair[::-1]]
 
 
-def unbound(flat: Starter, model: Model, gamma: Floats) -> Model:
+def unbound(starter: Starter, flat: Starter, model: Model) -> Model:
     """A model in which each of this one's components is a state, with transitions of its own."""
-    own = unmixed_posteriors(model.emission, flat.data, gamma)
+    own = unmixed_posteriors(model.emission, starter.data, model.smooth(starter.data))
     pairs = own[:-1].T @ own[1:]
     return flat.from_posterior(own, pairs, model.emission.unmixed(), doubt=0.03)
 
 
-def refit_state(starter: Starter, model: Model, state: int, earlier: Floats) -> Model:
-    """The model with the best of many other mixtures in one state.
-
-    In each candidate one component has moved to a group of the state's rows, or to where one was in
-    `earlier` fits, whose posteriors (N, any) are given. Moving whole states cannot do this.
-    """
-    emission, old = model.emission, model.emission.take(np.array([state]))
-    gamma, claims = _claims(model, starter.data, state)
-    rows = claims >= min(_LEAST_CLAIM, np.sort(claims)[-min(len(claims), _FEWEST_CLAIMED)])
-    data = replace(starter.data.take(rows), keep=True)
-    gamma, claims = gamma[rows, None].clip(1e-30, 1 - 1e-9), claims[rows, None]
-    points, fewest = starter.views.points[:, rows], fewest_rows(emission) + 1
-    places = groups(points, fewest, len(data) / 1.5, _CANDIDATES, starter.rng)
-    places = np.hstack([places, earlier[rows][:, rows @ earlier > 0.8 * earlier.sum(axis=0)]])
-    context = candidates.holding_shared(old, starter.resolved)
-    moved = _with_moved_components(old, data, gamma, 0.97 * places, claims, context, starter.rng)
-    found = candidates.replacements(old, moved, gamma, data, context)
-    # Many candidates return to where the state was.
-    changes = (data.log_density(found.emission) - data.log_density(old)).clip(-9, 9)
-    best = np.where(claims[:, 0] @ changes**2 > 3.0, found.gains, -np.inf).argmax(0, keepdims=True)
-    blocks, new = emission.parameters(), found.emission.take(best).parameters()
-    for name in blocks.keys() - set(emission.shared()):
-        blocks[name] = blocks[name].copy()
-        blocks[name].reshape(model.n_states, -1)[state] = new[name].ravel()
-    return widened(model.evolve(emission=emission.with_parameters(blocks, check=False)))
-
-
-def _claims(model: Model, data: Prepared, state: int) -> tuple[Floats, Floats]:
-    """The state's posteriors (N,), and the same raised where a row's neighbours point to the state.
-
-    A component can take such a row from another state, however unlike its own rows it is.
-    """
-    gamma = model.smooth(data)
-    log_density = np.maximum(data.log_density(model.emission), -1e100)
-    unseen = np.where(gamma > 1e-30, np.log(gamma + 1e-300) - log_density, -np.inf)
-    by_neighbours = np.exp(unseen[:, state] - np.logaddexp.reduce(unseen, axis=1))
-    return gamma[:, state], np.maximum(gamma[:, state], 0.1 * by_neighbours)
-
-
-def _with_moved_components(
-    old: Emission,
-    data: Prepared,
-    gamma: Floats,
-    places: Floats,
-    claims: Floats,
-    context: Context,
-    rng: np.random.Generator,
-) -> Emission:
-    """A copy of one state for each of the places (N, C), to which one of its components has moved.
-
-    The component's siblings take over the rows that it had.
-    """
-    count, mixing = places.shape[1], old.parameters()["mixing"]
-    flat, copies = replace(data, emission=old.unmixed()), old.take(np.zeros(count, np.int64))
-    moved = np.eye(mixing.size)[rng.integers(mixing.size, size=count)]
-    odds = (within_states(old, flat) + 1e-9) * (1 - moved)
-    shares = odds / odds.sum(axis=2, keepdims=True) * (gamma * (1 - places))[:, :, None]
-    shares += moved * (claims * places)[:, :, None]
-    return _from_shares(copies, flat, shares, context)
-
-
-def _from_shares(emission: Emission, flat: Prepared, shares: Floats, context: Context) -> Emission:
+def from_shares(emission: Emission, flat: Prepared, shares: Floats, context: Context) -> Emission:
     """The M-step of mixtures from the posteriors (N, K, M) of their components."""
     inner = context.inner("components.")
     components = improved(emission.unmixed(), flat, shares.reshape(len(flat), -1), inner)
-    counts = shares.sum(axis=0) + 1e-9
+    counts = np.einsum("tkm->km", shares) + 1e-100
     return emission.evolve(mixing=counts / counts.sum(axis=1, keepdims=True), components=components)

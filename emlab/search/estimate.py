@@ -1,7 +1,6 @@
 """An emission's estimate when the states, or their probabilities, are given."""
 
-from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from emlab.compute.arrays import Array, Floats, aligned
 from emlab.dynamics import Counts
 from emlab.family import Emission
 from emlab.models import Prepared
+from emlab.models.densities import Densities
 from emlab.parameters.context import Context
 
 
@@ -54,22 +54,19 @@ def settled(
 
 def within_states(emission: Emission, data: Prepared) -> Floats:
     """(N, K, M): P(component | state, row), for an emission whose states are mixtures."""
-    components, mixing = emission.unmixed(), emission.parameters()["mixing"]
-    if data.emission.unmixed() is not data.emission:
-        data = replace(data, emission=components)
-    joint = data.log_density(components).reshape(-1, *mixing.shape)
-    joint = np.maximum(joint + np.log(mixing + 1e-300), -1e100)
-    # NumPy is slow along a short last axis, so the components are taken one at a time.
-    joint -= reduce(np.maximum, joint.transpose(2, 0, 1))[:, :, None]
-    odds = np.exp(joint, out=joint)
-    return odds / reduce(np.add, odds.transpose(2, 0, 1))[:, :, None]
+    out, densities = np.empty((len(data), emission.unmixed().n_states)), Densities(data, emission)
+    for index, segment in enumerate(data.segments):
+        _, (_, evaluated) = densities.logs(index)
+        segment.unpack(evaluated.posteriors, out)
+    return out.reshape(len(data), emission.n_states, -1)
 
 
 def unmixed_posteriors(emission: Emission, data: Prepared, gamma: Floats) -> Floats:
     """Given the states' posteriors (N, K), those of the states of `emission.unmixed()`."""
     if emission.unmixed() is emission:
         return gamma
-    return (gamma[:, :, None] * within_states(emission, data)).reshape(len(gamma), -1)
+    shares = within_states(emission, data)
+    return gamma.repeat(shares.shape[2], axis=1) * shares.reshape(len(gamma), -1)
 
 
 def count_states(data: Prepared, states: Array, n_states: int) -> Counts:

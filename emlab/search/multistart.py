@@ -13,13 +13,14 @@ from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search.chance import log_widths
 from emlab.search.plan import FROM_LEADER, Plan, Recipe
+from emlab.search.relocate import SAME_FIT
 from emlab.search.settings import Settings, is_worth_threads
 from emlab.search.spikes import penalised_objective
 from emlab.search.starts import Starter
 from emlab.search.structured import StructuredPlan, has_zeros, never_returns
 
 SAME = 0.1  # Nats within which two starts have reached the same value.
-MAX_STARTS = 130
+MAX_STARTS = 300
 
 _ROUGH = 1e-2  # The tolerance while starts are compared, unless the caller's is looser.
 _ROUND = 4  # Updates between looks at whether a start can still win.
@@ -27,18 +28,20 @@ _HORIZON = 15  # A start is dropped if this many rounds at its present pace woul
 _MAX_UPDATES = 120
 _POLISHED = 1e-6  # The tolerance for a new leader, if it has a state of under so many rows:
 _FEW_ROWS = 50
+_NEARLY = 1.0  # And if it is within so many nats of the best fit of all descents.
 
 _BETTER = 0.5  # Nats by which a start must gain to count as progress.
 _AGREEMENT = 3  # How many starts that fall short say as much as one of a new kind that agrees.
 _RIVAL = 12.0  # Nats. An optimum this close to the leader suggests that there are others.
+_CLOSE = 5.0  # Nats. The more optima there are this close to the best, the longer the search.
 _CLEAR = 0.8  # A state hardly overlaps the others if its rows' mean posterior is above this.
-_STALLED = 20  # Starts without progress after which a descent that nothing confirms is over.
-_REJOINED = 18  # It is over so many sooner if an earlier descent had the same leader.
+_STALLED = 25  # Starts without progress after which a descent that nothing confirms is over.
+_REJOINED = 22  # It is over so many sooner if an earlier descent had the same leader.
 _PATIENCE = 32  # The most evidence that is asked for.
 _BUDGET = 1500  # The work after which a leader that still stands is accepted.
 _LONE = 6  # Both are this many times greater if nothing confirms the best fit.
 _FEW_STATES = 5  # From here to twice as many, all three grow with the number of states.
-_TOTAL_BUDGET = 36_000
+_TOTAL_BUDGET = 60_000
 _SMALL = 100_000  # Multiplications in an E-step that cost about as much as its fixed overhead.
 
 
@@ -153,14 +156,29 @@ class Multistart:
         return max(len(kinds) - 1, 0), max(descents - 1, 0)
 
     def _doubt(self) -> float:
-        """From one, if another kind of start or two other descents confirm the best, to `_LONE`."""
-        kinds, descents = self._agreeing()
+        """From one, for a best fit that is confirmed and has few close rivals, to `_LONE`."""
         # Runs that a low max_iter cuts short all end at different values, and so confirm nothing.
         cap = self.settings.max_iter
-        is_cut_short = cap < _MAX_UPDATES and len(self.results[0].run.history) > cap
-        if kinds or descents > 1 or is_cut_short:
+        if cap < _MAX_UPDATES and len(self.results[0].run.history) > cap:
             return 1.0
-        return _LONE / 3 if descents or self.settings.is_excerpt else _LONE
+        kinds, descents = self._agreeing()
+        if kinds or descents > 1:
+            return self._ruggedness()
+        if descents or self.settings.is_excerpt:
+            return max(_LONE / 3, self._ruggedness())
+        return _LONE
+
+    def _ruggedness(self) -> float:
+        """Half the number of optima that are nearly the best, from one to `_LONE`.
+
+        Where many states give many such optima, starts can agree on one that is only the easiest
+        to reach. On an excerpt, their order says little about that on all the data.
+        """
+        if self._crowding == 1 or self.settings.is_excerpt:
+            return 1.0
+        gaps = [self.results[0].value - each.value for each in self.results]
+        n_optima = len({round(gap / SAME_FIT) for gap in gaps if gap < _CLOSE})
+        return min(max(n_optima / 2, 1.0), _LONE)
 
     def _has_stalled(self) -> bool:
         reached = sum(abs(each.value - self._lead()) < _BETTER for each in self._leaders.values())
@@ -214,7 +232,8 @@ class Multistart:
         if run.point.objective < lead - SAME:
             return run.point.objective, run
         value = penalised_objective(self.problem, run.point)
-        if value < lead + _ROUGH or not self._may_collapse(run):
+        best = self.results[0].value if self.results else -np.inf
+        if value < max(lead + _ROUGH, best - _NEARLY) or not self._may_collapse(run):
             return value, run
         # A state can collapse in the last, slow updates, and all later starts would inherit it.
         self.settings.finish(run, _POLISHED)

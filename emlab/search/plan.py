@@ -14,9 +14,9 @@ from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search import components, misfit, noise
 from emlab.search.estimate import unmixed_posteriors
+from emlab.search.parts import Components, States
 from emlab.search.regroup import add_states, merge, split
 from emlab.search.relocate import SAME_FIT, Relocator
-from emlab.search.spikes import Caps
 from emlab.search.starts import Starter
 from emlab.search.views import running_mean
 
@@ -27,7 +27,7 @@ _ANNEALED_SPARES = 2  # States beyond the model's own, with which annealing begi
 _REHEATING_WEAR = 3.0  # Nats by which a fit looks worse each time that it has been reheated.
 _GATHERING = 4  # The leader's components are grouped anew once in so many turns.
 _TRIAL = 8  # Updates after which two groupings of the same components are compared.
-_MOST_MOVES = 5  # Refits or relocations between two other starts.
+_MOST_MOVES = 5  # Relocations between two other starts.
 _BEFORE_ANNEALING = 4  # Cheap starts, which settle an easy problem. Annealing costs ten of them.
 
 
@@ -61,12 +61,13 @@ class Plan:
         self.starter, self.spare, self.optima = starter, spare, optima
         self.search_components, self.relocates = search_components, relocates
         self.n_states = starter.blank.n_states
-        self.relocator = Relocator(starter, spare)
         # The posteriors of the states, or of the components, that led earlier descents.
         self._earlier = np.empty((len(starter.data), 0))
         self._reheated_from: list[float] = []  # The objective of the fit behind each reheating.
         has_components = starter.blank.emission.unmixed().n_states > self.n_states
         self.flat = components.flattened(starter) if has_components else None
+        parts = States(starter) if self.flat is None else Components(starter, self.flat)
+        self.relocator = Relocator(parts, spare)
 
     def leader(self) -> Point:
         """The best fit of the present descent."""
@@ -101,7 +102,8 @@ class Plan:
     @property
     def anneals(self) -> bool:
         """Whether the model is a chain of tables, whose optima differ in most of their entries."""
-        return self.starter.data.has_neighbours and noise.is_tables(self.starter.blank)
+        is_chain = self.starter.data.has_neighbours
+        return is_chain and self.flat is None and noise.is_tables(self.starter.blank)
 
     @property
     def _gathers(self) -> bool:
@@ -114,20 +116,17 @@ class Plan:
         recipes = chain.from_iterable(
             self._for_chain() if is_chain else self._for_rows() for _ in repeat(None)
         )
-        refits = (partial(self._refitted, state) for state in cycle(range(self.n_states)))
         annealings = cycle([self._annealed, self._reheated])
         for turn, recipe in enumerate(recipes):
             yield recipe
             # The first few starts settle an easy problem. After them, the more states there are,
             # the less likely it is that a start places all of them better than the leader does.
             n_moves = 1 if turn < 2 else min(max(self.n_states // 2, 2), _MOST_MOVES)
-            if self.flat is not None:
-                if self._gathers and turn % _GATHERING == 0:
-                    yield partial(self._from_components, self.flat, afresh=False)
-                yield from islice(refits, n_moves)
-            elif self.anneals:
+            if self.flat is not None and self._gathers and turn % _GATHERING == 0:
+                yield partial(self._from_components, self.flat, afresh=False)
+            if self.anneals:
                 yield from islice(annealings, n_moves // 2 if turn >= _BEFORE_ANNEALING else 0)
-            elif self.relocates and self.n_states > 1:
+            elif self.flat is not None or (self.relocates and self.n_states > 1):
                 for _ in range(n_moves):
                     if self.relocator.is_promising(self.optima()):
                         yield self._relocated
@@ -191,10 +190,7 @@ class Plan:
 
     def _from_components(self, flat: Starter, afresh: bool) -> Start:
         """Components, found `afresh` or else the leader's, grouped anew into states."""
-        start = None
-        if not afresh:
-            model = self.leader().model
-            start = components.unbound(flat, model, model.smooth(self.starter.data))
+        start = None if afresh else components.unbound(self.starter, flat, self.leader().model)
         point = self.search_components(flat, start)
         models = [way(self.starter, flat, point) for way in (components.gather, components.deal)]
         # These runs only choose the start, since they leave out any prior and known states.
@@ -219,15 +215,6 @@ class Plan:
         """Into core and tails."""
         view = self._surprises()[None]
         return self._regrouped(running_mean(view) if self.starter.data.has_neighbours else view)
-
-    def _refitted(self, state: int) -> Start:
-        """The leader with this state refitted or, half the time, one of its spikes."""
-        leader, rng = self.leader(), self.starter.rng
-        spikes = Caps(self.spare, leader.model, leader.statistics.dynamics.visits).spikes()
-        if spikes and rng.random() < 0.5:
-            state = int(rng.choice(spikes))
-        start = components.refit_state(self.starter, leader.model, state, self._earlier)
-        return Start(FROM_LEADER, start)
 
     def _relocated(self) -> Start:
         return Start(FROM_LEADER, self.relocator.next_start(self.optima(), self._earlier))

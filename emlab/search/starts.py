@@ -78,7 +78,7 @@ class Starter:
             emission = improved(about, self.data, soft, self.context)
         dynamics = self.blank.dynamics.from_guess(visits, transitions, doubt)
         return self.blank.evolve(
-            dynamics=dynamics, emission=_widened(emission) if sharp else emission
+            dynamics=dynamics, emission=widened_emission(emission) if sharp else emission
         )
 
     @cached_property
@@ -141,10 +141,13 @@ class Starter:
 
 def widened(model: Model) -> Model:
     """A model fitted to part of the data, changed so that nothing in the rest is impossible."""
-    return model.evolve(dynamics=model.dynamics.widened(), emission=_widened(model.emission))
+    return model.evolve(
+        dynamics=model.dynamics.widened(), emission=widened_emission(model.emission)
+    )
 
 
-def _widened(emission: Emission) -> Emission:
+def widened_emission(emission: Emission) -> Emission:
+    """The same for an emission alone."""
     spaces = emission.spaces()
     blocks = {name: spaces[name].widened(block) for name, block in emission.parameters().items()}
     return emission.with_parameters(blocks, check=False)
