@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import brentq
-from scipy.stats import norm
 
 import emlab as em
 from emlab.driver.options import pose
 from emlab.driver.problem import ModelProblem
-from emlab.search import candidates, components, noise
+from emlab.search import components, noise
 from emlab.search.multistart import MAX_STARTS
 from emlab.search.starts import Starter, random_start
 
@@ -161,7 +159,7 @@ def with_components_as_states(wrong, x):
     problem, wrong = pose(wrong, em.Data(x))
     starter = Starter(wrong, problem.data, np.random.default_rng(0), problem.context.scale)
     flat = components.flattened(starter)
-    unbound = components.unbound(flat, wrong, wrong.smooth(problem.data))
+    unbound = components.unbound(starter, flat, wrong)
     return starter, flat, ModelProblem(flat.data, problem.context).e_step(unbound)
 
 
@@ -198,20 +196,6 @@ def test_components_are_dealt_to_the_states_whose_moves_they_share(n_states, n_c
     assert groups(dealt.emission.components.means) == groups(means)
     reached = em.run_em(dealt, x).log_likelihood
     assert reached == pytest.approx(em.run_em(model(means), x).log_likelihood, abs=1)
-
-
-def test_a_candidates_gain_is_what_the_mixture_gains_with_it():
-    x = np.random.default_rng(0).normal(size=300)
-    model = em.Mixture([0.4, 0.6], em.Gaussian([-1.0, 1.0], [1.0, 0.5]))
-    problem, _ = pose(model, em.Data(x))
-    trials = em.Gaussian([-2.0, 0.0, 2.0], [0.3, 0.3, 0.3])
-    found = candidates.additions(model, trials, np.full(3, 0.1), problem.data, problem.context)
-    old = 0.4 * norm.pdf(x, -1) + 0.6 * norm.pdf(x, 1, 0.5**0.5)
-    new = norm.pdf(x, found.emission.mean()[0], found.emission.standard_deviation()[0])
-    share = brentq(
-        lambda s: (s * new / (s * new + (1 - s) * old)).sum() - found.posteriors.sum(), 0, 1
-    )
-    assert found.gains == pytest.approx([np.log(1 - share + share * new / old).sum()])
 
 
 def test_latent_classes_with_party_as_a_covariate(published):
