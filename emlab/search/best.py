@@ -15,13 +15,13 @@ from emlab.search.excerpt import badly_explained, excerpt
 from emlab.search.multistart import SAME, Multistart, Result
 from emlab.search.plan import FROM_LEADER
 from emlab.search.settings import Settings
-from emlab.search.spikes import has_spikes, penalised_objective
+from emlab.search.spikes import Caps, has_spikes, penalised_objective
 from emlab.search.starts import Starter, widened
 from emlab.search.structured import never_returns
 
 _SEARCH_ROWS = 10_000  # And a thousand for each state. Beyond twice that, an excerpt is searched.
 _FINALISTS = 3
-_FINISHED = 6  # The most runs that are taken to their ends, if one after another collapses there.
+_FINISHED = 20  # The most runs that are taken to their ends, if one after another collapses there.
 _CLOSE = 5.0  # Nats by which a finalist may trail on the simpler problem.
 _CARRIED = 6  # With covariates or barred ends: so many optima go on, and as many starts.
 _CARRIED_UPDATES = 60
@@ -83,8 +83,13 @@ def is_short(data: Prepared, blank: Model) -> bool:
 
 
 def _merit(problem: ModelProblem, run: Run) -> float:
-    """The penalised objective, less a nat for spikes: of two fits so close, take the proper one."""
-    return penalised_objective(problem, run.point) - has_spikes(problem, run.point)
+    """The penalised objective, less a little so that of two close fits the more proper one wins.
+
+    That is a nat for a fit with a spike, and half as much for one that is only held back from it.
+    """
+    point = run.point
+    spikes = Caps(problem, point.model, point.statistics.dynamics.visits).spikes()
+    return penalised_objective(problem, point) - has_spikes(problem, point) * (1 if spikes else 0.5)
 
 
 def _search(

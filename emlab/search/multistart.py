@@ -12,6 +12,7 @@ from emlab.driver.problem import ModelProblem, Point
 from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search.chance import log_widths
+from emlab.search.estimate import unmixed_posteriors
 from emlab.search.plan import FROM_LEADER, Plan, Recipe
 from emlab.search.relocate import SAME_FIT
 from emlab.search.settings import Settings, is_worth_threads
@@ -33,7 +34,7 @@ _NEARLY = 1.0  # And if it is within so many nats of the best fit of all descent
 _BETTER = 0.5  # Nats by which a start must gain to count as progress.
 _AGREEMENT = 3  # How many starts that fall short say as much as one of a new kind that agrees.
 _RIVAL = 12.0  # Nats. An optimum this close to the leader suggests that there are others.
-_CLOSE = 5.0  # Nats. The more optima there are this close to the best, the longer the search.
+_CLOSE = 5.0  # Nats. The more values there are this close to the best, the longer the search.
 _CLEAR = 0.8  # A state hardly overlaps the others if its rows' mean posterior is above this.
 _STALLED = 25  # Starts without progress after which a descent that nothing confirms is over.
 _REJOINED = 22  # It is over so many sooner if an earlier descent had the same leader.
@@ -73,7 +74,7 @@ class Multistart:
         self._stalled = 0  # Starts since this descent last made progress.
         self._failures = 0  # Starts since the last one that made progress on all descents.
         self._work_at_lead = 0.0
-        self._is_clear = False  # Whether the best fit's states hardly overlap.
+        self._is_clear = False  # Whether the best fit's states or components hardly overlap.
         # The more states there are, the more ways to arrange them nearly as well.
         self._crowding = min(max(starter.blank.emission.unmixed().n_states / _FEW_STATES, 1), 2)
 
@@ -143,7 +144,8 @@ class Multistart:
         self._failures += 1
         if value > best + _BETTER:
             self._failures, self._work_at_lead = 0, self._work()
-            gamma = result.run.point.model.smooth(self.starter.data)
+            model, data = result.run.point.model, self.starter.data
+            gamma = unmixed_posteriors(model.emission, data, model.smooth(data))
             self._is_clear = bool(
                 (np.einsum("tk,tk->k", gamma, gamma) > _CLEAR * np.einsum("tk->k", gamma)).all()
             )
@@ -169,16 +171,16 @@ class Multistart:
         return _LONE
 
     def _ruggedness(self) -> float:
-        """Half the number of optima that are nearly the best, from one to `_LONE`.
+        """Half the number of values near the best at which starts ended, from one to `_LONE`.
 
-        Where many states give many such optima, starts can agree on one that is only the easiest
-        to reach. On an excerpt, their order says little about that on all the data.
+        They are other optima, or places on flat ridges. Among many of those, starts can agree on
+        one that is only the easiest to reach. An excerpt does not rank them as all the data would.
         """
         if self._crowding == 1 or self.settings.is_excerpt:
             return 1.0
         gaps = [self.results[0].value - each.value for each in self.results]
-        n_optima = len({round(gap / SAME_FIT) for gap in gaps if gap < _CLOSE})
-        return min(max(n_optima / 2, 1.0), _LONE)
+        n_values = len({round(gap / SAME_FIT) for gap in gaps if gap < _CLOSE})
+        return min(max(n_values / 2, 1.0), _LONE)
 
     def _has_stalled(self) -> bool:
         reached = sum(abs(each.value - self._lead()) < _BETTER for each in self._leaders.values())

@@ -19,13 +19,13 @@ from emlab.search.starts import Starter, widened
 
 _STATE_REMOVALS, _STATE_CANDIDATES = 7, 192
 _COMPONENT_REMOVALS, _COMPONENT_CANDIDATES = 16, 96
-_HEAVY = 0.2  # A component with over this share of its state leaves its rows to its siblings.
+_HEAVY = 0.2  # The share of its state from which a component counts as heavy.
 _LEAST_CLAIM = 0.001  # A new component sees the rows on which its state has this much of a claim,
 _FEWEST_CLAIMED = 30  # or this many if there are fewer.
 
 
 class Parts(Protocol):
-    """A part must be added in the home from which one was removed."""
+    """The parts of a model, in numbered homes: groups that must each keep their number of parts."""
 
     def removals(self, fit: Point, margin: float) -> Iterator[tuple[int, Model]]:
         """Homes and models with one part fewer. Any `margin` nats behind may be left out."""
@@ -71,18 +71,23 @@ class Components:
     flat: Starter
 
     def removals(self, fit: Point, margin: float) -> Iterator[tuple[int, Model]]:
-        """Each state's lightest component, then each one's next lightest, but never the last."""
+        """Each state's lightest component and, up to a limit, each one's next lightest in turn.
+
+        None is left out for its loss, since each state has its own chance of a better component.
+        """
         mixing, own = fit.model.emission.parameters()["mixing"], self._shares(fit.model)
-        order = mixing.argsort(axis=1)[:, :-1].T
-        for (_, state), gone in list(np.ndenumerate(order))[:_COMPONENT_REMOVALS]:
-            shares = own.copy()
+        n_states, n_components = mixing.shape
+        order = mixing.argsort(axis=1)
+        for turn in range(min(n_states * (n_components - 1), max(n_states, _COMPONENT_REMOVALS))):
+            rank, state = divmod(turn, n_states)
+            gone, shares = order[state, rank], own.copy()
             shares[:, state, gone] = 0.0
-            # A light one may lie among another state's rows, to which EM will give its own.
+            # A heavy component's siblings take over its rows. A light one's rows may lie in the
+            # midst of another state, so they are left for the next E-step to share out.
             if mixing[state, gone] > _HEAVY:
-                shares[:, state] += 1e-12 * (np.arange(mixing.shape[1]) != gone)
-                shares[:, state] *= (own[:, state].sum(axis=1) / shares[:, state].sum(axis=1))[
-                    :, None
-                ]
+                siblings = shares[:, state] + 1e-12 * (np.arange(n_components) != gone)
+                siblings /= siblings.sum(axis=1, keepdims=True)
+                shares[:, state] = siblings * own[:, state].sum(axis=1, keepdims=True)
             yield state, self._from_shares(fit.model, shares)
 
     def candidates(self, model: Model, home: int, known: Floats) -> Candidates:

@@ -46,8 +46,8 @@ class Plan:
 
     `optima` gives those of the present descent, the leader first. `spare` is the problem for models
     with states to spare. For states that are mixtures, `search_components` gives the best fit of a
-    starter for which each component is a state, from one start if that is given. States are moved
-    to the best of many candidates only if the plan `relocates`.
+    starter for which each component is a state, from one start if that is given. Components are
+    always moved to the best of many candidates, but whole states only if the plan `relocates`.
     """
 
     def __init__(

@@ -119,10 +119,10 @@ class Relocator:
                 self._removals.append(_Removal(home, point, value, own))
 
     def _candidates(self, removal: _Removal, earlier: Floats) -> Candidates:
-        """Distinct ones, the best first."""
+        """Distinct ones, the best first. One that has collapsed is kept only if all have."""
         known = np.hstack([self._remembered.get(removal.home, earlier[:, :0]), earlier])
         posteriors, gains = self.parts.candidates(removal.point.model, removal.home, known)
-        ranked = np.argsort(-gains)
+        ranked = np.argsort(-gains)[: max(np.isfinite(gains).sum(), 1)]
         ranked = ranked[groups.distinct(posteriors[:, ranked], _ALIKE)]
         self._remembered[removal.home] = posteriors[:, ranked[:_REMEMBERED]]
         return Candidates(posteriors[:, ranked], gains[ranked])

@@ -68,7 +68,7 @@ def test_rows_on_a_mass_at_zero_do_not_prove_a_width(has_other_column):
     assert_allclose(fit.discount, 4 * np.log(1 / width_at_the_median / 3))
 
 
-@pytest.mark.parametrize("seed", [91, 98])
+@pytest.mark.parametrize("seed", [91, 96, 98])
 def test_a_proper_fit_wins_when_the_first_few_leaders_narrow_in_their_last_updates(seed):
     x = np.random.default_rng(seed).vonmises(np.arange(2000) % 4 * 0.5, 4)
     assert em.fit_mixture(x, 4, "von_mises").spikes == ()
