@@ -88,8 +88,11 @@ def _merit(problem: ModelProblem, run: Run) -> float:
     That is a nat for a fit with a spike, and half as much for one that is only held back from it.
     """
     point = run.point
+    value = penalised_objective(problem, point)
+    if not has_spikes(problem, point):
+        return value
     spikes = Caps(problem, point.model, point.statistics.dynamics.visits).spikes()
-    return penalised_objective(problem, point) - has_spikes(problem, point) * (1 if spikes else 0.5)
+    return value - (1.0 if spikes else 0.5)
 
 
 def _search(

@@ -28,12 +28,12 @@ class Candidates(NamedTuple):
     gains: Floats  # (C,), in nats; -inf for one that has collapsed.
 
 
-def for_state(model: Model, data: Prepared) -> Contest:
-    """What a new state of the model meets at each row. The ends of sequences are ignored.
+def for_state(model: Model, gamma: Floats, data: Prepared) -> Contest:
+    """What a new state meets at each row of a model with posteriors gamma (N, K).
 
     That is the row's log-density given those before it, the filtered state of the row before, and
     how well each state of the next row suits all that follows, which is γ over the prediction.
-    Without neighbours the last two are a column of ones.
+    Without neighbours the last two are a column of ones. The ends of sequences are ignored.
     """
     predicted = model.predicted(data)
     joint = np.log(predicted + 1e-300) + np.maximum(data.log_density(model.emission), -1e100)
@@ -43,7 +43,7 @@ def for_state(model: Model, data: Prepared) -> Contest:
     before = after = np.ones((len(data), 1))
     if data.has_neighbours:
         before = np.roll(filtered / totals[:, None], 1, axis=0)
-        after = np.roll((model.smooth(data) + 1e-12) / (predicted + 1e-12), -1, axis=0)
+        after = np.roll((gamma + 1e-12) / (predicted + 1e-12), -1, axis=0)
     return Contest(data, peak + np.log(totals), before, after)
 
 

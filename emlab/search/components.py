@@ -9,7 +9,7 @@ from emlab.driver.problem import Point
 from emlab.family import Emission
 from emlab.models import Model, Prepared
 from emlab.parameters.context import Context
-from emlab.search.estimate import improved, unmixed_posteriors, within_states
+from emlab.search.estimate import improved, part_posteriors, within_states
 from emlab.search.regroup import posterior, root_shares, unlike_moves
 from emlab.search.starts import Starter, widened
 
@@ -86,7 +86,7 @@ def _even_groups(transitions: Floats, n_states: int) -> Ints:
 
 def unbound(starter: Starter, flat: Starter, model: Model) -> Model:
     """A model in which each of this one's components is a state, with transitions of its own."""
-    own = unmixed_posteriors(model.emission, starter.data, model.smooth(starter.data))
+    own = part_posteriors(model, starter.data)
     pairs = own[:-1].T @ own[1:]
     return flat.from_posterior(own, pairs, model.emission.unmixed(), doubt=0.03)
 

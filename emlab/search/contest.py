@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emlab.chain.segments import Segment
 from emlab.compute.arrays import Floats, Ints, aligned
 from emlab.compute.elementary import exp, log
 from emlab.compute.jit import kernel
@@ -13,6 +12,7 @@ from emlab.compute.lanes import LANES, load, maximum, minimum, splat, store, tot
 from emlab.family import Emission
 from emlab.models import Prepared
 from emlab.parameters.context import Context
+from emlab.search.estimate import in_one_segment
 
 _MOST_NATS = 200.0  # By which a candidate's log-density can differ from the background's.
 
@@ -39,11 +39,9 @@ class Contest:
     def __init__(self, data: Prepared, background: Floats, before: Floats, after: Floats) -> None:
         weights = np.ones(len(data)) if data.weights is None else data.by_row(data.weights)
         self.data, self.weights, self.visits = data, weights, weights @ before + 1e-9
-        self._segment = segment = Segment.of(0, 0, len(data), len(data))
-        columns = data.pack(segment, aligned(data.n_columns, segment.width))
+        self._segment, columns, self._weight = in_one_segment(data, weights[:, None])
         self._features = data.emission.features(columns, data.encoded)
-        self._weight, self._background = map(self._packed, (weights[:, None], background[:, None]))
-        self._weight[:, segment.rows(np.arange(segment.width)) >= len(data)] = 0.0  # The padding.
+        self._background = self._packed(background[:, None])
         self._before, self._after = self._packed(before), self._packed(after)
 
     def _packed(self, rows: Floats) -> Floats:

@@ -9,7 +9,7 @@ from emlab.chain.segments import Segment
 from emlab.compute.arrays import Array, Floats, aligned
 from emlab.dynamics import Counts
 from emlab.family import Emission
-from emlab.models import Prepared
+from emlab.models import Model, Prepared
 from emlab.models.densities import Densities
 from emlab.parameters.context import Context
 
@@ -21,11 +21,17 @@ def first_estimate(template: Emission, data: Prepared, gamma: Array, context: Co
     shares = gamma if gamma.ndim == 2 else np.eye(template.n_states)[gamma]
     if data.weights is not None:
         shares = shares * data.by_row(data.weights)[:, None]
-    whole_data = Segment.of(0, 0, len(data), len(data))
-    columns = data.pack(whole_data, aligned(data.n_columns, whole_data.width))
-    weights = whole_data.pack(shares, aligned(template.n_states, whole_data.width))
-    weights[:, whole_data.rows(np.arange(whole_data.width)) >= len(data)] = 0.0
+    _, columns, weights = in_one_segment(data, shares)
     return template.first_guess(columns, data.encoded, weights, context)
+
+
+def in_one_segment(data: Prepared, weights: Floats) -> tuple[Segment, Floats, Floats]:
+    """A segment of all the rows, with their columns and these weights (N, any) packed in it."""
+    segment = Segment.of(0, 0, len(data), len(data))
+    columns = data.pack(segment, aligned(data.n_columns, segment.width))
+    packed = segment.pack(weights, aligned(weights.shape[1], segment.width))
+    packed[:, segment.rows(np.arange(segment.width)) >= len(data)] = 0.0  # The padding.
+    return segment, columns, packed
 
 
 def improved(emission: Emission, data: Prepared, gamma: Array, context: Context) -> Emission:
@@ -67,6 +73,11 @@ def unmixed_posteriors(emission: Emission, data: Prepared, gamma: Floats) -> Flo
         return gamma
     shares = within_states(emission, data)
     return gamma.repeat(shares.shape[2], axis=1) * shares.reshape(len(gamma), -1)
+
+
+def part_posteriors(model: Model, data: Prepared) -> Floats:
+    """(N, J): those of the model's states or, if they are mixtures, of all their components."""
+    return unmixed_posteriors(model.emission, data, model.smooth(data))
 
 
 def count_states(data: Prepared, states: Array, n_states: int) -> Counts:

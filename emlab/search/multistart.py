@@ -12,7 +12,7 @@ from emlab.driver.problem import ModelProblem, Point
 from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search.chance import log_widths
-from emlab.search.estimate import unmixed_posteriors
+from emlab.search.estimate import part_posteriors
 from emlab.search.plan import FROM_LEADER, Plan, Recipe
 from emlab.search.relocate import SAME_FIT
 from emlab.search.settings import Settings, is_worth_threads
@@ -127,14 +127,16 @@ class Multistart:
         leader = self._leaders.get(self._descent)
         return -np.inf if leader is None else leader.value
 
+    def _best(self) -> float:
+        return self.results[0].value if self.results else -np.inf
+
     def _result(self, recipe: Recipe) -> Result:
         start = recipe()
         value, run = self._try(self._aligned(start.model), self._lead())
         return Result(value, run, start.kind, self._descent)
 
     def _add(self, result: Result) -> None:
-        value, lead = result.value, self._lead()
-        best = self.results[0].value if self.results else -np.inf
+        value, lead, best = result.value, self._lead(), self._best()
         # Of two nearly equal values the earlier stays ahead, or rounding would pick the winner.
         self.results.insert(sum(value < each.value + _ROUGH for each in self.results), result)
         if value >= lead + _ROUGH:
@@ -144,8 +146,7 @@ class Multistart:
         self._failures += 1
         if value > best + _BETTER:
             self._failures, self._work_at_lead = 0, self._work()
-            model, data = result.run.point.model, self.starter.data
-            gamma = unmixed_posteriors(model.emission, data, model.smooth(data))
+            gamma = part_posteriors(result.run.point.model, self.starter.data)
             self._is_clear = bool(
                 (np.einsum("tk,tk->k", gamma, gamma) > _CLEAR * np.einsum("tk->k", gamma)).all()
             )
@@ -234,8 +235,7 @@ class Multistart:
         if run.point.objective < lead - SAME:
             return run.point.objective, run
         value = penalised_objective(self.problem, run.point)
-        best = self.results[0].value if self.results else -np.inf
-        if value < max(lead + _ROUGH, best - _NEARLY) or not self._may_collapse(run):
+        if value < max(lead + _ROUGH, self._best() - _NEARLY) or not self._may_collapse(run):
             return value, run
         # A state can collapse in the last, slow updates, and all later starts would inherit it.
         self.settings.finish(run, _POLISHED)

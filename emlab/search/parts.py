@@ -13,7 +13,7 @@ from emlab.search import candidates, regroup
 from emlab.search.candidates import Candidates
 from emlab.search.chance import fewest_rows
 from emlab.search.components import from_shares
-from emlab.search.estimate import unmixed_posteriors
+from emlab.search.estimate import part_posteriors
 from emlab.search.groups import groups
 from emlab.search.starts import Starter, widened
 
@@ -53,7 +53,7 @@ class States:
         places, gamma = np.hstack([known, fresh]), model.smooth(data)
         parents = model.emission.take((places.T @ gamma).argmax(axis=1))
         around = candidates.widths_around(model.emission, data, gamma)
-        contest = candidates.for_state(model, data)
+        contest = candidates.for_state(model, gamma, data)
         return candidates.fitted(contest, parents, places, around, starter.resolved)
 
     def added(self, fit: Point, home: int, place: Floats) -> Model:
@@ -122,8 +122,7 @@ class Components:
     def _shares(self, model: Model) -> Floats:
         """(N, K, M): the posteriors of the components."""
         data = self.starter.data
-        own = unmixed_posteriors(model.emission, data, model.smooth(data))
-        return own.reshape(len(data), model.n_states, -1)
+        return part_posteriors(model, data).reshape(len(data), model.n_states, -1)
 
     def _from_shares(self, model: Model, shares: Floats) -> Model:
         emission = from_shares(model.emission, self.flat.data, shares, self.starter.context)

@@ -13,7 +13,7 @@ from emlab.driver.problem import ModelProblem, Point
 from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search import components, misfit, noise
-from emlab.search.estimate import unmixed_posteriors
+from emlab.search.estimate import part_posteriors
 from emlab.search.parts import Components, States
 from emlab.search.regroup import add_states, merge, split
 from emlab.search.relocate import SAME_FIT, Relocator
@@ -76,9 +76,7 @@ class Plan:
     def begin_again(self) -> None:
         """Prepare for a new descent, which may use the best parts of the last one's leader."""
         self.relocator.forget_leader()
-        last = self.leader().model
-        data = self.starter.data
-        posteriors = unmixed_posteriors(last.emission, data, last.smooth(data))
+        posteriors = part_posteriors(self.leader().model, self.starter.data)
         self._earlier = np.hstack([self._earlier, posteriors])
 
     def opening(self) -> Iterator[Recipe]:

@@ -10,7 +10,7 @@ from emlab.driver.run import Run
 from emlab.models import Model
 from emlab.search import groups
 from emlab.search.candidates import Candidates
-from emlab.search.estimate import unmixed_posteriors
+from emlab.search.estimate import part_posteriors
 from emlab.search.parts import Parts
 from emlab.search.spikes import penalised_objective
 
@@ -108,8 +108,7 @@ class Relocator:
         if (fit := next(unused, None)) is None:
             return
         self._sources.append(fit.objective)
-        data = self.spare.data
-        own = unmixed_posteriors(fit.model.emission, data, fit.model.smooth(data))
+        own = part_posteriors(fit.model, self.spare.data)
         for home, model in self.parts.removals(fit, _MARGIN):
             # Where parts overlap, EM wins back much of what a removal loses, and several end alike.
             point = Run(self.spare, model, accelerate=True).advance(12, 0.05).point

@@ -28,7 +28,7 @@ def test_a_candidate_takes_the_mixtures_em_step(n_rows, weighted):
     weights = rng.uniform(0.1, 3, n_rows) if weighted else np.ones(n_rows)
     model = em.Mixture([0.4, 0.6], em.Gaussian([-1.0, 1.0], [1.0, 0.5]))
     problem, _ = pose(model, em.Data(x, weights=weights if weighted else None))
-    contest = candidates.for_state(model, problem.data)
+    contest = candidates.for_state(model, model.posterior(x), problem.data)
     entrants = Entrants(TRIALS, SHARES[:, None], np.ones((3, 1)))
 
     old = (0.4 * norm.pdf(x, -1) + 0.6 * norm.pdf(x, 1, 0.5**0.5))[:, None]
@@ -50,7 +50,8 @@ def test_a_new_state_learns_where_it_comes_from_and_leads():
     without = em.HMM([0.5, 0.5], [[0.8, 0.2], [0.2, 0.8]], em.Gaussian([-5, 5], [1, 1]))
     problem, _ = pose(without, em.Data(x))
     entrants = Entrants(TRIALS.take(np.array([1])), np.full((1, 2), 0.1), np.full((1, 2), 0.5))
-    learnt = candidates.for_state(without, problem.data).advance(entrants, 10, problem.context)
+    contest = candidates.for_state(without, without.posterior(x), problem.data)
+    learnt = contest.advance(entrants, 10, problem.context)
     assert learnt.entries[0, 0] > 0.15
     assert learnt.entries[0, 1] < 0.02
     assert learnt.exits[0, 1] > 0.9
